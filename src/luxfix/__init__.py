@@ -1,0 +1,57 @@
+"""Indoor positioning by visible light."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from luxfix.channel import simulate as simulate
+    from luxfix.comparison import compare as compare
+    from luxfix.errors import InputError as InputError
+    from luxfix.evaluation import evaluate as evaluate
+    from luxfix.locators.contract import Locator as Locator
+    from luxfix.locators.contract import Method as Method
+    from luxfix.locators.fitting import fit as fit
+    from luxfix.locators.loading import load as load
+    from luxfix.locators.registry import register as register
+    from luxfix.records import Fixes as Fixes
+    from luxfix.records import Lamps as Lamps
+    from luxfix.records import Survey as Survey
+    from luxfix.scene import Scene as Scene
+    from luxfix.scene import preset as preset
+    from luxfix.scene import read_scene as read_scene
+    from luxfix.tables import read_lamps as read_lamps
+    from luxfix.tables import read_readings as read_readings
+    from luxfix.tables import read_survey as read_survey
+
+# Each name is imported on first use, so that `luxfix --help` pays for none of them.
+_HOMES = {
+    "Fixes": "records",
+    "InputError": "errors",
+    "Lamps": "records",
+    "Locator": "locators.contract",
+    "Method": "locators.contract",
+    "Scene": "scene",
+    "Survey": "records",
+    "compare": "comparison",
+    "evaluate": "evaluation",
+    "fit": "locators.fitting",
+    "load": "locators.loading",
+    "preset": "scene",
+    "read_lamps": "tables",
+    "read_readings": "tables",
+    "read_scene": "scene",
+    "read_survey": "tables",
+    "register": "locators.registry",
+    "simulate": "channel",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'luxfix' has no attribute {name!r}")
+    return getattr(import_module(f"luxfix.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,36 @@
+"""Compiled kernels, and running them on every core.
+
+Kernels release the GIL and run on plain threads. Unlike Numba's own pool, that is safe to call
+from users' threads, and a single row pays nothing to start it.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Lets sums vectorise, but keeps NaN and infinity, which mean "not measured" and "no hit".
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the machine code for later runs."""
+    compiled = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    # With a read-only install and no home there is nowhere to keep it, so each run compiles.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def on_all_cores(work: Callable[[slice], object], rows: int, chunk: int) -> None:
+    """Call `work` on consecutive slices of `rows`, several at once. NUMBA_NUM_THREADS caps them."""
+    if rows <= chunk:
+        work(slice(0, rows))
+        return
+    slices = [slice(start, min(start + chunk, rows)) for start in range(0, rows, chunk)]
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+        list(pool.map(work, slices))

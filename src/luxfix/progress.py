@@ -1,0 +1,60 @@
+"""Progress of long work, on standard error. It is silent until `show()` turns it on."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+Step = TypeVar("Step")
+
+_PATIENCE_S = 1.0  # quicker work needs no bar
+_LOG_EVERY_S = 5.0
+_shown = ContextVar("shown", default=False)
+
+
+@contextmanager
+def show(shown: bool = True) -> Iterator[None]:
+    """Show (or hide) the progress of the work inside this block."""
+    token = _shown.set(shown)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def track(steps: Iterable[Step], label: str, total: int | None = None) -> Iterator[Step]:
+    """Yield `steps`, with a bar on a terminal and an occasional line in a log.
+
+    Only the outermost of nested loops is shown.
+    """
+    if not _shown.get():
+        yield from steps
+        return
+    if total is None and isinstance(steps, Sized):
+        total = len(steps)
+    display = _bar if sys.stderr.isatty() else _lines
+    _shown.set(False)
+    try:
+        yield from display(steps, label, total)
+    finally:
+        _shown.set(True)
+
+
+def _lines(steps: Iterable[Step], label: str, total: int | None) -> Iterator[Step]:
+    due = time.monotonic() + _PATIENCE_S
+    for done, step in enumerate(steps):
+        if time.monotonic() > due:
+            print(f"{label}: {done}" + (f" of {total}" if total else ""), file=sys.stderr, flush=True)
+            due = time.monotonic() + _LOG_EVERY_S
+        yield step
+
+
+def _bar(steps: Iterable[Step], label: str, total: int | None) -> Iterator[Step]:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        yield from bar.track(steps, total=total, description=escape(label))

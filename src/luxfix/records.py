@@ -1,0 +1,119 @@
+"""What passes between the parts of luxfix: readings, surveys, lamp tables and fixes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from luxfix.arrays import Bools, Floats, Ints
+from luxfix.errors import InputError
+
+OK, DEGRADED, NO_FIX = range(3)
+STATUS_NAMES = np.array(["ok", "degraded", "no_fix"])
+PLANE_SPAN_M = 0.05
+
+
+def natural_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Names sorted as people count: L2 before L10."""
+
+    def key(name: str) -> tuple[list[str | int], str]:
+        parts = re.split(r"(\d+)", name.casefold())
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+    return tuple(sorted(names, key=key))
+
+
+def find_lamps(wanted: Sequence[str], present: Sequence[str], source: str) -> list[int]:
+    """Where each wanted lamp stands among those present. Letter case does not matter."""
+    places = {name.casefold(): place for place, name in enumerate(present)}
+    if missing := [name for name in wanted if name.casefold() not in places]:
+        raise InputError(
+            f"{source} has no lamp {', '.join(missing)}: it has {', '.join(present)}. "
+            "Give each lamp the same name in every file."
+        )
+    return [places[name.casefold()] for name in wanted]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Readings:
+    """One row of received signals per reading. NaN is "not measured"."""
+
+    lamp_names: tuple[str, ...]
+    readings: Floats  # (rows, lamps)
+    normals: Floats | None = None  # (rows, 3) unit vectors; a row of NaN is unknown
+    extras: pd.DataFrame = field(default_factory=pd.DataFrame)  # t, ids and odometry, by row
+    source: str = "the readings"  # what messages call them
+
+    def __len__(self) -> int:
+        return len(self.readings)
+
+    def take(self, rows: Ints | Bools) -> Self:
+        """These rows alone."""
+        per_row = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        extras = self.extras if self.extras.empty else self.extras.iloc[rows].reset_index(drop=True)
+        return replace(self, **per_row, extras=extras)  # type: ignore[arg-type]
+
+    def with_lamps(self, names: Sequence[str]) -> Self:
+        """These lamps alone, in this order."""
+        columns = find_lamps(names, self.lamp_names, self.source)
+        return replace(self, lamp_names=tuple(names), readings=self.readings[:, columns])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Survey(Readings):
+    """Readings with the true position of each."""
+
+    positions: Floats  # (rows, 3); z is 0 where the table had none
+    has_z: bool = True
+    source: str = "the survey"
+
+    @property
+    def dims(self) -> int:
+        """2 for a survey of one plane, else 3."""
+        return 3 if len(self) and np.ptp(self.positions[:, 2]) >= PLANE_SPAN_M - 1e-9 else 2
+
+    def to_frame(self) -> pd.DataFrame:
+        """The survey as a table, in the columns that `read_survey` reads."""
+        axes = "xyz" if self.has_z else "xy"
+        parts = [self.extras, pd.DataFrame(self.positions[:, : len(axes)], columns=list(axes))]
+        if self.normals is not None:
+            parts.append(pd.DataFrame(self.normals, columns=["nx", "ny", "nz"]))
+        return pd.concat([*parts, pd.DataFrame(self.readings, columns=list(self.lamp_names))], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Lamps:
+    """A lamp table."""
+
+    names: tuple[str, ...]
+    positions: Floats  # (lamps, 3)
+    frequencies_hz: Floats | None = None
+    source: str = "the lamp table"
+
+    def with_lamps(self, names: Sequence[str]) -> "Lamps":
+        """These lamps alone, in this order."""
+        rows = find_lamps(names, self.names, self.source)
+        frequencies = None if self.frequencies_hz is None else self.frequencies_hz[rows]
+        return Lamps(tuple(names), self.positions[rows], frequencies, self.source)
+
+
+@dataclass(frozen=True, eq=False)
+class Fixes:
+    """One fix per reading. A `no_fix` row has NaN for its position and radius."""
+
+    positions: Floats  # (rows, 3)
+    radius95: Floats
+    status: NDArray[np.str_]
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def to_frame(self, with_z: bool = True) -> pd.DataFrame:
+        """The fixes as a table."""
+        axes = "xyz" if with_z else "xy"
+        frame = pd.DataFrame(self.positions[:, : len(axes)], columns=list(axes))
+        return frame.assign(radius95=self.radius95, status=self.status)
