@@ -14,13 +14,22 @@ from luxfix.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+# Left to choose among all encodings, the detector takes a short Western file for Chinese.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
-def read_text(path: PathLike) -> str:
-    """The text of a file in UTF-8, UTF-16 or a Windows encoding, without any BOM."""
-    match = from_bytes(Path(path).read_bytes()).best()
+
+def encoding_of(start: bytes, path: PathLike) -> str:
+    """The codec of a file that starts with these bytes: Unicode, or else Windows-1252."""
+    match = from_bytes(start, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
     if match is None:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    return str(match)
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+
+
+def read_text(path: PathLike) -> str:
+    """The text of a file in UTF-8, UTF-16 or Windows-1252, without any BOM."""
+    raw = Path(path).read_bytes()
+    return raw.decode(encoding_of(raw, path))
 
 
 @contextmanager

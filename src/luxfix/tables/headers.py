@@ -1,0 +1,145 @@
+"""What the name of a column says: its meaning and its unit."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from luxfix.tables.cells import is_number, unescape
+
+
+def _units(*spellings: tuple[str, float]) -> dict[str, float]:
+    return {"": 1.0} | {name: scale for names, scale in spellings for name in names.split()}
+
+
+_METRES = _units(
+    ("m metre metres meter meters", 1.0),
+    ("dm", 0.1),
+    ("cm centimetres centimeters", 0.01),
+    ("mm millimetres millimeters", 0.001),
+    ("in inch inches", 0.0254),
+    ("ft feet", 0.3048),
+)
+_SECONDS = _units(("s sec secs seconds", 1.0), ("ms", 1e-3), ("us μs", 1e-6), ("ns", 1e-9), ("min", 60.0))
+_DEGREES = _units(("deg degrees °", 1.0), ("rad radians", 180 / math.pi))
+
+# The columns with a fixed meaning, and the factor from each of their units to luxfix's.
+UNITS = {
+    **dict.fromkeys(["x", "y", "z", "distance", "radius95"], _METRES),
+    **dict.fromkeys(["nx", "ny", "nz", "status"], _units(("-", 1.0))),
+    "t": _SECONDS,
+    "turn_deg": _DEGREES,
+    "frequency_hz": _units(("hz", 1.0), ("khz", 1e3), ("mhz", 1e6)),
+}
+_ALIASES = {
+    "turn": "turn_deg",
+    "frequency": "frequency_hz",
+    "freq": "frequency_hz",
+    **{f"{prefix}_{axis}": f"n{axis}" for axis in "xyz" for prefix in ("n", "normal")},
+    **{f"{prefix}_{axis}": axis for axis in "xyz" for prefix in ("pos", "position")},
+}
+_SIGNAL_UNIT = re.compile(r"[munpμ]?[wva]|dbm?|lu?x|counts?|adc|a\.?u\.?")
+_BRACKETED = re.compile(r"(.+?)[\s_]*[(\[]\s*(.*?)\s*[)\]]")
+_SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|[\s_/]+)([^\s_/]+)")
+_ID = re.compile(
+    r"(.*_)?(id|uuid)|id_\D+|index|idx|name|label|(row|point|sample|stop)(_?(no|nr|number|name))?"
+)
+_BOOKKEEPING = re.compile(
+    r"(.*_)?(time|timestamp|stamp|date|datetime|epoch|utc|millis|micros|elapsed|yaw|pitch|roll|heading|tilt"
+    r"|azimuth|theta|flags?|clipped|saturated|valid|notes?|comments?|remarks?|temperature|humidity|battery"
+    r"|odom|odometry|speed|velocity|error|quality)(_.*)?"
+    r"|(.*_)?(no|nr|num|number|seq|sequence|index|deg|rad|[xyz])|[xyz]_\D+|(is|has)_.*|q[wxyz]|temp(_[cfk])?"
+    r"|ts|n|run|trial|repeat|frame|step|count|counter|height|capture|total|sum|level_0|index_level_\d+"
+)
+_UNNAMED = re.compile(r"(unnamed_\d+)?")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The name of a column, taken apart."""
+
+    text: str  # as in the file
+    name: str  # without a unit
+    role: str  # a key of UNITS, "id", "other", "unnamed", or "signal" for what may be a lamp
+    unit: str = ""
+
+
+def name_key(name: str) -> str:
+    """What is left of a name when case, spacing and Unicode's variants do not matter."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _words(name: str) -> str:
+    parted = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name)
+    return "_".join(re.findall(r"[^\W_]+", name_key(parted)))
+
+
+def _fixed_role(name: str) -> str | None:
+    key = re.sub(r"[\s_-]+", "_", name_key(name))
+    return key if key in UNITS else _ALIASES.get(key)
+
+
+@lru_cache(maxsize=4096)
+def parse_heading(text: str) -> Heading:
+    """The meaning and unit of a header cell such as `X (cm)`, `t_ms`, `L1 [mW]` or `point_id`."""
+    text = unescape(text.strip().strip("\ufeff\u200b"))
+    if role := _fixed_role(text):
+        return Heading(text, text, role)
+    bracketed = _BRACKETED.fullmatch(text)
+    if match := bracketed or _SUFFIXED.fullmatch(text):
+        name, unit = match[1], name_key(match[2])
+        role = _fixed_role(name)
+        if role and (bracketed or unit in UNITS[role]):
+            return Heading(text, name, role, unit)
+        if (bracketed and _SIGNAL_UNIT.fullmatch(unit)) or unit == "dbm":
+            return Heading(text, name, "other" if _BOOKKEEPING.fullmatch(_words(name)) else "signal", unit)
+    words = _words(bracketed[1] if bracketed else text)
+    for role, pattern in (("unnamed", _UNNAMED), ("id", _ID), ("other", _BOOKKEEPING)):
+        if pattern.fullmatch(words):
+            return Heading(text, text, role)
+    return Heading(text, text, "signal")
+
+
+def known_names(row: Sequence[str], lamps: Sequence[str]) -> int:
+    """How many cells of a row name a wanted lamp or a column with a fixed meaning."""
+    keys = {name_key(lamp) for lamp in lamps}
+    headings = [parse_heading(cell) for cell in row if cell in lamps or not is_number(cell)]
+    return sum(h.role in UNITS or name_key(h.name) in keys or name_key(h.text) in keys for h in headings)
+
+
+def is_data(row: Sequence[str]) -> bool:
+    """Whether most of a row's filled cells are numbers."""
+    filled = [cell for cell in row if cell.strip()]
+    return 2 * sum(map(is_number, filled)) > len(filled)
+
+
+def trimmed(row: Sequence[str]) -> list[str]:
+    """A row without the empty cells at its end."""
+    cells = list(row)
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def find_header(rows: Sequence[Sequence[str]], lamps: Sequence[str]) -> tuple[tuple[int, ...], int] | None:
+    """How much the likeliest of these first rows looks like a header, and which it is."""
+    filled = [(place, row) for place, row in enumerate(map(trimmed, rows)) if row]
+    candidates = []
+    for order, (place, row) in enumerate(filled):
+        known = known_names(row, lamps)
+        if not known and is_data(row):
+            following = filled[order + 1 : order + 2]
+            if candidates or (following and is_data(following[0][1])):
+                # Numbers under a header, or a run of them, are the table: nothing below is its header.
+                if not candidates or max(candidates)[0][0] > 1 or len(row) == max(candidates)[0][2] > 2:
+                    break
+            continue
+        below = next((other for _, other in filled[order + 1 :] if not other[0].startswith("#")), [])
+        fits = any(map(is_number, below)) and len(below) <= len(row)
+        candidates.append(((known, fits, len(row)), -place))
+    if not candidates:
+        return None
+    score, place = max(candidates)
+    return score, -place

@@ -1,0 +1,197 @@
+"""Surveys, readings, poses, lamp tables and fixes, from a file or a DataFrame."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from luxfix.arrays import Floats
+from luxfix.errors import InputError
+from luxfix.records import NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Readings, Survey
+from luxfix.tables.blocks import Block
+from luxfix.tables.headers import UNITS, name_key
+from luxfix.tables.limits import check_lamp_count
+from luxfix.tables.signals import its_columns, lamp_columns, readings_of, refuse_decibels
+from luxfix.tables.sources import Source, read_blocks
+from luxfix.tables.streams import batch_readings, waiting_lines
+
+Rows = TypeVar("Rows", bound=Readings)
+
+
+def read_survey(source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False) -> Survey:
+    """Readings with true positions. `columns` names the lamps; `dbm` converts readings to watts."""
+    blocks = _filled_blocks(source, columns or ())
+    parts = []
+    for block, readings in _with_readings(blocks, columns, dbm):
+        positions = _coordinates(block)
+        _refuse_totals(block, np.hstack([positions[:, :2], readings.readings]))
+        parts.append(
+            (block.source, block.counted_in, block.lines, Survey(**vars(readings), positions=positions))
+        )
+    survey = _join([part[-1] for part in parts])
+    whole = Block(survey.source, [], [], np.concatenate([part[2] for part in parts]), parts[0][1])
+    has_z = _fill_z(survey.positions)
+    whole.refuse(
+        np.isnan(survey.positions).any(axis=1),
+        f"the true position is missing. Fill in {'x, y and z' if has_z else 'x and y'}, or delete the row.",
+    )
+    return Survey(**vars(survey) | {"has_z": has_z})
+
+
+def read_poses(source: Source) -> Survey:
+    """Positions, and normals if given, as a survey without lamps."""
+    return read_survey(source, ())
+
+
+def read_readings(source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False) -> Readings:
+    """Readings to locate, one per row: a row of empty cells is one in which nothing was measured."""
+    if _is_stdin(source) and columns:
+        if parts := list(iter_readings(source, columns, dbm=dbm)):
+            return _join(parts)
+        raise InputError("standard input has a header but no rows. Send some readings.")
+    return _join([part for _, part in _with_readings(read_blocks(source, columns or ()), columns, dbm)])
+
+
+def iter_readings(source: Source, columns: Sequence[str], *, dbm: bool = False) -> Iterator[Readings]:
+    """Readings in chunks, from a table of any length. "-" is standard input, read as it arrives."""
+    if _is_stdin(source):
+        return batch_readings(waiting_lines(), columns, dbm, "standard input")
+    return (part for _, part in _with_readings(read_blocks(source, columns, whole=False), columns, dbm))
+
+
+def read_lamps(source: Source) -> Lamps:
+    """A lamp table: a column of names, x, y, z and optionally frequency_hz."""
+    names: dict[str, str] = {}
+    positions, frequencies = [], []
+    for block in _filled_blocks(source):
+        check_lamp_count(block.source, len(names) + len(block))
+        positions.append(_coordinates(block, needed="xyz"))
+        block.refuse(
+            np.isnan(positions[-1]).any(axis=1), "the lamp's position is missing. Fill in x, y and z."
+        )
+        for row, name in enumerate(block.texts(_name_column(block))):
+            if not name or name_key(name) in names:
+                problem = f"a lamp above is also called {name}" if name else "the lamp has no name"
+                raise InputError(f"{block.where(row)}: {problem}. Give each lamp a name of its own.")
+            names[name_key(name)] = name
+        if (hertz := block.quantity("frequency_hz")) is not None and not np.isnan(hertz).all():
+            block.refuse(
+                ~(hertz > 0), "frequency_hz must be above 0. Fill it in for every lamp, or for none."
+            )
+            frequencies.append(hertz)
+    hertz = np.concatenate(frequencies) if frequencies else None
+    return Lamps(tuple(names.values()), np.concatenate(positions), hertz, block.source)
+
+
+def read_fixes(source: Source) -> tuple[Fixes, bool]:
+    """Any program's fixes, row for row, and whether they have z. Empty coordinates are `no_fix`."""
+    parts = [_fix_columns(block) for block in read_blocks(source)]
+    positions, radius95, codes = (np.concatenate(column) for column in zip(*parts, strict=True))
+    has_z = _fill_z(positions)
+    lost = np.isnan(positions).any(axis=1) | (codes == NO_FIX)
+    positions[lost], radius95[lost], codes[lost] = np.nan, np.nan, NO_FIX
+    return Fixes(positions, radius95, STATUS_NAMES[codes.astype(int)]), has_z
+
+
+def _is_stdin(source: Source) -> bool:
+    return not isinstance(source, pd.DataFrame) and str(source) == "-"
+
+
+def _filled_blocks(source: Source, lamps: Sequence[str] = ()) -> Iterator[Block]:
+    """The blocks of a table in which an empty row means nothing, and which needs some rows."""
+    rows = 0
+    for block in map(Block.without_empty_rows, read_blocks(source, lamps)):
+        if len(block):
+            rows += len(block)
+            yield block
+    if not rows:
+        raise InputError(f"{block.source} has no rows under its header. Add some, or check the file.")
+
+
+def _with_readings(
+    blocks: Iterable[Block], columns: Sequence[str] | None, dbm: bool
+) -> Iterator[tuple[Block, Readings]]:
+    lamps, known_linear = None, dbm
+    for block in blocks:
+        lamps = lamps or lamp_columns(block, columns)
+        readings = readings_of(block, lamps, dbm)
+        if not known_linear:
+            refuse_decibels(block, lamps, readings.readings)
+            known_linear = not np.isnan(readings.readings).all()
+        yield block, readings
+
+
+def _join(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    fields = dict(vars(parts[0]), extras=pd.concat([part.extras for part in parts], ignore_index=True))
+    for name, value in fields.items():
+        if isinstance(value, np.ndarray):
+            fields[name] = np.concatenate([getattr(part, name) for part in parts])
+    return type(parts[0])(**fields)
+
+
+def _coordinates(block: Block, needed: str = "xy") -> Floats:
+    """x, y and z in metres, with NaN for what is not given."""
+    axes = {axis: block.quantity(axis) for axis in "xyz"}
+    if missing := [axis for axis in needed if axes[axis] is None]:
+        raise InputError(
+            f"{block.source} has no column {' or '.join(missing)}: {its_columns(block)}. "
+            f"Give each row's position in metres, in columns named {', '.join(needed)}."
+        )
+    return np.column_stack([np.full(len(block), np.nan) if axis is None else axis for axis in axes.values()])
+
+
+def _fill_z(positions: Floats) -> bool:
+    """Whether any row has a z. If none has, z becomes 0."""
+    if has_z := not np.isnan(positions[:, 2]).all():
+        return has_z
+    positions[:, 2] = 0
+    return False
+
+
+def _refuse_totals(block: Block, values: Floats) -> None:
+    """Refuse a last row that, though unlabelled, is the sum of the rows above in every column."""
+    sums = np.nansum(values[:-1], axis=0)
+    if len(values) > 3 and np.count_nonzero(sums) > 2 and np.allclose(values[-1], sums, rtol=1e-4, atol=0):
+        raise InputError(f"{block.where(-1)} is the sum of the rows above it. Delete that row.")
+
+
+def _name_column(block: Block) -> int:
+    """The column headed as a name, else the first of text, else the first with no other meaning."""
+    free = [place for place, heading in enumerate(block.headings) if heading.role not in UNITS]
+    free = [place for place in free if block.share_of_numbers(place) is not None]
+    if not free:
+        raise InputError(
+            f"{block.source} has no lamp names: {its_columns(block)}. Put them in a first column."
+        )
+
+    def rank(place: int) -> tuple[bool, ...]:
+        heading = block.headings[place]
+        key = name_key(heading.text)
+        named = key.endswith("name") or key in ("lamp", "led", "luminaire", "light")
+        counter = heading.role in ("unnamed", "other") or key in ("index", "idx", "row")
+        return not named, counter and block.share_of_numbers(place) == 1, place > 0 and heading.role != "id"
+
+    return min(free, key=rank)
+
+
+def _fix_columns(block: Block) -> tuple[Floats, Floats, Floats]:
+    positions = _coordinates(block)
+    codes = np.full(len(block), float(OK))
+    if (place := block.find("status")) is not None:
+        known = {"": OK} | {key: code for code, name in enumerate(STATUS_NAMES) for key in (name, str(code))}
+        statuses = (
+            pd.Series(block.texts(place), dtype=object).str.casefold().str.replace(r"[ -]", "_", regex=True)
+        )
+        codes = statuses.map(known).to_numpy(float)
+        if (unknown := np.isnan(codes) & ~np.isnan(positions[:, 0])).any():
+            raise block.bad_cell(int(unknown.argmax()), place, "is not a status. Use ok, degraded or no_fix")
+    empty = np.isnan(positions)
+    partly = (empty[:, 0] != empty[:, 1]) | (empty[:, 2] & ~empty[:, 0] & ~empty[:, 2].all())
+    block.refuse(partly & (codes != NO_FIX), "the position is partly empty. Give every coordinate, or none.")
+    radius95 = block.quantity("radius95")
+    radius95 = np.full(len(block), np.nan) if radius95 is None else radius95
+    block.refuse((radius95 < 0) & (codes != NO_FIX), "radius95 is negative. Leave it empty if it is unknown.")
+    return positions, radius95, codes

@@ -1,0 +1,168 @@
+"""Which columns are lamps, and the readings in them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from luxfix.arrays import Floats
+from luxfix.errors import InputError
+from luxfix.records import Readings, natural_order
+from luxfix.tables.blocks import Block
+from luxfix.tables.headers import name_key
+from luxfix.tables.limits import check_lamp_count
+
+_MAX_DBM = 60.0  # a kilowatt
+
+
+def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
+    """The column of each lamp, in natural order. Without `names`, whatever looks like a lamp."""
+    names = _infer_lamps(block) if names is None else names
+    check_lamp_count(block.source, len(names))
+    by_text: dict[str, list[int]] = {}
+    by_name: dict[str, list[int]] = {}
+    for place, heading in enumerate(block.headings):
+        by_text.setdefault(name_key(heading.text), []).append(place)
+        by_name.setdefault(name_key(heading.name), []).append(place)
+    found = {name: block.only(by_name.get(key := name_key(name)) or by_text.get(key, [])) for name in names}
+    if missing := [name for name, place in found.items() if place is None]:
+        raise InputError(
+            f"{block.source} has no column for lamp {', '.join(missing)}: {its_columns(block)}. "
+            "Give each lamp the same name in every file."
+        )
+    lamps = {name: place for name in natural_order(found) if (place := found[name]) is not None}
+    if len(set(lamps.values())) < len(names):
+        raise InputError(f"A lamp is named twice among {', '.join(names)}. Name each once.")
+    for name, place in lamps.items():
+        if block.headings[place].role in ("x", "y", "z", "nx", "ny", "nz", "t"):
+            raise InputError(
+                f"{block.source}: column {name} has a fixed meaning. Give the lamp another name."
+            )
+    if len(units := {block.headings[place].unit for place in lamps.values()} - {""}) > 1:
+        raise InputError(
+            f"{block.source}: the lamps are in {' and '.join(sorted(units))}. Use one unit for all."
+        )
+    return lamps
+
+
+def its_columns(block: Block) -> str:
+    """A clause that lists the header, for a message."""
+    names = ", ".join(heading.text[:40] for heading in block.headings[:30] if heading.text)
+    return f"its columns are {names}{', ...' if len(block.header) > 30 else ''}"
+
+
+def _infer_lamps(block: Block) -> list[str]:
+    names = {place: h.name for place, h in enumerate(block.headings) if h.role == "signal"}
+    check_lamp_count(block.source, len(names))
+    for place, heading in enumerate(block.headings):
+        if (
+            place
+            and heading.role == "unnamed"
+            and block.share_of_numbers(place)
+            and not _counts(block, place)
+        ):
+            raise InputError(
+                f"{block.source}: column {place + 1} has numbers but no name. Name or delete it."
+            )
+    lamps = {p for p in names if (block.share_of_numbers(p) or 0) >= 0.5 and not _counts(block, p)}
+    # L3 beside L1 and L2 is a lamp whatever it holds: left out, its faults would go unseen.
+    families = {_family(names[place]) for place in lamps}
+    lamps |= {
+        p
+        for p, name in names.items()
+        if _family(name) in families or re.fullmatch(r"(?i)l(ed|amp)?.?\d+", name)
+    }
+    if not lamps:
+        raise InputError(
+            f"{block.source} has no lamp readings: {its_columns(block)}. "
+            "Give each lamp a column of numbers, or name the lamps with --columns."
+        )
+    return [names[place] for place in sorted(lamps)]
+
+
+def _family(name: str) -> str:
+    return re.sub(r"\d+", "0", name_key(name))
+
+
+def _counts(block: Block, place: int) -> bool:
+    """Whether a column holds row numbers or Unix times, under whatever name."""
+    try:
+        values = np.array(block.texts(place, slice(50)), float)
+    except ValueError:
+        return False
+    steps = np.diff(values)
+    return len(steps) >= 4 and bool((steps == 1).all() or (values[0] > 1e9 and (steps >= 0).all()))
+
+
+def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
+    """The readings in a block, with their normals, times, ids and odometry."""
+    values = block.numbers(list(lamps.values()))
+    if dbm:
+        block.refuse(
+            (values > _MAX_DBM).any(axis=1), "these readings are too large for dBm. Leave out --dbm."
+        )
+        values = 1e-3 * 10 ** (values / 10)
+    return Readings(
+        lamp_names=tuple(lamps),
+        readings=values,
+        normals=_normals(block),
+        extras=_extras(block, set(lamps.values())),
+        source=block.source,
+    )
+
+
+def refuse_decibels(block: Block, lamps: dict[str, int], values: Floats) -> None:
+    """Refuse readings that are labelled as dBm or look like it.
+
+    Noise scatters about zero, so half of it is positive. Few values can all be negative by chance:
+    these must also lie far below zero.
+    """
+    labelled = any(block.headings[place].unit in ("dbm", "db") for place in lamps.values())
+    if not labelled and not (values < -1).any():
+        return
+    values = values[~np.isnan(values) & (values != 0)]
+    if not labelled:
+        share, ceiling = (0.75, -1.0) if values.size >= 50 else (1.0, -10.0)
+        if np.mean(values < 0) < share or not -200 < np.median(values) <= ceiling:
+            return
+    typical = f" (typically {np.median(values):.3g})" if values.size else ""
+    raise InputError(
+        f"{block.source}: the readings{typical} look like dBm, not linear power. "
+        "Pass --dbm (dbm=True in Python) to convert them."
+    )
+
+
+def _normals(block: Block) -> Floats | None:
+    parts = [part for role in ("nx", "ny", "nz") if (part := block.quantity(role)) is not None]
+    if not parts:
+        return None
+    if len(parts) < 3:
+        raise InputError(f"{block.source} has only some of the columns nx, ny, nz. Give all three, or none.")
+    normals = np.column_stack(parts)
+    empty = np.isnan(normals)
+    block.refuse(
+        empty.any(axis=1) & ~empty.all(axis=1), "nx, ny, nz are partly empty. Fill all three, or none."
+    )
+    lengths = np.hypot.reduce(normals, axis=1)
+    block.refuse(lengths == 0, "nx, ny, nz are all 0, which is no direction. Use 0, 0, 1 for facing up.")
+    return np.asarray(normals / lengths[:, None])
+
+
+def _extras(block: Block, lamps: set[int]) -> pd.DataFrame:
+    extras: dict[str, object] = {}
+    for place, heading in enumerate(block.headings):
+        if place in lamps:
+            continue
+        if heading.role in ("t", "distance", "turn_deg"):
+            extras[heading.role] = block.quantity(heading.role)
+        elif heading.role == "id":
+            block.only([other for other, twin in enumerate(block.headings) if twin.text == heading.text])
+            column = block.columns[place]
+            extras[heading.text] = (
+                column if isinstance(column, np.ndarray) else pd.array(block.texts(place), "str")
+            )
+    return pd.DataFrame(extras) if extras else _NO_EXTRAS.copy(deep=False)
+
+
+_NO_EXTRAS = pd.DataFrame()  # copying is several times cheaper than building

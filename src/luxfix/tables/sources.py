@@ -1,0 +1,158 @@
+"""Any source of a table, as blocks of rows."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from luxfix.errors import InputError
+from luxfix.files import PathLike
+from luxfix.tables.blocks import Block, Column
+from luxfix.tables.cells import decimal_mark
+from luxfix.tables.delimited import HEAD_ROWS, Layout, no_header, text_blocks, text_columns
+from luxfix.tables.headers import find_header, trimmed
+from luxfix.tables.limits import check_size
+
+Source = PathLike | pd.DataFrame
+
+_PARQUET_BLOCK_CELLS = 1 << 20
+
+
+def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -> Iterator[Block]:
+    """At least one block. `lamps` help to find the header; a table to be held `whole` has size limits."""
+    if isinstance(source, pd.DataFrame):
+        check_size("the DataFrame", len(source) if whole else 0, source.shape[1])
+        yield _frame_block(source, "the DataFrame", first_row=0)
+        return
+    path = Path(source)
+    if not path.is_file():
+        problem = (
+            "is not a regular file. Name a saved table" if path.exists() else "does not exist. Check the name"
+        )
+        raise InputError(f"{path} {problem}.")
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if not signature:
+        raise InputError(f"{path} is empty. It needs a header and a row of numbers.")
+    if signature == b"PAR1":
+        blocks = _parquet_blocks(path, whole)
+    elif signature == b"PK\3\4":
+        blocks = iter([_workbook_block(path, lamps)])
+    elif signature == b"\xd0\xcf\x11\xe0":
+        raise InputError(f"{path} is an old or password-protected Excel file. Save it as plain .xlsx or CSV.")
+    elif signature.startswith(b"\x1f\x8b"):
+        raise InputError(f"{path} is compressed. Unpack it first.")
+    else:
+        blocks = text_blocks(path, lamps, whole)
+    for block in blocks:
+        block.refuse_summary_rows()
+        yield block
+
+
+def _frame_block(frame: pd.DataFrame, source: str, first_row: int) -> Block:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    header = [str(name) for name in frame.columns.tolist()]
+    lines = np.arange(first_row, first_row + len(frame))
+    if set(frame.dtypes.tolist()) == {np.dtype(float)}:
+        return Block(source, header, list(frame.to_numpy().T), lines, "row")
+    columns = [_frame_column(series) for _, series in frame.items()]
+    texts = (cell for c in columns if not isinstance(c, np.ndarray) for cell in c[:HEAD_ROWS].to_pylist())
+    return Block(source, header, columns, lines, "row", decimal_mark(texts))
+
+
+def _frame_column(series: "pd.Series[Any]") -> Column:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiubmM":
+        return series.to_numpy()
+    if series.dtype.kind == "f":
+        return series.to_numpy(float, na_value=np.nan)
+    cells = series.to_numpy(object, na_value="")
+    return pa.array([str(cell) for cell in cells], pa.string())
+
+
+def _parquet_blocks(path: Path, whole: bool) -> Iterator[Block]:
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+            rows, width = file.metadata.num_rows, max(1, file.metadata.num_columns)
+            check_size(str(path), rows if whole else 0, width)
+            batches = file.iter_batches(_PARQUET_BLOCK_CELLS // width + 1)
+            done = 0
+            for batch in batches if rows else [file.read()]:
+                frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+                yield _frame_block(frame, str(path), first_row=done + 1)
+                done += len(frame)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is a damaged Parquet file ({error}). Write or copy it again.") from None
+
+
+def _workbook_block(path: Path, lamps: Sequence[str]) -> Block:
+    """The one sheet that holds a table."""
+    sheets = _read_sheets(path)
+    headers = {
+        name: found for name, rows in sheets.items() if (found := find_header(rows[:HEAD_ROWS], lamps))
+    }
+    if not headers:
+        raise no_header(str(path))
+    best = max(score[:2] for score, _ in headers.values())
+    name, *rivals = [name for name, (score, _) in headers.items() if score[:2] == best]
+    if rivals:
+        raise InputError(
+            f"{path} has a table on each of {', '.join([name, *rivals])}. Save one sheet by itself."
+        )
+    sheet, top = sheets[name], headers[name][1]
+    while not sheet[-1]:
+        sheet.pop()
+    layout = Layout(sheet[top], "")
+    width = len(layout.header)
+    rows = {
+        number: row
+        for number, cells in enumerate(sheet[top + 1 :], top + 2)
+        if (row := layout.row(cells + [""] * (width - len(cells)), f"{path}, row {number}")) is not None
+    }
+    columns = text_columns(list(rows.values()), width)
+    return Block(str(path), layout.header, columns, np.array(list(rows), int), "row")
+
+
+def _read_sheets(path: Path) -> dict[str, list[list[str]]]:
+    """The cells of each visible sheet, as text."""
+    from openpyxl import load_workbook
+
+    sheets: dict[str, list[list[str]]] = {}
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles, which do not matter here
+            path.open("rb") as file,
+            closing(load_workbook(file, read_only=True, data_only=True)) as values,
+            closing(load_workbook(file, read_only=True)) as formulas,
+        ):
+            for sheet, twin in zip(values.worksheets, formulas.worksheets, strict=True):
+                if sheet.sheet_state == "visible":
+                    sheets[sheet.title] = list(_sheet_rows(sheet, twin, str(path)))
+    except InputError:
+        raise
+    except (BadZipFile, KeyError, OSError, SyntaxError, ValueError):
+        raise InputError(f"{path} is damaged or not an .xlsx workbook. Save it as .xlsx or CSV.") from None
+    return sheets
+
+
+def _sheet_rows(values: Any, formulas: Any, source: str) -> Iterator[list[str]]:
+    values.reset_dimensions()  # some programs state a size that would cut the table short
+    formulas.reset_dimensions()
+    width = 0
+    for number, (row, written) in enumerate(zip(values.rows, formulas.values, strict=True), 1):
+        # A formula that was never calculated must not pass for an empty cell.
+        cells = [
+            ("" if cell.data_type == "str" else formula) if cell.value is None else cell.value
+            for cell, formula in zip(row, written, strict=True)
+        ]
+        texts = trimmed(["" if cell is None else str(cell) for cell in cells])
+        check_size(source, number, width := max(width, len(texts)))
+        yield texts

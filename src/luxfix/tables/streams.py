@@ -1,0 +1,132 @@
+"""Readings that arrive line by line, from standard input or a serial port."""
+
+import codecs
+import io
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from luxfix.errors import InputError
+from luxfix.records import Readings
+from luxfix.tables.blocks import Block
+from luxfix.tables.cells import decimal_mark
+from luxfix.tables.delimited import HEAD_ROWS, Layout, find_layout, no_header, split
+from luxfix.tables.headers import is_data, known_names, trimmed
+from luxfix.tables.limits import MAX_LINE
+from luxfix.tables.signals import lamp_columns, readings_of, refuse_decibels
+
+log = logging.getLogger(__name__)
+
+
+def stream_readings(
+    lines: Iterable[str], columns: Sequence[str], *, dbm: bool = False, source: str = "the stream"
+) -> Iterator[Readings]:
+    """One row of readings per line under the header, at once. A garbled line gives a row of NaN."""
+    return batch_readings(([line] for line in lines), columns, dbm, source)
+
+
+def waiting_lines() -> Iterator[list[str]]:
+    """The whole lines that have arrived on standard input, without waiting for more."""
+    buffer = getattr(sys.stdin, "buffer", None)
+    if buffer is None:
+        yield from ([line] for line in sys.stdin)
+        return
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf_8_sig")("replace"), True)
+    unfinished = ""
+    while chunk := buffer.read1(1 << 16):
+        *lines, unfinished = (unfinished[: MAX_LINE + 1] + decoder.decode(chunk)).split("\n")
+        yield lines
+    if unfinished:
+        yield [unfinished]
+
+
+def batch_readings(
+    batches: Iterable[list[str]], columns: Sequence[str], dbm: bool, source: str
+) -> Iterator[Readings]:
+    """The readings in each batch of lines."""
+    batches = iter(batches)
+    parser, rest = _await_header(batches, columns, dbm, source)
+    for lines in chain([rest], batches):
+        yield from parser.parse(lines)
+
+
+def _await_header(
+    batches: Iterator[list[str]], columns: Sequence[str], dbm: bool, source: str
+) -> tuple["_Parser", list[str]]:
+    """Skip a device's greeting, and return a parser with the lines left of the header's batch."""
+    number = numeric = 0
+    for lines in batches:
+        for place, line in enumerate(lines):
+            number += 1
+            line = line[:MAX_LINE].lstrip("\ufeff")
+            found = find_layout([line], columns)
+            known = known_names(found[0].header, columns) if found else 0
+            if found and known >= min(2, len(columns)):
+                try:
+                    return _Parser(found[0], columns, dbm, source, number), lines[place + 1 :]
+                except InputError:
+                    if found[0].delimiter != " " and not line.startswith("#"):  # else it may be prose
+                        raise
+            numeric += any(is_data(split(line, delimiter)) for delimiter in ",; ")
+            if numeric > 1 or number == HEAD_ROWS:
+                raise InputError(
+                    f"{source} has no header that names the lamps. Send {','.join(columns)} first."
+                )
+    raise no_header(source)
+
+
+class _Parser:
+    """Turns the lines under one header into readings."""
+
+    def __init__(self, layout: Layout, columns: Sequence[str], dbm: bool, source: str, number: int) -> None:
+        self.layout, self.dbm, self.source, self.number = layout, dbm, source, number
+        self.empty_row = [""] * len(layout.header)
+        block = self._block({number: self.empty_row})
+        self.lamps = lamp_columns(block, columns)
+        readings_of(block, self.lamps, dbm)  # a fault of the header is fatal, unlike one of a line
+        self.known_linear = dbm
+
+    def parse(self, lines: list[str]) -> Iterator[Readings]:
+        rows = {}
+        for line in lines:
+            self.number += 1
+            cells = split(line, self.layout.delimiter)
+            if trimmed(cells) == self.layout.header:  # the device has restarted
+                continue
+            try:
+                row = self.layout.row(cells, f"{self.source}, line {self.number}")
+            except InputError as error:
+                row = self._give_up(error)
+            if row is not None:
+                rows[self.number] = row
+        if rows:
+            yield from self._readings(rows)
+
+    def _readings(self, rows: dict[int, list[str]]) -> Iterator[Readings]:
+        block = self._block(rows)
+        try:
+            readings = readings_of(block, self.lamps, self.dbm)
+        except InputError as error:
+            items = list(rows.items())
+            if len(items) == 1:
+                yield from self._readings(dict.fromkeys(rows, self._give_up(error)))
+            else:  # halve the batch until the garbled lines stand alone
+                yield from self._readings(dict(items[: len(items) // 2]))
+                yield from self._readings(dict(items[len(items) // 2 :]))
+            return
+        if not self.known_linear:
+            refuse_decibels(block, self.lamps, readings.readings)
+            self.known_linear = not np.isnan(readings.readings).all()
+        yield readings
+
+    def _block(self, rows: dict[int, list[str]]) -> Block:
+        mark = decimal_mark(next(iter(rows.values())), self.layout.delimiter)
+        columns = list(zip(*rows.values(), strict=True))
+        return Block(self.source, self.layout.header, columns, np.array(list(rows)), mark=mark)
+
+    def _give_up(self, error: InputError) -> list[str]:
+        log.warning("%s The line counts as nothing measured.", error)
+        return self.empty_row
