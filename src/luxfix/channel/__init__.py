@@ -1,0 +1,17 @@
+"""The optical channel: the power that reaches a receiver from each lamp, directly and by reflection."""
+
+from luxfix.channel.direct import is_blocked
+from luxfix.channel.noise import noise_std
+from luxfix.channel.poses import grid_poses, random_poses
+from luxfix.channel.simulation import simulate
+from luxfix.channel.solver import Channel, solve
+
+__all__ = [
+    "Channel",
+    "grid_poses",
+    "is_blocked",
+    "noise_std",
+    "random_poses",
+    "simulate",
+    "solve",
+]

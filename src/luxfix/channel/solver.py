@@ -1,0 +1,106 @@
+"""Solving a room once, and reading it at any pose."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from luxfix.arrays import Floats
+from luxfix.channel.direct import Beams, beams_of, line_of_sight
+from luxfix.channel.poses import as_poses
+from luxfix.channel.radiosity import exchange, first_bounce, later_bounces, node_areas, rays_needed
+from luxfix.channel.rays import cast, frames, view_fan, weigh
+from luxfix.channel.surfaces import Surfaces, mesh
+from luxfix.compiled import on_all_cores
+from luxfix.scene import Bounces, Scene, check_bounces
+
+_POSES_IN_CACHE = 16  # a multiple of the four rows that `weigh` takes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Channel:
+    """A solved room. Its methods take (n, 3) positions and normals (None is up), and give watts.
+
+    They do not refuse a position outside free space, so a whole grid can be tabulated: it reflects nothing.
+    """
+
+    scene: Scene
+    beams: Beams
+    surfaces: Surfaces
+    radiosity: Floats  # (bounces, lamps, nodes), W/m²
+    total_radiosity: Floats  # (lamps, nodes)
+    view: tuple[Floats, Floats]  # the receiver's rays and their weights
+
+    def direct(self, positions: ArrayLike, normals: ArrayLike | None = None) -> Floats:
+        """Power by line of sight, as (n, lamps)."""
+        points, facing = as_poses(positions, normals)
+        out = np.zeros((len(points), len(self.scene.lamps)))
+        boxes, cos_fov = self.surfaces.boxes[1:], math.cos(math.radians(self.scene.receiver.fov_deg))
+
+        def look(rows: slice) -> None:
+            line_of_sight(self.beams, boxes, cos_fov, points[rows], facing[rows], out[rows])
+            out[rows] *= self.scene.receiver.effective_area_m2
+
+        on_all_cores(look, len(points), 4096)
+        return out
+
+    def reflected(self, positions: ArrayLike, normals: ArrayLike | None = None) -> Floats:
+        """Power after one reflection or more, as (n, lamps)."""
+        return self._gather(self.total_radiosity, *as_poses(positions, normals))
+
+    def power(self, positions: ArrayLike, normals: ArrayLike | None = None) -> Floats:
+        """All received power, as (n, lamps)."""
+        power = self.direct(positions, normals)
+        power += self.reflected(positions, normals)
+        return power
+
+    def by_order(self, positions: ArrayLike, normals: ArrayLike | None = None) -> Floats:
+        """Power after exactly 0, 1, 2... reflections, as (orders, n, lamps).
+
+        In a room solved for all reflections, the last order also holds every later one.
+        """
+        direct = self.direct(positions, normals)
+        bounces, lamps, nodes = self.radiosity.shape
+        reflected = self._gather(self.radiosity.reshape(-1, nodes), *as_poses(positions, normals))
+        return np.concatenate([[direct], reflected.reshape(len(direct), bounces, lamps).swapaxes(0, 1)])
+
+    def _gather(self, radiosity: Floats, positions: Floats, normals: Floats) -> Floats:
+        out = np.zeros((len(positions), len(radiosity)))
+        if not len(self.radiosity):
+            return out
+
+        def look(rows: slice) -> None:
+            origins, turns = self.scene.off_surfaces(positions[rows]), frames(normals[rows])
+            weights = np.empty((_POSES_IN_CACHE, radiosity.shape[1]), dtype=np.float32)
+            irradiance = np.empty((len(origins) + _POSES_IN_CACHE, len(radiosity)))
+            for start in range(0, len(origins), _POSES_IN_CACHE):
+                few = slice(start, start + _POSES_IN_CACHE)
+                weights.fill(0)
+                cast(self.surfaces, origins[few], turns[few], *self.view, weights)
+                weigh(weights, radiosity, irradiance[few])
+            out[rows] = irradiance[: len(origins)] * self.scene.receiver.effective_area_m2
+
+        on_all_cores(look, len(positions), 1024)
+        return out
+
+
+def solve(scene: Scene, bounces: Bounces | None = None, resolution: float | None = None) -> Channel:
+    """Work out the light on every surface.
+
+    `bounces` is a number, "all", or None for the scene's. `resolution` is the width of a surface cell in
+    metres, and by default suits the size of the room.
+    """
+    bounces = scene.room.bounces if bounces is None else check_bounces(bounces)
+    beams, surfaces = beams_of(scene), mesh(scene, resolution)
+    radiosity: Floats = np.zeros((0, len(scene.lamps), len(surfaces.points)), dtype=np.float32)
+    rays = 1
+    if bounces != 0:
+        areas = node_areas(surfaces)
+        first = first_bounce(scene, beams, surfaces, areas)
+        rays = rays_needed(scene, first, areas)
+        radiosity = first[None]
+        if bounces != 1:
+            radiosity = later_bounces(first, exchange(scene, surfaces, rays), areas, bounces)
+    view = view_fan(scene.receiver.fov_deg, rays)
+    return Channel(scene, beams, surfaces, radiosity, radiosity.sum(axis=0), view)

@@ -1,0 +1,83 @@
+"""The commands that start from a scene."""
+
+import logging
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from luxfix.errors import InputError
+from luxfix.files import check_outputs, write_text
+
+log = logging.getLogger(__name__)
+
+
+def init(
+    preset: Annotated[str, Argument(help="office, wknn-dnn or axis-nets.")] = "office",
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="SCENE", help="A new file, in place of standard output."),
+    ] = None,
+) -> None:
+    """Write a commented scene to edit."""
+    from luxfix.scene import preset_text
+
+    text = preset_text(preset)
+    if output is None:
+        print(text, end="")
+        return
+    check_outputs([output], [])
+    if output.is_file() and output.read_bytes() not in (b"", text.encode()):
+        raise InputError(f"{output} exists, and its edits would be lost. Delete it or choose another name.")
+    write_text(output, text)
+    log.info("Wrote %s. Next: luxfix simulate %s --grid 0.25 -o survey.csv", output, output)
+
+
+def simulate(
+    scene: Annotated[Path, Argument(help="A TOML scene; `luxfix init` writes one.")],
+    grid: Annotated[float | None, Option(metavar="M", help="A pose every M metres.")] = None,
+    random: Annotated[int | None, Option(metavar="N", help="N poses at random.")] = None,
+    poses: Annotated[
+        Path | None, Option(metavar="TABLE", help="Poses: x, y, optional z, nx, ny, nz.")
+    ] = None,
+    height: Annotated[
+        list[float] | None,
+        Option(metavar="Z", help="Receiver height; repeat for more. [default: the scene's]"),
+    ] = None,
+    tilt: Annotated[float, Option(metavar="DEG", help="Tilt receivers at random, by up to this.")] = 0,
+    bounces: Annotated[
+        str | None,
+        Option(metavar="N", help="Reflections to follow, or 'all'. [default: the scene's, or all]"),
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Repeats a run. [default: a new one]")] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="TABLE", help="CSV or Parquet. [default: standard output]"),
+    ] = None,
+) -> None:
+    """Simulate a survey: the watts received from each lamp at each pose."""
+    from luxfix.channel import poses as placing
+    from luxfix.channel.simulation import survey_frames
+    from luxfix.scene import check_bounces, read_scene
+    from luxfix.tables import read_poses, write_table
+
+    if [grid, random, poses].count(None) != 2:
+        raise InputError("Say where to simulate with exactly one of --grid M, --random N and --poses TABLE.")
+    check_outputs([output], [scene, poses])
+    room = read_scene(scene)
+    reflections = None if bounces is None else check_bounces(bounces)
+    chosen_seed = secrets.randbits(32) if seed is None else seed
+    for_poses, for_noise = placing.generator(chosen_seed).spawn(2)
+    table = None if poses is None else read_poses(poses)
+    if table is not None:
+        count, chunks = placing.table_chunks(room, table, height, tilt, for_poses)
+    elif grid is not None:
+        count, chunks = placing.grid_chunks(room, grid, height, tilt, for_poses)
+    else:
+        count, chunks = placing.random_chunks(room, random or 0, height, tilt, for_poses)
+    if seed is None and (random or tilt or room.noise):
+        log.info("Seed %d. Repeat this run with --seed %d.", chosen_seed, chosen_seed)
+    with_normals = tilt > 0 or (table is not None and table.normals is not None)
+    extras = None if table is None else table.extras
+    write_table(survey_frames(room, chunks, count, reflections, for_noise, with_normals, extras), output)
