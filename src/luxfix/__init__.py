@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from luxfix.comparison import compare as compare
     from luxfix.errors import InputError as InputError
     from luxfix.evaluation import evaluate as evaluate
-    from luxfix.locators.contract import Locator as Locator
+    from luxfix.locators.locator import Locator as Locator
     from luxfix.locators.contract import Method as Method
     from luxfix.locators.fitting import fit as fit
     from luxfix.locators.loading import load as load
@@ -28,7 +28,7 @@ _HOMES = {
     "Fixes": "records",
     "InputError": "errors",
     "Lamps": "records",
-    "Locator": "locators.contract",
+    "Locator": "locators.locator",
     "Method": "locators.contract",
     "Scene": "scene",
     "Survey": "records",

@@ -7,9 +7,11 @@ from users' threads, and a single row pays nothing to start it.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,5 +34,14 @@ def on_all_cores(work: Callable[[slice], object], rows: int, chunk: int) -> None
         work(slice(0, rows))
         return
     slices = [slice(start, min(start + chunk, rows)) for start in range(0, rows, chunk)]
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+    with (
+        _libraries().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool,
+    ):
         list(pool.map(work, slices))
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    """The loaded BLAS, whose own threads would compete with ours."""
+    return ThreadpoolController()

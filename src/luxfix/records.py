@@ -15,6 +15,7 @@ from luxfix.errors import InputError
 OK, DEGRADED, NO_FIX = range(3)
 STATUS_NAMES = np.array(["ok", "degraded", "no_fix"])
 PLANE_SPAN_M = 0.05
+ODOMETRY = ("distance", "turn_deg")
 
 
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:
@@ -112,8 +113,12 @@ class Fixes:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def to_frame(self, with_z: bool = True) -> pd.DataFrame:
-        """The fixes as a table."""
+    def to_frame(self, with_z: bool = True, extras: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The fixes as a table, after the `t` and id columns among the `extras` of their readings."""
         axes = "xyz" if with_z else "xy"
-        frame = pd.DataFrame(self.positions[:, : len(axes)], columns=list(axes))
-        return frame.assign(radius95=self.radius95, status=self.status)
+        labels = {} if extras is None else extras.drop(columns=list(ODOMETRY), errors="ignore")
+        return pd.DataFrame(
+            {name: column.array for name, column in labels.items()}
+            | dict(zip(axes, self.positions.T, strict=False))
+            | {"radius95": self.radius95, "status": self.status}
+        )

@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from luxfix.errors import InputError
+
+if TYPE_CHECKING:
+    from luxfix.records import Lamps, Survey
+    from luxfix.scene import Scene
+
+LampsOption = Annotated[
+    Path | None, Option("--lamps", metavar="TABLE", help="Lamp positions: name, x, y, z.")
+]
+SceneOption = Annotated[
+    Path | None, Option("--scene", metavar="SCENE", help="The room, in place of --lamps.")
+]
+ColumnsOption = Annotated[str | None, Option("--columns", metavar="A,B", help="The columns that are lamps.")]
+SetOption = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the method. Repeatable.")
+]
+PaperOption = Annotated[bool, Option("--paper", help="Use the method's published settings.")]
+ThreeDOption = Annotated[bool, Option("--3d", help="Estimate height even though the survey is flat.")]
+SeedOption = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
+DbmOption = Annotated[bool, Option("--dbm", help="The readings are in dBm.")]
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, str]:
+    """The `--set` options as a mapping."""
+    settings = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set {pair} has no value. Write it as --set KEY=VALUE, such as --set k=4.")
+        settings[key.strip()] = value.strip()
+    return settings
+
+
+def read_site(
+    survey_path: Path, lamps_path: Path | None, scene_path: Path | None, columns: str | None, dbm: bool
+) -> tuple[Survey, Lamps | None, Scene | None]:
+    """A survey with its lamp table or scene, which then say what columns are lamps."""
+    from luxfix.scene import read_scene
+    from luxfix.tables import read_lamps, read_survey
+
+    if lamps_path and scene_path:
+        raise InputError("Give --lamps or --scene, not both: a scene has its own lamps.")
+    lamps = read_lamps(lamps_path) if lamps_path else None
+    scene = read_scene(scene_path) if scene_path else None
+    names = lamps.names if lamps else scene.lamp_names if scene else None
+    if columns:
+        names = tuple(name.strip() for name in columns.split(",") if name.strip())
+    return read_survey(survey_path, names, dbm=dbm), lamps, scene

@@ -1,0 +1,1 @@
+"""Methods that turn readings into positions, behind one contract."""

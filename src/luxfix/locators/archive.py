@@ -1,0 +1,92 @@
+"""The model file: a zip of one JSON document and the arrays that it names. Nothing in it is code."""
+
+import json
+import zlib
+from io import BytesIO
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from luxfix.errors import InputError
+from luxfix.files import PathLike, writing
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 2**30
+_DOCUMENT = "model.json"
+_ARRAY = "$array"
+
+
+class Stored(BaseModel):
+    """An immutable part of a model. Its fields are what the file holds: plain values, arrays and parts."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+
+def write_archive(path: PathLike, content: dict[str, Any]) -> None:
+    """Store nested plain values and arrays. The same content gives the same bytes."""
+    members: dict[str, bytes] = {}
+
+    def set_aside(value: object) -> dict[str, str]:
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise InputError(
+                f"A model file holds plain values and arrays only, so it cannot hold {type(value).__name__}. "
+                "To save a method of your own, write it as a luxfix.Method."
+            )
+        name, data = f"arrays/{len(members)}.npy", BytesIO()
+        np.save(data, value, allow_pickle=False)
+        members[name] = data.getvalue()
+        return {_ARRAY: name}
+
+    document = json.dumps({"format_version": FORMAT_VERSION, **content}, default=set_aside, indent=1)
+    members[_DOCUMENT] = document.encode()
+    _check_size(path, sum(map(len, members.values())))
+    with writing(path) as file, ZipFile(file, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(ZipInfo(name), data, ZIP_DEFLATED)
+
+
+def read_archive(path: PathLike) -> dict[str, Any]:
+    """What `write_archive` stored."""
+    try:
+        with ZipFile(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+            document = archive.read(_DOCUMENT)
+            if (version := json.loads(document)["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, from a newer luxfix; "
+                    f"this one reads up to {FORMAT_VERSION}. Upgrade luxfix."
+                )
+            arrays = {name: _array(archive.read(name)) for name in archive.namelist() if name != _DOCUMENT}
+        content = json.loads(
+            document, object_hook=lambda part: arrays[part[_ARRAY]] if _ARRAY in part else part
+        )
+    except InputError:
+        raise
+    except (BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError, zlib.error) as error:
+        raise damaged(path) from error
+    return {key: value for key, value in content.items() if key != "format_version"}
+
+
+def damaged(path: PathLike) -> InputError:
+    """The error for a file that holds no usable model."""
+    return InputError(f"{path} is damaged, or is not a luxfix model. Make one with `luxfix fit`.")
+
+
+def _array(data: bytes) -> Any:
+    # np.load would take the memory that the header claims before it finds the data missing.
+    file = BytesIO(data)
+    np.lib.format.read_magic(file)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+    return (
+        np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if by_column else "C").copy()
+    )
+
+
+def _check_size(path: PathLike, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{path} unpacks to {size / 2**30:.1f} GiB, and the limit for a model is "
+            f"{MAX_UNPACKED_BYTES / 2**30:.0f} GiB. Fit it on fewer rows."
+        )

@@ -1,0 +1,156 @@
+"""A radius and a status for the positions of any method, from survey rows that it did not see.
+
+Three signs say how wrong a position may be: the errors of left-out rows nearby, its distance from the
+fingerprints' second opinion, and how far the reading is from the nearest fingerprint. They make one
+scale, and the radius is the multiple of it that held 95% of the left-out rows.
+"""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from luxfix import progress
+from luxfix.arrays import Floats, Ints
+from luxfix.compiled import kernel
+from luxfix.errors import InputError
+from luxfix.locators.archive import Stored
+from luxfix.locators.contract import Job, Method, Solution
+from luxfix.locators.detector import Detector
+from luxfix.locators.fingerprints import Fingerprints, Match
+from luxfix.locators.holdout import holdouts, upper_bound
+from luxfix.records import DEGRADED, NO_FIX, OK
+
+_NEARBY_ROWS = 20
+_ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is kept as it is
+_LEAST_M = 1e-4
+
+
+class Guard(Stored):
+    """What the left-out rows showed."""
+
+    dims: int
+    dark: float
+    fingerprints: Fingerprints
+    usual_distance: float
+    dissent_weight: float
+    distance_power: float
+    multiple: float
+    resolution_m: float
+    strangest: float  # a stranger reading is not one that this room gives
+    extent_m: float
+
+    def locate(self, method: Method, readings: Floats) -> Solution:
+        """The method's positions, each with its radius and status."""
+        match = self.fingerprints.match(readings)
+        positions = np.array(method.predict(match.readings), float)
+        scales = _scales(
+            positions, match, self.dims, self.usual_distance, self.dissent_weight, self.distance_power
+        )
+        limits = self.dims, self.dark, self.multiple, self.resolution_m, self.strangest, self.extent_m
+        return Solution(positions, *_judge(readings, scales, match.strangeness, match.spread_m, *limits))
+
+
+def fit_guarded(kind: type[Method], job: Job, settings: Any) -> tuple[Method, Guard, Floats]:
+    """A method fitted to the whole survey, its guard, and the errors of the rows left out on the way."""
+    survey, detector = job.survey, Detector.fit(job.survey.readings)
+    turns = holdouts(survey.positions, job.seed)
+    trials = []
+    for held in progress.track(turns, "Checking on rows left out") if len(turns) > 1 else turns:
+        rest, checked = survey.take(~held), survey.take(held)
+        method = kind.fit(replace(job, survey=rest), settings)
+        match = Fingerprints.sample(rest, detector, job.seed).match(checked.readings)
+        estimates = method.predict(match.readings)
+        answered = np.isfinite(estimates).all(axis=1)
+        trials.append([part[answered] for part in (checked.positions, estimates, *match)])
+    if len(turns) > 1 or turns[0].sum() * _ROWS_TO_SPARE > len(survey):
+        method = kind.fit(job, settings)
+    truth, estimates, *figures = map(np.concatenate, zip(*trials, strict=True))
+    if len(truth) < 2:
+        raise InputError(f"The method found no position for the rows of {survey.source}. Choose another.")
+
+    errors = np.linalg.norm((estimates - truth)[:, : job.dims], axis=1)
+    match = Match(*figures)._replace(difficulty_m=_difficulties(truth, errors, truth, skip=1))
+    fingerprints = Fingerprints.sample(survey, detector, job.seed)
+    difficulties = _difficulties(truth, errors, fingerprints.positions, skip=0)
+    usual_distance = max(float(np.median(match.distance)), 1e-3)
+
+    def bound(signs: tuple[float, float]) -> tuple[float, float]:
+        scales = _scales(estimates, match, job.dims, usual_distance, *signs)
+        multiple = upper_bound(errors / scales)
+        return multiple * float(np.median(scales)), multiple
+
+    # The weights that give the tightest radii, where there are rows enough to tell.
+    signs = (
+        min(product((0.25, 0.5, 1.0, 2.0, 4.0), (0.0, 0.5, 1.0)), key=bound)
+        if len(errors) >= 200
+        else (1.0, 0.5)
+    )
+    guard = Guard(
+        dims=job.dims,
+        dark=detector.dark,
+        fingerprints=fingerprints.model_copy(update={"difficulties": difficulties}),
+        usual_distance=usual_distance,
+        dissent_weight=signs[0],
+        distance_power=signs[1],
+        multiple=bound(signs)[1],
+        resolution_m=max(method.resolution_m, _LEAST_M),
+        # The second bound keeps a few garbled survey rows from widening the gate.
+        strangest=min(
+            1.2 * upper_bound(match.strangeness, 0.97), 2 * float(np.quantile(match.strangeness, 0.9))
+        ),
+        extent_m=float(np.linalg.norm(np.ptp(survey.positions, axis=0))),
+    )
+    return method, guard, errors
+
+
+def _difficulties(checked: Floats, errors: Floats, positions: Floats, skip: int) -> Floats:
+    """The mean error of the checked rows about each position, leaving out the `skip` nearest."""
+    ranks = list(range(1 + skip, min(_NEARBY_ROWS, len(errors)) + 1))
+    capped = np.minimum(errors, np.quantile(errors, 0.99))
+    nearby: Floats = capped[KDTree(checked).query(positions, ranks)[1]].mean(axis=1)
+    return 0.9 * nearby + 0.1 * capped.mean() + _LEAST_M
+
+
+@kernel
+def _scales(positions: Floats, match: Match, dims: int, usual: float, weight: float, power: float) -> Floats:
+    scales = np.empty(len(positions))
+    for row in range(len(positions)):
+        dissent2 = 0.0
+        for axis in range(dims):
+            dissent2 += (positions[row, axis] - match.positions[row, axis]) ** 2
+        remoteness = (0.2 + 0.8 * match.distance[row] / usual) ** power
+        scales[row] = np.sqrt((match.difficulty_m[row] * remoteness) ** 2 + weight**2 * dissent2)
+    return scales
+
+
+@kernel
+def _judge(
+    readings: Floats,
+    scales: Floats,
+    strangeness: Floats,
+    spreads: Floats,
+    dims: int,
+    dark: float,
+    multiple: float,
+    resolution: float,
+    strangest: float,
+    extent: float,
+) -> tuple[Floats, Ints]:
+    radii, codes = np.empty(len(scales)), np.full(len(scales), OK)
+    for row in range(len(scales)):
+        lit = missing = 0
+        for value in readings[row]:
+            missing += not np.isfinite(value)
+            lit += np.isfinite(value) and value > dark
+        radii[row] = max(multiple * scales[row], resolution)
+        excess = strangeness[row] / strangest
+        if missing or excess > 1:
+            # The left-out rows say nothing of such a reading, so its neighbours' spread has to.
+            codes[row] = DEGRADED
+            radii[row] = max(radii[row], min(radii[row] + spreads[row] * max(excess, 1.0), 1.5 * extent))
+        if lit < (dims if missing else 1) or not np.isfinite(radii[row]):
+            codes[row] = NO_FIX
+    return radii, codes

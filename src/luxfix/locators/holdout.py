@@ -1,0 +1,33 @@
+"""Learning how wrong a method is from rows that it was not fitted to."""
+
+import numpy as np
+
+from luxfix.arrays import Bools, Floats
+from luxfix.splits import folds, places
+
+_ENOUGH_ROWS, _ENOUGH_PLACES = 800, 200
+
+
+def holdouts(positions: Floats, seed: int) -> list[Bools]:
+    """The rows to leave out, turn by turn: all of a small survey, and just enough of a large one."""
+    labels = places(positions)
+    count = int(labels.max()) + 1
+    # The fewer the places, the more a method misses each one, so the fewer are left out at a time.
+    fold = folds(labels, 16 if count <= 40 else 8 if count <= 120 else max(5, count // 2000), seed)
+    turns = []
+    for turn in range(fold.max() + 1):
+        turns.append(fold == turn)
+        if np.sum(fold <= turn) >= _ENOUGH_ROWS and len(np.unique(labels[fold <= turn])) >= _ENOUGH_PLACES:
+            break
+    return turns
+
+
+def upper_bound(scores: Floats, share: float = 0.95) -> float:
+    """The value that this share of new scores will stay under, by the rank rule of conformal prediction.
+
+    With too few scores for that rank, the largest is stretched as for a Rayleigh distribution.
+    """
+    rank = int(np.ceil(share * (len(scores) + 1)))
+    if rank <= len(scores):
+        return float(np.sort(scores)[rank - 1])
+    return float(scores.max() * np.sqrt(-np.log(1 - share) / np.log(len(scores) + 1)))
