@@ -1,5 +1,6 @@
 """Reading text, and writing files whole or not at all."""
 
+import math
 import os
 import secrets
 import shutil
@@ -14,20 +15,23 @@ from luxfix.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-# Left to choose among all encodings, the detector takes a short Western file for Chinese.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# In order of preference. A table has too few words for the detector's own ranking, which takes short
+# Western files for Chinese and some UTF-8 for Windows-1252.
+_ENCODINGS = ["utf_16", "utf_8", "cp1252", "cp1250", "cp1251", "cp932", "gb18030"]
 
 
 def encoding_of(start: bytes, path: PathLike) -> str:
-    """The codec of a file that starts with these bytes: Unicode, or else Windows-1252."""
-    match = from_bytes(start, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if match is None:
-        raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    """The first codec that can decode the start of a file."""
+    matches = from_bytes(start, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    possible = {name for match in matches for name in match.could_be_from_charset}
+    for name in _ENCODINGS:
+        if name in possible:
+            return "utf_8_sig" if name == "utf_8" else name
+    raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
 
 
 def read_text(path: PathLike) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252, without any BOM."""
+    """The text of a file in UTF-8, UTF-16 or a Windows encoding, without any BOM."""
     raw = Path(path).read_bytes()
     return raw.decode(encoding_of(raw, path))
 

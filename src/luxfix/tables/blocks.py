@@ -44,11 +44,12 @@ class Block:
         """The source and the line of a row, for a message."""
         return f"{self.source}, {self.counted_in} {self.lines[row]}"
 
-    def refuse(self, rows: Bools, problem: str) -> None:
-        """Raise one error for all these rows, if there are any."""
-        if rows.any():
-            others = f" (and {rows.sum() - 1:,} more)" if rows.sum() > 1 else ""
-            raise InputError(f"{self.where(int(rows.argmax()))}{others}: {problem}")
+    def refuse(self, faults: Bools, problem: str) -> None:
+        """Raise one error for all the rows with a fault, given by row or by cell, if there are any."""
+        if faults.any():
+            rows = np.flatnonzero(faults.reshape(len(self), -1).any(axis=1))
+            others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+            raise InputError(f"{self.where(rows[0])}{others}: {problem}")
 
     def only(self, places: Sequence[int]) -> int | None:
         """The one column among these that claim a name, if any."""
@@ -66,7 +67,9 @@ class Block:
         cells = self.columns[place][rows]
         if isinstance(cells, np.ndarray):
             return ["" if pd.isna(cell) else str(cell) for cell in cells]
-        return [unescape(cell.strip()) for cell in (cells if isinstance(cells, tuple) else cells.to_pylist())]
+        texts = [cell.strip() for cell in (cells if isinstance(cells, tuple) else cells.to_pylist())]
+        # Only text files, which are counted in lines, are written with formulas escaped.
+        return list(map(unescape, texts)) if self.counted_in == "line" else texts
 
     def numbers(self, places: Sequence[int]) -> Floats:
         """These columns as a (rows, columns) array, with NaN for empty cells."""
@@ -119,6 +122,13 @@ class Block:
             for row, text in enumerate(self.texts(place, slice(start, None)), start):
                 if _SUMMARY.fullmatch(text):
                     raise InputError(f"{self.where(row)}: {text!r} marks a summary row. Delete that row.")
+
+    def refuse_row_of_dashes(self) -> None:
+        """Refuse a first row that may give units (none) as well as say that nothing was measured."""
+        if len(self) and all(self.texts(place, slice(1)) == ["-"] for place in range(len(self.columns))):
+            raise InputError(
+                f"{self.where(0)} holds only dashes. Delete it, or empty its cells if it is a reading."
+            )
 
     def share_of_numbers(self, place: int) -> float | None:
         """The share of numbers in a sample of a column's filled cells; None if there are none."""

@@ -16,7 +16,7 @@ from luxfix.errors import InputError
 from luxfix.files import encoding_of
 from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import decimal_mark, is_missing, is_number
-from luxfix.tables.headers import find_header, trimmed
+from luxfix.tables.headers import find_header, parse_heading, trimmed
 from luxfix.tables.limits import MAX_LINE, MAX_ROWS, check_size
 
 HEAD_ROWS = 100  # the header is among these
@@ -32,6 +32,10 @@ class Layout:
     header: list[str]
     delimiter: str
 
+    @property
+    def starts_with_id(self) -> bool:
+        return parse_heading(self.header[0]).role == "id"
+
     def row(self, cells: list[str], where: str) -> list[str] | None:
         """One cell per column, or None for a blank line or a comment."""
         width = len(self.header)
@@ -39,7 +43,7 @@ class Layout:
             return [""] if width == 1 else None
         # An id such as #12, or Excel's #N/A, may also start a row.
         hashed = cells[0].lstrip().startswith("#") and not is_missing(cells[0])
-        if hashed and (len(cells) != width or not any(map(is_number, cells))):
+        if hashed and not (len(cells) == width and (self.starts_with_id or any(map(is_number, cells)))):
             return None
         if len(cells) < width or any(cell.strip() for cell in cells[width:]):
             mend = (
@@ -93,36 +97,43 @@ def no_header(source: str) -> InputError:
 def text_blocks(path: Path, lamps: Sequence[str], whole: bool) -> Iterator[Block]:
     """The rows of a text file, a few megabytes at a time."""
     source = str(path)
-    with path.open("rb", buffering=_SAMPLE_BYTES) as raw:
-        start = raw.peek()
-        if len(start) == _SAMPLE_BYTES and b"\0" not in start:
-            start = start[: start.rfind(b"\n") + 1] or start  # not through a character
-        with open(raw.fileno(), encoding=encoding_of(start, path), errors="replace", closefd=False) as file:
-            file.seek(0)
-            head = list(islice(iter(partial(file.readline, MAX_LINE), ""), 2 * HEAD_ROWS))
-            if any(len(line) == MAX_LINE for line in head):
-                raise InputError(
-                    f"{source} has a line of over {MAX_LINE:,} characters. Give each reading a line."
-                )
-            if not (found := find_layout(head[:HEAD_ROWS], lamps)):
-                raise no_header(source)
-            layout, done = found[0], found[1] + 1
-            check_size(source, _count_lines(path) - done if whole else 0, len(layout.header))
-            sample = (cell for line in head[done:] for cell in split(line, layout.delimiter))
-            mark = decimal_mark(islice(sample, 5000), layout.delimiter)
-            lines = head[done:] + file.readlines(_BLOCK_CHARACTERS)
-            while True:
-                if layout.delimiter == " ":
-                    lines = [" ".join(line.split()) + "\n" for line in lines]
-                if columns := _regular_columns(lines, layout):
-                    numbers, count = np.arange(len(lines)) + done + 1, len(lines)
-                else:
-                    columns, starts, count = _irregular_columns(lines, file, layout, source, done)
-                    numbers = np.array(starts, int)
-                yield Block(source, layout.header, columns, numbers, mark=mark)
-                done += count
-                if not (lines := file.readlines(_BLOCK_CHARACTERS)):
-                    return
+    with path.open(encoding=_encoding(path), errors="replace") as file:
+        head = list(islice(iter(partial(file.readline, MAX_LINE), ""), 2 * HEAD_ROWS))
+        if any(len(line) == MAX_LINE for line in head):
+            raise InputError(
+                f"{source} has a line of over {MAX_LINE:,} characters. Give each reading a line."
+            )
+        if head and "\0" in head[0][:8]:
+            raise InputError(
+                f"{source} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text."
+            )
+        if not (found := find_layout(head[:HEAD_ROWS], lamps)):
+            raise no_header(source)
+        layout, done = found[0], found[1] + 1
+        check_size(source, _count_lines(path) - done if whole else 0, len(layout.header))
+        sample = (cell for line in head[done:] for cell in split(line, layout.delimiter))
+        mark = decimal_mark(islice(sample, 5000), layout.delimiter)
+        lines = head[done:] + file.readlines(_BLOCK_CHARACTERS)
+        while True:
+            if layout.delimiter == " ":
+                lines = [" ".join(line.split()) + "\n" for line in lines]
+            if columns := _regular_columns(lines, layout):
+                numbers, count = np.arange(len(lines)) + done + 1, len(lines)
+            else:
+                columns, starts, count = _irregular_columns(lines, file, layout, source, done)
+                numbers = np.array(starts, int)
+            yield Block(source, layout.header, columns, numbers, mark=mark)
+            done += count
+            if not (lines := file.readlines(_BLOCK_CHARACTERS)):
+                return
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+    if len(start) == _SAMPLE_BYTES and b"\0" not in start:
+        start = start[: start.rfind(b"\n") + 1] or start  # do not cut through a character
+    return encoding_of(start, path)
 
 
 def _count_lines(path: Path) -> int:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from luxfix.tables.cells import is_number, unescape
 
@@ -51,7 +52,7 @@ _BOOKKEEPING = re.compile(
     r"|azimuth|theta|flags?|clipped|saturated|valid|notes?|comments?|remarks?|temperature|humidity|battery"
     r"|odom|odometry|speed|velocity|error|quality)(_.*)?"
     r"|(.*_)?(no|nr|num|number|seq|sequence|index|deg|rad|[xyz])|[xyz]_\D+|(is|has)_.*|q[wxyz]|temp(_[cfk])?"
-    r"|ts|n|run|trial|repeat|frame|step|count|counter|height|capture|total|sum|level_0|index_level_\d+"
+    r"|ts|run|trial|repeat|frame|step|count|counter|height|capture|total|sum|level_0|index_level_\d+"
 )
 _UNNAMED = re.compile(r"(unnamed_\d+)?")
 
@@ -66,6 +67,7 @@ class Heading:
     unit: str = ""
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What is left of a name when case, spacing and Unicode's variants do not matter."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
@@ -123,23 +125,24 @@ def trimmed(row: Sequence[str]) -> list[str]:
     return cells
 
 
-def find_header(rows: Sequence[Sequence[str]], lamps: Sequence[str]) -> tuple[tuple[int, ...], int] | None:
-    """How much the likeliest of these first rows looks like a header, and which it is."""
+class Likeness(NamedTuple):
+    """How much a row looks like a header. The first field counts most."""
+
+    known: int  # names of wanted lamps and of fixed columns
+    over_numbers: bool
+    width: int
+
+
+def find_header(rows: Sequence[Sequence[str]], lamps: Sequence[str]) -> tuple[Likeness, int] | None:
+    """The likeliest header among a table's first rows, and its place. Above it are titles and comments."""
     filled = [(place, row) for place, row in enumerate(map(trimmed, rows)) if row]
-    candidates = []
+    best: tuple[Likeness, int] | None = None
     for order, (place, row) in enumerate(filled):
-        known = known_names(row, lamps)
-        if not known and is_data(row):
-            following = filled[order + 1 : order + 2]
-            if candidates or (following and is_data(following[0][1])):
-                # Numbers under a header, or a run of them, are the table: nothing below is its header.
-                if not candidates or max(candidates)[0][0] > 1 or len(row) == max(candidates)[0][2] > 2:
-                    break
-            continue
         below = next((other for _, other in filled[order + 1 :] if not other[0].startswith("#")), [])
-        fits = any(map(is_number, below)) and len(below) <= len(row)
-        candidates.append(((known, fits, len(row)), -place))
-    if not candidates:
-        return None
-    score, place = max(candidates)
-    return score, -place
+        if (known := known_names(row, lamps)) or not is_data(row):
+            likeness = Likeness(known, any(map(is_number, below)) and len(below) <= len(row), len(row))
+            if best is None or likeness > best[0]:
+                best = likeness, place
+        elif is_data(below) if best is None else best[0].known > 1 or len(row) == best[0].width > 2:
+            break  # the table has begun: a header further down would lose these rows
+    return best

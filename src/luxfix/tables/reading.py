@@ -1,7 +1,9 @@
 """Surveys, readings, poses, lamp tables and fixes, from a file or a DataFrame."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,14 @@ from luxfix.records import NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Readings, Sur
 from luxfix.tables.blocks import Block
 from luxfix.tables.headers import UNITS, name_key
 from luxfix.tables.limits import check_lamp_count
-from luxfix.tables.signals import its_columns, lamp_columns, readings_of, refuse_decibels
+from luxfix.tables.signals import (
+    blank_columns,
+    its_columns,
+    lamp_columns,
+    readings_of,
+    refuse_decibels,
+    refuse_late_lamps,
+)
 from luxfix.tables.sources import Source, read_blocks
 from luxfix.tables.streams import batch_readings, waiting_lines
 
@@ -21,22 +30,19 @@ Rows = TypeVar("Rows", bound=Readings)
 
 def read_survey(source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False) -> Survey:
     """Readings with true positions. `columns` names the lamps; `dbm` converts readings to watts."""
-    blocks = _filled_blocks(source, columns or ())
-    parts = []
-    for block, readings in _with_readings(blocks, columns, dbm):
+    parts, lines = [], []
+    for block, readings in _with_readings(_filled_blocks(source, columns or ()), columns, dbm):
         positions = _coordinates(block)
         _refuse_totals(block, np.hstack([positions[:, :2], readings.readings]))
-        parts.append(
-            (block.source, block.counted_in, block.lines, Survey(**vars(readings), positions=positions))
-        )
-    survey = _join([part[-1] for part in parts])
-    whole = Block(survey.source, [], [], np.concatenate([part[2] for part in parts]), parts[0][1])
+        parts.append(Survey(**vars(readings), positions=positions))
+        lines.append(block.lines)
+    survey = _join(parts)
     has_z = _fill_z(survey.positions)
-    whole.refuse(
-        np.isnan(survey.positions).any(axis=1),
+    Block(block.source, [], [], np.concatenate(lines), block.counted_in).refuse(
+        np.isnan(survey.positions),
         f"the true position is missing. Fill in {'x, y and z' if has_z else 'x and y'}, or delete the row.",
     )
-    return Survey(**vars(survey) | {"has_z": has_z})
+    return replace(survey, has_z=has_z)
 
 
 def read_poses(source: Source) -> Survey:
@@ -46,17 +52,18 @@ def read_poses(source: Source) -> Survey:
 
 def read_readings(source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False) -> Readings:
     """Readings to locate, one per row: a row of empty cells is one in which nothing was measured."""
-    if _is_stdin(source) and columns:
+    if _is_stream(source) and columns:
         if parts := list(iter_readings(source, columns, dbm=dbm)):
             return _join(parts)
-        raise InputError("standard input has a header but no rows. Send some readings.")
+        raise InputError(f"{source} has a header but no rows. Send some readings.")
     return _join([part for _, part in _with_readings(read_blocks(source, columns or ()), columns, dbm)])
 
 
 def iter_readings(source: Source, columns: Sequence[str], *, dbm: bool = False) -> Iterator[Readings]:
-    """Readings in chunks, from a table of any length. "-" is standard input, read as it arrives."""
-    if _is_stdin(source):
-        return batch_readings(waiting_lines(), columns, dbm, "standard input")
+    """Readings in chunks, from a table of any length. A pipe, or "-", is read as it arrives."""
+    if _is_stream(source):
+        name = "standard input" if str(source) == "-" else str(source)
+        return batch_readings(waiting_lines(str(source)), columns, dbm, name)
     return (part for _, part in _with_readings(read_blocks(source, columns, whole=False), columns, dbm))
 
 
@@ -67,9 +74,7 @@ def read_lamps(source: Source) -> Lamps:
     for block in _filled_blocks(source):
         check_lamp_count(block.source, len(names) + len(block))
         positions.append(_coordinates(block, needed="xyz"))
-        block.refuse(
-            np.isnan(positions[-1]).any(axis=1), "the lamp's position is missing. Fill in x, y and z."
-        )
+        block.refuse(np.isnan(positions[-1]), "the lamp's position is missing. Fill in x, y and z.")
         for row, name in enumerate(block.texts(_name_column(block))):
             if not name or name_key(name) in names:
                 problem = f"a lamp above is also called {name}" if name else "the lamp has no name"
@@ -94,8 +99,10 @@ def read_fixes(source: Source) -> tuple[Fixes, bool]:
     return Fixes(positions, radius95, STATUS_NAMES[codes.astype(int)]), has_z
 
 
-def _is_stdin(source: Source) -> bool:
-    return not isinstance(source, pd.DataFrame) and str(source) == "-"
+def _is_stream(source: Source) -> bool:
+    if isinstance(source, pd.DataFrame):
+        return False
+    return str(source) == "-" or Path(source).is_fifo() or Path(source).is_char_device()
 
 
 def _filled_blocks(source: Source, lamps: Sequence[str] = ()) -> Iterator[Block]:
@@ -112,9 +119,14 @@ def _filled_blocks(source: Source, lamps: Sequence[str] = ()) -> Iterator[Block]
 def _with_readings(
     blocks: Iterable[Block], columns: Sequence[str] | None, dbm: bool
 ) -> Iterator[tuple[Block, Readings]]:
-    lamps, known_linear = None, dbm
+    lamps: dict[str, int] | None = None
+    blank: list[int] = []
+    known_linear = dbm
     for block in blocks:
-        lamps = lamps or lamp_columns(block, columns)
+        refuse_late_lamps(block, blank)
+        if lamps is None:
+            lamps = lamp_columns(block, columns)
+            blank = blank_columns(block, lamps) if columns is None else []
         readings = readings_of(block, lamps, dbm)
         if not known_linear:
             refuse_decibels(block, lamps, readings.readings)
@@ -125,7 +137,9 @@ def _with_readings(
 def _join(parts: list[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
-    fields = dict(vars(parts[0]), extras=pd.concat([part.extras for part in parts], ignore_index=True))
+    fields: dict[str, Any] = dict(
+        vars(parts[0]), extras=pd.concat([part.extras for part in parts], ignore_index=True)
+    )
     for name, value in fields.items():
         if isinstance(value, np.ndarray):
             fields[name] = np.concatenate([getattr(part, name) for part in parts])
@@ -145,10 +159,10 @@ def _coordinates(block: Block, needed: str = "xy") -> Floats:
 
 def _fill_z(positions: Floats) -> bool:
     """Whether any row has a z. If none has, z becomes 0."""
-    if has_z := not np.isnan(positions[:, 2]).all():
-        return has_z
-    positions[:, 2] = 0
-    return False
+    has_z = not np.isnan(positions[:, 2]).all()
+    if not has_z:
+        positions[:, 2] = 0
+    return has_z
 
 
 def _refuse_totals(block: Block, values: Floats) -> None:

@@ -14,6 +14,7 @@ from luxfix.tables.headers import name_key
 from luxfix.tables.limits import check_lamp_count
 
 _MAX_DBM = 60.0  # a kilowatt
+_NO_EXTRAS = pd.DataFrame()  # copying is several times cheaper than building
 
 
 def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
@@ -31,7 +32,7 @@ def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
             f"{block.source} has no column for lamp {', '.join(missing)}: {its_columns(block)}. "
             "Give each lamp the same name in every file."
         )
-    lamps = {name: place for name in natural_order(found) if (place := found[name]) is not None}
+    lamps = {name: column for name in natural_order(found) if (column := found[name]) is not None}
     if len(set(lamps.values())) < len(names):
         raise InputError(f"A lamp is named twice among {', '.join(names)}. Name each once.")
     for name, place in lamps.items():
@@ -44,6 +45,24 @@ def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
             f"{block.source}: the lamps are in {' and '.join(sorted(units))}. Use one unit for all."
         )
     return lamps
+
+
+def refuse_late_lamps(block: Block, blank: Sequence[int]) -> None:
+    """Refuse numbers in a column that was left out because a long table starts with it blank."""
+    for place in blank:
+        if (block.share_of_numbers(place) or 0) >= 0.5:
+            raise InputError(
+                f"{block.source}: column {block.headings[place].text} is empty until {block.counted_in} "
+                f"{block.lines[0]} or later, so it may or may not be a lamp. Name the lamps with --columns."
+            )
+
+
+def blank_columns(block: Block, lamps: dict[str, int]) -> list[int]:
+    """The empty columns that were not taken for lamps, though their names allow it."""
+    signals = [place for place, heading in enumerate(block.headings) if heading.role == "signal"]
+    return [
+        place for place in signals if place not in lamps.values() and block.share_of_numbers(place) is None
+    ]
 
 
 def its_columns(block: Block) -> str:
@@ -98,10 +117,12 @@ def _counts(block: Block, place: int) -> bool:
 def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
     """The readings in a block, with their normals, times, ids and odometry."""
     values = block.numbers(list(lamps.values()))
-    if dbm:
+    if (values <= -999).any():
         block.refuse(
-            (values > _MAX_DBM).any(axis=1), "these readings are too large for dBm. Leave out --dbm."
+            np.isin(values, (-999, -9999)), 'this looks like a code for "not measured". Leave its cell empty.'
         )
+    if dbm:
+        block.refuse(values > _MAX_DBM, "these readings are too large for dBm. Leave out --dbm.")
         values = 1e-3 * 10 ** (values / 10)
     return Readings(
         lamp_names=tuple(lamps),
@@ -123,7 +144,7 @@ def refuse_decibels(block: Block, lamps: dict[str, int], values: Floats) -> None
         return
     values = values[~np.isnan(values) & (values != 0)]
     if not labelled:
-        share, ceiling = (0.75, -1.0) if values.size >= 50 else (1.0, -10.0)
+        share, ceiling = (0.75, -1) if values.size >= 100 else (1, -1) if values.size >= 20 else (1, -10)
         if np.mean(values < 0) < share or not -200 < np.median(values) <= ceiling:
             return
     typical = f" (typically {np.median(values):.3g})" if values.size else ""
@@ -142,7 +163,7 @@ def _normals(block: Block) -> Floats | None:
     normals = np.column_stack(parts)
     empty = np.isnan(normals)
     block.refuse(
-        empty.any(axis=1) & ~empty.all(axis=1), "nx, ny, nz are partly empty. Fill all three, or none."
+        empty & ~empty.all(axis=1, keepdims=True), "nx, ny, nz are partly empty. Fill all three, or none."
     )
     lengths = np.hypot.reduce(normals, axis=1)
     block.refuse(lengths == 0, "nx, ny, nz are all 0, which is no direction. Use 0, 0, 1 for facing up.")
@@ -158,11 +179,14 @@ def _extras(block: Block, lamps: set[int]) -> pd.DataFrame:
             extras[heading.role] = block.quantity(heading.role)
         elif heading.role == "id":
             block.only([other for other, twin in enumerate(block.headings) if twin.text == heading.text])
-            column = block.columns[place]
-            extras[heading.text] = (
-                column if isinstance(column, np.ndarray) else pd.array(block.texts(place), "str")
-            )
+            extras[heading.text] = _ids(block, place)
     return pd.DataFrame(extras) if extras else _NO_EXTRAS.copy(deep=False)
 
 
-_NO_EXTRAS = pd.DataFrame()  # copying is several times cheaper than building
+def _ids(block: Block, place: int) -> object:
+    if isinstance(column := block.columns[place], np.ndarray):
+        return column
+    ids = block.texts(place)
+    if damaged := [row for row, text in enumerate(ids) if "\ufffd" in text]:
+        raise block.bad_cell(damaged[0], place, "has a damaged character. Save the table as UTF-8")
+    return pd.array(ids, "str")

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from luxfix.errors import InputError
 from luxfix.files import PathLike
+from luxfix.progress import track
 from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import decimal_mark
 from luxfix.tables.delimited import HEAD_ROWS, Layout, no_header, text_blocks, text_columns
@@ -50,7 +51,9 @@ def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -
         raise InputError(f"{path} is compressed. Unpack it first.")
     else:
         blocks = text_blocks(path, lamps, whole)
-    for block in blocks:
+    for order, block in enumerate(blocks):
+        if order == 0:
+            block.refuse_row_of_dashes()
         block.refuse_summary_rows()
         yield block
 
@@ -60,9 +63,17 @@ def _frame_block(frame: pd.DataFrame, source: str, first_row: int) -> Block:
         frame = frame.reset_index(allow_duplicates=True)
     header = [str(name) for name in frame.columns.tolist()]
     lines = np.arange(first_row, first_row + len(frame))
-    if set(frame.dtypes.tolist()) == {np.dtype(float)}:
+    dtypes = frame.dtypes.tolist()
+    if set(dtypes) == {np.dtype(float)}:
         return Block(source, header, list(frame.to_numpy().T), lines, "row")
-    columns = [_frame_column(series) for _, series in frame.items()]
+    # For a live reading, taking a frame apart by column would cost more than locating it.
+    cells = frame.to_numpy(object).T if len(frame) == 1 else None
+    columns = [
+        cells[place].astype(dtype)
+        if cells is not None and isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+        else _frame_column(frame.iloc[:, place])
+        for place, dtype in enumerate(dtypes)
+    ]
     texts = (cell for c in columns if not isinstance(c, np.ndarray) for cell in c[:HEAD_ROWS].to_pylist())
     return Block(source, header, columns, lines, "row", decimal_mark(texts))
 
@@ -147,7 +158,8 @@ def _sheet_rows(values: Any, formulas: Any, source: str) -> Iterator[list[str]]:
     values.reset_dimensions()  # some programs state a size that would cut the table short
     formulas.reset_dimensions()
     width = 0
-    for number, (row, written) in enumerate(zip(values.rows, formulas.values, strict=True), 1):
+    rows = track(zip(values.rows, formulas.values, strict=True), f"Reading rows of {source}")
+    for number, (row, written) in enumerate(rows, 1):
         # A formula that was never calculated must not pass for an empty cell.
         cells = [
             ("" if cell.data_type == "str" else formula) if cell.value is None else cell.value

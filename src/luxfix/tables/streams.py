@@ -6,6 +6,8 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +30,18 @@ def stream_readings(
     return batch_readings(([line] for line in lines), columns, dbm, source)
 
 
-def waiting_lines() -> Iterator[list[str]]:
-    """The whole lines that have arrived on standard input, without waiting for more."""
-    buffer = getattr(sys.stdin, "buffer", None)
-    if buffer is None:
+def waiting_lines(path: str) -> Iterator[list[str]]:
+    """The whole lines that have arrived through a pipe ("-" is standard input), as they come."""
+    if path != "-":
+        with Path(path).open("rb") as pipe:
+            yield from _arrivals(pipe)
+    elif hasattr(sys.stdin, "buffer"):
+        yield from _arrivals(sys.stdin.buffer)
+    else:
         yield from ([line] for line in sys.stdin)
-        return
+
+
+def _arrivals(buffer: Any) -> Iterator[list[str]]:
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf_8_sig")("replace"), True)
     unfinished = ""
     while chunk := buffer.read1(1 << 16):
@@ -64,11 +72,12 @@ def _await_header(
             line = line[:MAX_LINE].lstrip("\ufeff")
             found = find_layout([line], columns)
             known = known_names(found[0].header, columns) if found else 0
-            if found and known >= min(2, len(columns)):
+            if found and known:
                 try:
                     return _Parser(found[0], columns, dbm, source, number), lines[place + 1 :]
                 except InputError:
-                    if found[0].delimiter != " " and not line.startswith("#"):  # else it may be prose
+                    prose = found[0].delimiter == " " or len(found[0].header) == 1 or line.startswith("#")
+                    if not prose:
                         raise
             numeric += any(is_data(split(line, delimiter)) for delimiter in ",; ")
             if numeric > 1 or number == HEAD_ROWS:
@@ -83,6 +92,7 @@ class _Parser:
 
     def __init__(self, layout: Layout, columns: Sequence[str], dbm: bool, source: str, number: int) -> None:
         self.layout, self.dbm, self.source, self.number = layout, dbm, source, number
+        self.mark = "."
         self.empty_row = [""] * len(layout.header)
         block = self._block({number: self.empty_row})
         self.lamps = lamp_columns(block, columns)
@@ -94,7 +104,7 @@ class _Parser:
         for line in lines:
             self.number += 1
             cells = split(line, self.layout.delimiter)
-            if trimmed(cells) == self.layout.header:  # the device has restarted
+            if trimmed(cells) == self.layout.header and not is_data(cells):  # the device has restarted
                 continue
             try:
                 row = self.layout.row(cells, f"{self.source}, line {self.number}")
@@ -123,9 +133,10 @@ class _Parser:
         yield readings
 
     def _block(self, rows: dict[int, list[str]]) -> Block:
-        mark = decimal_mark(next(iter(rows.values())), self.layout.delimiter)
+        if self.mark == ".":  # until a line shows decimal commas
+            self.mark = decimal_mark(chain.from_iterable(rows.values()), self.layout.delimiter)
         columns = list(zip(*rows.values(), strict=True))
-        return Block(self.source, self.layout.header, columns, np.array(list(rows)), mark=mark)
+        return Block(self.source, self.layout.header, columns, np.array(list(rows)), mark=self.mark)
 
     def _give_up(self, error: InputError) -> list[str]:
         log.warning("%s The line counts as nothing measured.", error)
