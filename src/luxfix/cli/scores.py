@@ -1,0 +1,187 @@
+"""The commands that measure accuracy."""
+
+import logging
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from luxfix.cli.options import (
+    ColumnsOption,
+    DbmOption,
+    LampsOption,
+    PaperOption,
+    SceneOption,
+    SeedOption,
+    SetOption,
+    ThreeDOption,
+    parse_settings,
+    read_site,
+)
+from luxfix.cli.printing import print_json, print_table
+from luxfix.errors import InputError
+
+if TYPE_CHECKING:
+    from luxfix.report.page import Page
+
+log = logging.getLogger(__name__)
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, in metres and seconds.")]
+ReportOption = Annotated[Path | None, typer.Option(metavar="HTML", help="Write a self-contained report.")]
+FiguresOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Save each figure as PDF, with its numbers as CSV.")
+]
+HorizontalOption = Annotated[bool, typer.Option("--horizontal", help="Score x and y alone, even in 3D.")]
+
+
+class Split(StrEnum):
+    POSITION = "position"
+    AREA = "area"
+
+
+def evaluate(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="[MODEL] TEST", help="A model, then readings with their true positions."),
+    ],
+    fixes: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Score these fixes, one per test row, not a model.")
+    ] = None,
+    lamps: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Lamps to draw, if the model does not know them.")
+    ] = None,
+    horizontal: HorizontalOption = False,
+    three_d: Annotated[
+        bool, typer.Option("--3d", help="Count the error in height, even in a plane.")
+    ] = False,
+    dbm: DbmOption = False,
+    as_json: JsonOption = False,
+    report: ReportOption = None,
+    figures: FiguresOption = None,
+) -> None:
+    """Measure the errors of a model, or of any program's fixes."""
+    from luxfix import evaluation
+    from luxfix.report.score_tables import evaluation_table
+    from luxfix.tables import read_fixes, read_lamps, read_poses, read_survey
+
+    if len(files) != (1 if fixes else 2):
+        raise InputError("Give a model and a test table (MODEL TEST), or --fixes TABLE and a test table.")
+    if horizontal and three_d:
+        raise InputError("--horizontal and --3d ask for different errors. Give one of them.")
+    _check_report(report, figures, [*files, fixes, lamps])
+    dims = 2 if horizontal else 3 if three_d else None
+    lamp_table = read_lamps(lamps) if lamps else None
+
+    if fixes:
+        found, has_z = read_fixes(fixes)
+        if three_d and not has_z:
+            raise InputError(f"{fixes} has no z column, so its errors cannot be 3D. Leave out --3d.")
+        test = read_poses(files[0])
+        if report or figures:  # only the signal maps need readings, so a table of truth alone will do
+            try:
+                test = read_survey(files[0], lamp_table.names if lamp_table else None, dbm=dbm)
+            except InputError as error:
+                log.warning("No signal maps: %s", error)
+        result = evaluation.evaluate_fixes(found, test, name=fixes.name, dims=dims)
+    else:
+        from luxfix.locators.loading import load
+
+        locator = load(files[0])
+        lamp_table = lamp_table.with_lamps(locator.lamp_names) if lamp_table else locator.lamps
+        result = evaluation.evaluate(locator, read_survey(files[1], locator.lamp_names, dbm=dbm), dims=dims)
+
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_table(evaluation_table(result))
+    if report or figures:
+        from luxfix.report.accuracy import evaluation_report
+
+        _save_report(evaluation_report(result, lamp_table), report, figures)
+
+
+def compare(
+    survey: Annotated[Path, typer.Argument(metavar="SURVEY", help="Readings with their true positions.")],
+    test: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Test on these rows, not on a part of the survey.")
+    ] = None,
+    methods: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The methods to compare. [default: all that can run]")
+    ] = None,
+    split: Annotated[
+        Split, typer.Option(help="Hold out scattered positions, or whole areas of the floor.")
+    ] = Split.POSITION,
+    repeats: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Runs to average. [default: 1 to 5, more for a small survey]"),
+    ] = None,
+    lamps: LampsOption = None,
+    scene: SceneOption = None,
+    columns: ColumnsOption = None,
+    settings: SetOption = None,
+    paper: PaperOption = False,
+    three_d: ThreeDOption = False,
+    horizontal: HorizontalOption = False,
+    seed: SeedOption = 0,
+    dbm: DbmOption = False,
+    as_json: JsonOption = False,
+    report: ReportOption = None,
+    figures: FiguresOption = None,
+) -> None:
+    """Fit and test several methods on the same rows.
+
+    --set KEY=VALUE goes to every method that has the key, --set METHOD.KEY=VALUE to one.
+    """
+    from luxfix import comparison
+    from luxfix.report.score_tables import comparison_table
+    from luxfix.tables import read_survey
+
+    changes = parse_settings(settings)
+    _check_report(report, figures, [survey, test, lamps, scene, *map(Path, changes.values())])
+    surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm)
+    result = comparison.compare(
+        surveyed,
+        read_survey(test, surveyed.lamp_names, dbm=dbm) if test else None,
+        methods=None if methods is None else methods.replace(",", " ").split(),
+        split=split.value,
+        repeats=repeats,
+        lamps=lamp_table,
+        scene=room,
+        settings=changes,
+        paper=paper,
+        three_d=three_d,
+        horizontal=horizontal,
+        seed=seed,
+    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_table(comparison_table(result))
+    if report or figures:
+        from luxfix.report.accuracy import comparison_report
+
+        _save_report(comparison_report(result), report, figures)
+
+
+def _check_report(report: Path | None, figures: Path | None, inputs: list[Path | None]) -> None:
+    from luxfix.files import check_outputs
+
+    check_outputs([report], inputs)
+    if figures is None:
+        return
+    from luxfix.report.accuracy import CHART_NAMES
+    from luxfix.report.chart import chart_files
+
+    if figures.exists() and not figures.is_dir():
+        raise InputError(f"{figures} is a file. Give --figures the name of a folder.")
+    check_outputs(chart_files(figures, CHART_NAMES) if figures.exists() else [figures], inputs)
+
+
+def _save_report(page: "Page", report: Path | None, figures: Path | None) -> None:
+    if report:
+        page.save(report)
+        log.info("Wrote %s", report)
+    if figures:
+        page.save_figures(figures)
+        log.info("Wrote the figures and their numbers to %s", figures)

@@ -1,0 +1,148 @@
+"""Figures of position errors: how large they are, and where they happen."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
+
+from luxfix.arrays import Floats
+from luxfix.records import Lamps
+from luxfix.report.chart import COLOURS, INK, WIDTH_IN, Chart, styled
+from luxfix.report.floor import Floor
+
+CDF_NAME, MAP_NAME = "error-cdf", "error-map"
+LAMP_MARK = {"marker": "*", "facecolor": "white", "edgecolor": INK, "linewidth": 0.8, "zorder": 4}
+_CURVE_POINTS = 1000
+_MOST_DOTS = 4000  # more would hide one another
+_MOST_LAMP_LABELS = 30
+_CELLS = 50
+_SHADES = "viridis_r"
+
+
+@styled()
+def error_cdf(errors: Mapping[str, Floats], name: str = CDF_NAME) -> Chart:
+    """The share of rows within each error, for each named set of errors in metres (infinite: no fix)."""
+    figure = Figure(figsize=(WIDTH_IN, 4))
+    axes = figure.subplots()
+    curves = {method: _curve(values) for method, values in errors.items()}
+    drawn = [curve["error_m"] * 100 for curve in curves.values() if len(curve)]
+    right = 1.1 * max([0.01, *(float(cm.quantile(0.99)) for cm in drawn)])
+    lines = []
+    for index, curve in enumerate(curves.values()):
+        centimetres, shares = np.r_[0, 100 * curve["error_m"]], np.r_[0, curve["share"]]
+        lines += axes.step(
+            np.r_[centimetres, max(right, centimetres[-1])],
+            np.r_[shares, shares[-1]],
+            where="post",
+            color=COLOURS[index % len(COLOURS)],
+            linestyle=("-", "--", ":")[index // len(COLOURS) % 3],
+            linewidth=1.8,
+        )
+    best = min((cm.median() for cm in drawn), default=0)
+    if len(drawn) > 1 and 0 < 25 * best < right:  # a linear axis would crush the best curves
+        axes.set(xscale="log", xlim=(max(best / 10, right / 1e5), right))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.set_xlim(0, right)
+    axes.set(xlabel="error (cm)", ylabel="rows within this error", ylim=(0, 1.01))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid()
+    axes.legend(lines, list(curves), loc="lower right")
+    caption = "Higher and further left is better. The axis ends just past the 99th percentile."
+    if any(np.isinf(values).any() for values in errors.values()):
+        caption += " Rows without a fix keep a curve below 100%."
+    numbers = pd.concat(curves, names=["method"]).reset_index(level=0)
+    return Chart(name, caption, figure, numbers)
+
+
+def _curve(errors: Floats) -> pd.DataFrame:
+    ordered = np.sort(errors[np.isfinite(errors)])
+    ranks = np.linspace(0, len(ordered) - 1, min(len(ordered), _CURVE_POINTS)).round().astype(int)
+    return pd.DataFrame({"error_m": ordered[ranks], "share": (ranks + 1) / len(errors)})
+
+
+@styled()
+def error_map(
+    truth: Floats, errors: Mapping[str, Floats], lamps: Lamps | None, name: str = MAP_NAME
+) -> Chart:
+    """Each named set of errors at the true positions, on floor plans that share one colour scale."""
+    floor = Floor.around(truth if lamps is None else np.vstack([truth, lamps.positions]), _CELLS)
+    # One poor method must not wash out the others, so the typical one sets the scale.
+    tops = [np.percentile(e[np.isfinite(e)], 95) for e in errors.values() if np.isfinite(e).any()]
+    scale = Normalize(0, max(0.01, 100 * float(np.median(tops))) if tops else 1)
+    binned = len(truth) > _MOST_DOTS
+    if binned:
+        # The higher of two middle rows, since a row without a fix cannot be averaged.
+        by_cell = pd.DataFrame(errors).groupby(floor.cell_of(truth)).quantile(0.5, interpolation="higher")
+        cells = by_cell.index.to_numpy()
+        points, errors = floor.centres[cells], {method: by_cell[method].to_numpy() for method in errors}
+    else:
+        points = truth[:, :2]
+
+    figure, panels, width_in = _panels(len(errors), floor)
+    for axes, (method, values) in zip(panels, errors.items(), strict=True):
+        fixed = np.isfinite(values)
+        size = float(np.clip((50 * width_in) ** 2 / len(points), 4, 16 * width_in))
+        if binned:
+            image = np.full((floor.rows, floor.columns), np.nan)
+            image.flat[cells[fixed]] = 100 * values[fixed]
+            axes.imshow(image, _SHADES, scale, origin="lower", extent=floor.extent, interpolation="none")
+        else:
+            x, y = points[fixed].T
+            axes.scatter(x, y, size, 100 * values[fixed], cmap=_SHADES, norm=scale, lw=0, rasterized=True)
+        x, y = points[~fixed].T
+        axes.scatter(x, y, size, "#d7191c", marker="x", linewidths=1, rasterized=True)
+        if lamps is not None:
+            _mark_lamps(axes, lamps, width_in, labelled=len(errors) == 1)
+        axes.set(xlim=floor.extent[:2], ylim=floor.extent[2:], aspect="equal", title=method)
+    figure.colorbar(ScalarMappable(scale, _SHADES), ax=panels, label="error (cm)", extend="max", aspect=35)
+
+    caption = (
+        f"The median error in each {100 * floor.cell_m:.2g} cm cell of the floor."
+        if binned
+        else "Each dot is a test row at its true position, coloured by its error."
+    )
+    if any(np.isinf(values).any() for values in errors.values()):
+        caption += f" A red cross is no fix{' for half the rows or more' if binned else ''}."
+    caption += " Stars are lamps." if lamps else " The lamps' positions are unknown: --lamps adds them."
+    tables = {
+        method: pd.DataFrame(points, columns=["x", "y"]).assign(error_m=np.where(np.isinf(e), np.nan, e))
+        for method, e in errors.items()
+    }
+    return Chart(name, caption, figure, pd.concat(tables, names=["method"]).reset_index(level=0))
+
+
+def _panels(count: int, floor: Floor) -> tuple[Figure, list[Axes], float]:
+    """A figure of `count` floor plans, and the width of each in inches."""
+    shape = floor.rows / floor.columns
+    columns = 1 if shape < 0.4 else 2 if count == 4 else 3
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    width_in = min((WIDTH_IN - 1.2) / columns - 0.5, 6 / shape)
+    size = (columns * (width_in + 0.5) + 1.2, rows * (width_in * shape + 0.6) + 0.3)
+    figure = Figure(figsize=size, layout="compressed")
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    for axes in panels[::columns]:
+        axes.set_ylabel("y (m)")
+    for axes in panels[-columns:]:
+        axes.set_xlabel("x (m)")
+    return figure, panels, width_in
+
+
+def _mark_lamps(axes: Axes, lamps: Lamps, width_in: float, labelled: bool) -> None:
+    few = len(lamps.names) <= _MOST_LAMP_LABELS
+    x, y = lamps.positions[:, :2].T
+    axes.scatter(x, y, 90 + 35 * width_in if few else 10 * width_in, **LAMP_MARK)  # type: ignore[arg-type]
+    if labelled and few:
+        plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
+        for name, *place in zip(lamps.names, x, y, strict=True):
+            label = axes.annotate(name, (place[0], place[1]), (8, 8), textcoords="offset points")
+            label.set(bbox=plate, in_layout=False)

@@ -1,0 +1,105 @@
+"""A map of each lamp's signal over the floor."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy.spatial import KDTree
+
+from luxfix.arrays import Floats
+from luxfix.records import Lamps, Survey
+from luxfix.report.chart import WIDTH_IN, Chart, styled
+from luxfix.report.error_charts import LAMP_MARK
+from luxfix.report.floor import Floor
+
+SIGNALS_NAME = "signal-maps"
+_LABEL_IN = 0.44
+_LETTERS_PER_IN = 13
+
+
+@styled()
+def signal_maps(survey: Survey, lamps: Lamps | None, name: str = SIGNALS_NAME) -> Chart:
+    """One small map per lamp, each scaled to its own peak. `lamps` follow the survey's order."""
+    count = len(survey.lamp_names)
+    shown = survey.positions if lamps is None else np.vstack([survey.positions, lamps.positions])
+    floor = Floor.around(shown, 48 if count <= 64 else 24)
+    signals = _signals(survey, floor)
+    peaks = signals.max().to_numpy()
+    shares = signals.to_numpy() / np.where(peaks > 0, peaks, 1)
+
+    # The maps are tiles of one image: hundreds of Matplotlib axes would take many seconds.
+    columns = min(count, 12, max(4, math.ceil(math.sqrt(count * floor.rows / floor.columns))))
+    rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)  # six lamps as 3 + 3, not 4 + 2
+    step_x = floor.columns + 2
+    cell_in = min(WIDTH_IN / (columns * step_x), 3 / max(floor.rows, floor.columns))
+    step_y = floor.rows + math.ceil(_LABEL_IN / cell_in)
+    row, column = np.divmod(np.arange(count), columns)
+    corners = np.column_stack([column * step_x, (rows - 1 - row) * step_y])
+    mosaic = np.full((rows * step_y, columns * step_x), np.nan)
+
+    width_in, height_in = max(4, mosaic.shape[1] * cell_in), mosaic.shape[0] * cell_in + 0.7
+    figure = Figure(figsize=(width_in, height_in))
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((0, 0.7 / height_in, 1, 1 - 0.7 / height_in))
+    letters = max(6, int(step_x * cell_in * _LETTERS_PER_IN))
+    for lamp, (left, bottom), share, peak in zip(survey.lamp_names, corners, shares.T, peaks, strict=True):
+        mosaic[bottom : bottom + floor.rows, left : left + floor.columns] = share.reshape(floor.rows, -1)
+        title = lamp if len(lamp) <= letters else f"{lamp[: letters // 2 - 1]}…{lamp[-(letters // 2) :]}"
+        strength = "not measured" if np.isnan(peak) else f"peak {peak:.{3 if peak < 1000 else 5}g}"
+        size = 9 if columns <= 8 else 7
+        axes.text(
+            left + floor.columns / 2,
+            bottom + floor.rows,
+            f"{title}\n{strength}",
+            size=size,
+            ha="center",
+            va="bottom",
+        )
+    extent = (0, mosaic.shape[1], 0, mosaic.shape[0])
+    scale = PowerNorm(0.5, 0, 1, clip=True)  # shows the faint edge of a beam as well as its centre
+    image = axes.imshow(mosaic, "inferno", scale, origin="lower", extent=extent, interpolation="none")
+    if lamps is not None:
+        x, y = (corners + floor.in_cells(lamps.positions)).T
+        axes.scatter(x, y, 60 * step_x * cell_in, **LAMP_MARK)  # type: ignore[arg-type]
+    axes.set_axis_off()
+    bar = figure.add_axes((0.5 - 1.7 / width_in, 0.47 / height_in, 3.4 / width_in, 0.1 / height_in))
+    figure.colorbar(
+        image, bar, orientation="horizontal", format=PercentFormatter(1), ticks=[0, 0.1, 0.25, 0.5, 1]
+    )
+    bar.set_xlabel("share of the lamp's peak")
+
+    west, east, south, north = floor.extent
+    caption = (
+        f"Mean readings{' over all heights' if survey.dims == 3 else ''}, with x from {west:z.1f} to "
+        f"{east:z.1f} m across and y from {south:z.1f} to {north:z.1f} m up. A cell without a reading takes "
+        "the nearest one's, and stays blank if none is near."
+    )
+    if lamps is not None:
+        caption += " The star is the lamp: a bright spot far from it suggests swapped names."
+    numbers = pd.concat([pd.DataFrame(floor.centres, columns=["x", "y"]), signals], axis=1)
+    return Chart(name, caption, figure, numbers[signals.notna().any(axis=1)])
+
+
+def _signals(survey: Survey, floor: Floor) -> pd.DataFrame:
+    """Each lamp's mean reading in every cell, with the gaps between neighbouring readings filled."""
+    readings = pd.DataFrame(survey.readings, columns=list(survey.lamp_names), copy=False)
+    means = readings.groupby(floor.cell_of(survey.positions)).mean()
+    centres = floor.centres
+    tree = KDTree(centres[means.index.to_numpy()])
+    distances, nearest = tree.query(centres)
+    signals: pd.DataFrame = means.iloc[nearest].reset_index(drop=True)
+    reach = _reach(tree.data, floor.cell_m)
+    low, high = tree.mins - reach / 2, tree.maxes + reach / 2
+    signals.loc[(distances > reach) | ((centres < low) | (centres > high)).any(axis=1)] = np.nan
+    return signals
+
+
+def _reach(points: Floats, cell_m: float) -> float:
+    """How far a reading speaks for the floor around it: about as far as its neighbours lie."""
+    if len(points) < 4:
+        return 2 * cell_m
+    return 1.2 * float(np.percentile(KDTree(points).query(points, k=[4])[0], 85))
