@@ -6,13 +6,14 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.channel.direct import Beams
-from luxfix.channel.rays import beam_weights, cast, deposit, frames, lamp_fan, view_fan
+from luxfix.channel.fans import beam_weights, frames, lamp_fan, view_fan
+from luxfix.channel.rays import EDGE_MARGIN, cast, deposit
 from luxfix.channel.surfaces import Surfaces
 from luxfix.compiled import on_all_cores
 from luxfix.scene import MAX_BOUNCES, Bounces, Scene
 
 _LAMP_RAYS = 2**18
-_VIEW_RAYS = (1024, 16_384)
+_VIEW_RAYS = (4181, 28_657)  # Fibonacci numbers, at which the spiral closes evenly
 _AREA_SAMPLES = 8  # along each side of a cell
 _TOLERANCE = 5e-4  # of all reflected light, left uncertain when the series is closed
 
@@ -21,13 +22,17 @@ def node_areas(surfaces: Surfaces) -> Floats:
     """The open surface, in m², that each node stands for. Beside an obstacle it is not one cell."""
     areas = np.zeros(len(surfaces.points), dtype=np.float32)
     faces = np.repeat(np.arange(len(surfaces.layout)), surfaces.layout[:, 1:].prod(axis=1))
-    along = (faces[:, None] % 6 // 2 + [1, 2]) % 3
-    centres = np.take_along_axis(surfaces.points, along, axis=1)
-    cells = 1 / surfaces.grids[faces][:, [0, 2]]
+    first, counts = surfaces.layout[faces, 0], surfaces.layout[faces, 1:].T
+    centres = np.array(np.divmod(np.arange(len(faces)) - first, counts[1]))
+    strides = counts[1].astype(np.uint32)
     weights = (surfaces.cell_areas / _AREA_SAMPLES**2).astype(np.float32)
     for offset in product((np.arange(_AREA_SAMPLES) + 0.5) / _AREA_SAMPLES - 0.5, repeat=2):
-        us, vs = np.ascontiguousarray((centres + cells * offset).T, dtype=np.float32)
-        deposit(surfaces, faces.astype(np.float32), us, vs, weights, areas)
+        places = np.clip(centres + np.reshape(offset, (2, 1)), 0, counts - 1 - EDGE_MARGIN)
+        (rows, columns), fractions = np.divmod(places, 1)
+        us, vs = fractions.astype(np.float32, order="C")
+        deposit(
+            surfaces, (first + rows * strides + columns).astype(np.uint32), strides, us, vs, weights, areas
+        )
     return areas
 
 
@@ -55,13 +60,13 @@ def rays_needed(scene: Scene, radiosity: Floats, areas: Floats) -> int:
     """Rays for a gather: more where a lamp makes a spot that is small beside the room's height."""
     lit = radiosity[radiosity.any(axis=1)].astype(float)
     spot_m2 = np.min((lit @ areas) ** 2 / (lit**2 @ areas), initial=np.inf)
-    return int(np.clip(_VIEW_RAYS[0] * 0.7 * min(scene.room.size) ** 2 / spot_m2, *_VIEW_RAYS))
+    return int(np.clip(_VIEW_RAYS[0] * 0.4 * min(scene.room.size) ** 2 / spot_m2, *_VIEW_RAYS))
 
 
 def exchange(scene: Scene, surfaces: Surfaces, rays: int) -> Floats:
     """The (nodes, nodes) matrix of reflectance × form factor, which takes one bounce to the next."""
     nodes = len(surfaces.points)
-    fan, weights = view_fan(90, rays)
+    fan, weights = view_fan(90, rays // 2)  # the sum over nodes averages their errors
     origins = np.where(scene.is_free(surfaces.points)[:, None], surfaces.points, np.nan)
     # Each node spins its fan another way, so that their errors cancel.
     turns = frames(surfaces.normals, np.random.default_rng(0).uniform(0, 2 * np.pi, nodes))

@@ -14,7 +14,7 @@ from luxfix.errors import InputError
 from luxfix.scene import Scene
 
 _USUAL_CELL_M = 0.15
-_USUAL_NODES = (3500, 6000)  # small rooms get finer cells, and halls coarser
+_USUAL_NODES = (5000, 7000)  # small rooms get finer cells, and halls coarser
 _MAX_NODES = 20_000  # the exchange between nodes takes 4 × nodes² bytes
 _LIFT_M = 1e-5  # nodes hover, so that their rays start in open air
 

@@ -1,0 +1,61 @@
+"""Fixed, evenly spread sets of rays, and the turns that aim them."""
+
+import math
+
+import numpy as np
+
+from luxfix.arrays import Floats
+from luxfix.channel.direct import Beams, intensity
+from luxfix.channel.rays import BATCH
+from luxfix.compiled import kernel
+
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+
+
+def _spiral(polar: Floats) -> Floats:
+    """Unit vectors (3, rays) at these angles from +z, each a golden angle round from the last."""
+    azimuth = _GOLDEN_ANGLE * np.arange(len(polar))
+    sine = np.sin(polar)
+    return np.array([sine * np.cos(azimuth), sine * np.sin(azimuth), np.cos(polar)], dtype=np.float32)
+
+
+def view_fan(fov_deg: float, rays: int) -> tuple[Floats, Floats]:
+    """Cosine-weighted rays in a cone, and weights such that irradiance = Σ weight × radiosity hit."""
+    share = math.sin(math.radians(fov_deg)) ** 2
+    polar = np.arcsin(np.sqrt(share * (np.arange(rays) + 0.5) / rays))
+    fan = _spiral(polar)
+    # Rays that are traced together then hit few faces.
+    wedges = np.argsort(np.argsort(np.arctan2(fan[1], fan[0]))) // BATCH
+    return fan.take(np.argsort(wedges, kind="stable"), axis=1), np.full(rays, share / rays, dtype=np.float32)
+
+
+def lamp_fan(rays: int) -> tuple[Floats, Floats]:
+    """Rays over the sphere and their solid angles. They crowd round the axis, to resolve narrow beams."""
+    edges = np.linspace(0, math.pi, rays + 1)
+    return _spiral((edges[1:] + edges[:-1]) / 2), -2 * math.pi * np.diff(np.cos(edges))
+
+
+def frames(axes: Floats, spins: Floats | float = 0.0) -> Floats:
+    """Rotations (n, 3, 3) whose rows are the images of x, y and z, with z along each unit axis."""
+    x, y, z = axes.T
+    # The shortest turn from the nearer pole, which is smooth for all that face up.
+    pole = np.where(z < 0, -1.0, 1.0)
+    bend = 1 / (pole + z)
+    first = np.array([pole - x * x * bend, -x * y * bend, -x])
+    second = np.array([-x * y * bend, pole - y * y * bend, -y])
+    cosine, sine = np.cos(spins), np.sin(spins)
+    rows = np.array([cosine * first + sine * second, cosine * second - sine * first, axes.T])
+    return np.ascontiguousarray(rows.transpose(2, 0, 1), dtype=np.float32)
+
+
+@kernel
+def beam_weights(
+    beams: Beams, lamp: int, frame: Floats, fan: Floats, solid_angles: Floats, out: Floats
+) -> None:
+    """The watts that each ray of a lamp's fan carries."""
+    for ray in range(len(out)):
+        a, b, c = fan[0, ray], fan[1, ray], fan[2, ray]
+        x = float(a) * frame[0, 0] + b * frame[1, 0] + c * frame[2, 0]
+        y = float(a) * frame[0, 1] + b * frame[1, 1] + c * frame[2, 1]
+        z = float(a) * frame[0, 2] + b * frame[1, 2] + c * frame[2, 2]
+        out[ray] = intensity(beams, lamp, float(x), float(y), float(z)) * solid_angles[ray]
