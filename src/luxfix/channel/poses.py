@@ -166,7 +166,7 @@ def tilted_normals(count: int, tilt_deg: float, random: np.random.Generator) -> 
     _check_tilt(tilt_deg)
     tilt, azimuth = random.uniform(0, (math.radians(tilt_deg), 2 * math.pi), (count, 2)).T
     normals = np.column_stack([np.sin(tilt) * np.cos(azimuth), np.sin(tilt) * np.sin(azimuth), np.cos(tilt)])
-    return normals + 0.0  # no "-0.0" in tables
+    return np.asarray(normals + 0.0)  # no "-0.0" in tables
 
 
 def check_heights(scene: Scene, heights: Sequence[float] | None) -> Floats:

@@ -53,7 +53,8 @@ def first_bounce(scene: Scene, beams: Beams, surfaces: Surfaces, areas: Floats) 
     on_all_cores(shine, len(origins), 1)
     # The faint rim of a narrow beam would fill the sums with subnormal numbers, which are slow.
     flux[flux < 1e-15 * flux.max(axis=1, keepdims=True)] = 0
-    return (flux * surfaces.reflectances / np.maximum(areas, 1e-3 * surfaces.cell_areas)).astype(np.float32)
+    flux *= surfaces.reflectances / np.maximum(areas, 1e-3 * surfaces.cell_areas)
+    return flux
 
 
 def rays_needed(scene: Scene, radiosity: Floats, areas: Floats) -> int:

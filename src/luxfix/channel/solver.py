@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
 from luxfix.channel.direct import Beams, beams_of, line_of_sight
+from luxfix.channel.fans import frames, view_fan
 from luxfix.channel.poses import as_poses
 from luxfix.channel.radiosity import exchange, first_bounce, later_bounces, node_areas, rays_needed
-from luxfix.channel.fans import frames, view_fan
 from luxfix.channel.rays import cast, weigh
 from luxfix.channel.surfaces import Surfaces, mesh
 from luxfix.compiled import on_all_cores

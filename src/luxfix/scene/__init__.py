@@ -1,0 +1,32 @@
+"""A room with its lamps, obstacles and receiver, and the TOML file that describes it."""
+
+from luxfix.scene.model import Scene
+from luxfix.scene.parts import (
+    MAX_BOUNCES,
+    Bounces,
+    Lamp,
+    Noise,
+    Obstacle,
+    Receiver,
+    Reflectance,
+    Room,
+    check_bounces,
+)
+from luxfix.scene.reading import PRESETS, preset, preset_text, read_scene
+
+__all__ = [
+    "MAX_BOUNCES",
+    "PRESETS",
+    "Bounces",
+    "Lamp",
+    "Noise",
+    "Obstacle",
+    "Receiver",
+    "Reflectance",
+    "Room",
+    "Scene",
+    "check_bounces",
+    "preset",
+    "preset_text",
+    "read_scene",
+]

@@ -1,0 +1,101 @@
+"""A whole scene, and the free space in it."""
+
+from itertools import product
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import (
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from luxfix.arrays import Bools, Floats
+from luxfix.errors import InputError
+from luxfix.records import Lamps, natural_order
+from luxfix.scene.parts import Lamp, Noise, Obstacle, Receiver, Room, Table, Vector
+
+_NUDGE_M = 1e-6
+
+
+class Scene(Table):
+    """An immutable room. Its lamps are kept in natural order, which every per-lamp array follows."""
+
+    room: Room
+    receiver: Receiver = Receiver()
+    lamps: Annotated[tuple[Lamp, ...], Field(min_length=1, max_length=1000)]
+    obstacles: Annotated[tuple[Obstacle, ...], Field(max_length=200)] = ()
+    noise: Noise | None = None
+
+    @field_validator("lamps")
+    @classmethod
+    def _sort_lamps(cls, lamps: tuple[Lamp, ...]) -> tuple[Lamp, ...]:
+        by_name: dict[str, Lamp] = {}
+        for lamp in lamps:
+            if by_name.setdefault(lamp.name.casefold(), lamp) is not lamp:
+                raise InputError(f"two lamps are named {lamp.name!r}. Give each its own name.")
+        return tuple(by_name[name.casefold()] for name in natural_order(lamp.name for lamp in lamps))
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Self:
+        for number, box in enumerate(self.obstacles, 1):
+            if min(box.low) < 0 or np.any(np.greater(box.high, self.room.size)):
+                raise InputError(f"obstacle {number} reaches {self._outside()}. Shrink or move it.")
+        for lamp, free in zip(self.lamps, self.is_free(self.lamp_table().positions), strict=True):
+            if not free:
+                raise InputError(f"lamp {lamp.name} at {self.describe_misplaced(lamp.position)}. Move it.")
+        if max(self.heights) > self.room.size[2]:
+            raise InputError(f"receiver.heights reaches {self._outside()}. Give heights in metres.")
+        return self
+
+    @property
+    def lamp_names(self) -> tuple[str, ...]:
+        return tuple(lamp.name for lamp in self.lamps)
+
+    @property
+    def heights(self) -> tuple[float, ...]:
+        """The planes to survey: the receiver's, or else desk height."""
+        return self.receiver.heights or (min(0.8, self.room.size[2] / 2),)
+
+    @property
+    def boxes(self) -> Floats:
+        """The low and high corner of each obstacle, as (obstacles, 2, 3)."""
+        return np.array([(box.low, box.high) for box in self.obstacles], dtype=float).reshape(-1, 2, 3)
+
+    def lamp_table(self) -> Lamps:
+        """The lamps' names and positions, with their frequencies if each has one."""
+        frequencies = [lamp.frequency_hz for lamp in self.lamps]
+        positions = np.array([lamp.position for lamp in self.lamps], dtype=float)
+        known = None if None in frequencies else np.array(frequencies)
+        return Lamps(self.lamp_names, positions, known, "the scene")
+
+    def off_surfaces(self, positions: Floats) -> Floats:
+        """Each position moved a micrometre into open air, or NaN where there is none so near."""
+        moved = np.full(positions.shape, np.nan)
+        rows, boxes = np.arange(len(positions)), self.boxes
+        for nudge in product((_NUDGE_M, -_NUDGE_M), repeat=3):
+            tried = positions[rows] + nudge
+            clear = np.all((tried > 0) & (tried < self.room.size), axis=1)
+            x, y, z = tried.T.copy()
+            for (x0, y0, z0), (x1, y1, z1) in boxes:
+                clear &= (x < x0) | (x > x1) | (y < y0) | (y > y1) | (z < z0) | (z > z1)
+            moved[rows[clear]] = tried[clear]
+            rows = rows[~clear]
+            if not len(rows):
+                break
+        return moved
+
+    def is_free(self, positions: Floats) -> Bools:
+        """Which of (n, 3) positions are in open air, or on a surface that it touches."""
+        return ~np.isnan(self.off_surfaces(np.asarray(positions, dtype=float))[:, 0])
+
+    def describe_misplaced(self, position: Vector) -> str:
+        """Words for a position that is not free."""
+        place = "({:g}, {:g}, {:g})".format(*position)
+        for number, (low, high) in enumerate(self.boxes, 1):
+            if np.all((low <= position) & (high >= position)):
+                return f"{place} is inside obstacle {number}"
+        return f"{place} is {self._outside()}"
+
+    def _outside(self) -> str:
+        return "outside the room, which runs from (0, 0, 0) to ({:g}, {:g}, {:g}) m".format(*self.room.size)

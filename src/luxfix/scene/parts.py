@@ -1,0 +1,159 @@
+"""The tables of a scene file, and the values that each may hold."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from luxfix.errors import InputError, suggest
+
+MAX_BOUNCES = 100
+# Tables give these columns another meaning.
+_RESERVED = {"x", "y", "z", "nx", "ny", "nz", "t", "distance", "turn_deg", "radius95", "status"}
+_RESERVED |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}
+
+Number = Annotated[float, Field(strict=True)]  # `true` is not 1
+Positive = Annotated[Number, Field(gt=0, le=1e12)]
+NonNegative = Annotated[Number, Field(ge=0, le=1e12)]
+Fraction = Annotated[Number, Field(ge=0, le=0.99)]
+Side = Annotated[Number, Field(ge=0.1, le=500)]
+Bounces = int | Literal["all"]
+
+
+def _three(value: Any) -> Any:
+    if not hasattr(value, "__len__") or len(value) != 3:
+        raise InputError("it needs three numbers. Write [x, y, z], with a point for decimals.")
+    return value
+
+
+Vector = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
+
+
+def check_bounces(bounces: object) -> Bounces:
+    """A number of reflections to follow, or "all"."""
+    if str(bounces).casefold() == "all":
+        return "all"
+    if not str(bounces).isdecimal() or int(str(bounces)) > MAX_BOUNCES:
+        raise InputError(f'bounces is {bounces}. Give a whole number from 0 to {MAX_BOUNCES}, or "all".')
+    return int(str(bounces))
+
+
+class Table(BaseModel):
+    """A TOML table whose keys may be in any letter case."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        matched = {}
+        for key, value in table.items():
+            name = key.casefold()
+            if name not in cls.model_fields:
+                raise InputError(f"unknown key {key!r}. {suggest(name, cls.model_fields)}")
+            if name in matched:
+                raise InputError(f"the key {name!r} is given twice. Remove one.")
+            matched[name] = value
+        return matched
+
+
+class Reflectance(Table):
+    """The share of light that each surface scatters. A named wall overrides `walls`."""
+
+    walls: Fraction
+    ceiling: Fraction
+    floor: Fraction
+    west: Fraction | None = None  # at x = 0
+    east: Fraction | None = None
+    south: Fraction | None = None  # at y = 0
+    north: Fraction | None = None
+
+    @property
+    def by_face(self) -> tuple[float, ...]:
+        """The low and the high face of x, then of y, then of z."""
+        walls = (self.west, self.east, self.south, self.north)
+        return (*(self.walls if wall is None else wall for wall in walls), self.floor, self.ceiling)
+
+
+class Room(Table):
+    size: Annotated[tuple[Side, Side, Side], BeforeValidator(_three)]
+    reflectance: Reflectance
+    bounces: Bounces = "all"
+
+    @field_validator("reflectance", mode="before")
+    @classmethod
+    def _one_number_for_all(cls, value: Any) -> Any:
+        return dict.fromkeys(("walls", "ceiling", "floor"), value) if type(value) in (int, float) else value
+
+    @field_validator("bounces", mode="before")
+    @classmethod
+    def _check_bounces(cls, value: Any) -> Bounces:
+        return check_bounces(value)
+
+
+class Receiver(Table):
+    area_cm2: Positive = 1.0
+    fov_deg: Annotated[Number, Field(gt=0, le=90)] = 90.0
+    gain: Positive = 1.0  # of the concentrator
+    filter_gain: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    heights: Annotated[tuple[NonNegative, ...], Field(min_length=1)] | None = None
+
+    @property
+    def effective_area_m2(self) -> float:
+        """Received watts per W/m² of irradiance."""
+        return self.area_cm2 * 1e-4 * self.gain * self.filter_gain
+
+
+class Lamp(Table):
+    name: str
+    position: Vector
+    power_w: Positive
+    half_power_deg: Annotated[Number, Field(ge=1, lt=90)] = 60.0
+    direction: Vector = (0.0, 0.0, -1.0)
+    frequency_hz: Positive | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        name = name.strip()
+        if not name or not name.isprintable() or name[0] in "=+-@#":
+            raise InputError(f"{name!r} cannot head a column. Start with a letter or digit, as in 'L1'.")
+        if name.casefold() in _RESERVED:
+            raise InputError(f"{name!r} has another meaning in tables. Choose a name such as 'L1'.")
+        return name
+
+    @field_validator("direction")
+    @classmethod
+    def _check_direction(cls, direction: Vector) -> Vector:
+        if not 1e-9 < max(map(abs, direction)) < 1e9:
+            raise InputError("this points nowhere. Straight down is [0, 0, -1].")
+        return direction
+
+
+class Obstacle(Table):
+    low: Vector
+    high: Vector
+    reflectance: Fraction = 0.5
+
+    @model_validator(mode="after")
+    def _check_corners(self) -> Self:
+        if any(low >= high for low, high in zip(self.low, self.high, strict=True)):
+            raise InputError("low must be below high in x, y and z. Give two opposite corners, low first.")
+        return self
+
+
+class Noise(Table):
+    bandwidth_hz: NonNegative = 1000.0
+    responsivity_a_per_w: Positive = 0.5
+    ambient_w_per_m2: NonNegative = 0.0
+    temperature_k: NonNegative = 295.0
+    feedback_ohm: Positive = 10_000.0
+    relative: Annotated[Number, Field(ge=0, lt=1)] = 0.0
