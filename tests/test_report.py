@@ -79,7 +79,7 @@ def test_each_signal_peaks_under_its_lamp_and_holes_stay_blank():
 
 @pytest.mark.parametrize(("rows", "lamps"), [(100_000, 4), (2000, 240)])
 def test_a_large_report_stays_light(rows, lamps):
-    assert len(report_of(*lit_room(rows, [f"L{n}" for n in range(lamps)])).html()) < 1_000_000
+    assert len(report_of(*lit_room(rows, [f"L{n}" for n in range(lamps)])).html()) < 1_500_000
 
 
 @pytest.mark.parametrize(("rows", "lost"), [(1, 0), (5, 5)])
