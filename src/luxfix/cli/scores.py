@@ -41,10 +41,12 @@ class Split(StrEnum):
 
 
 def evaluate(
-    files: Annotated[
-        list[Path],
-        typer.Argument(metavar="[MODEL] TEST", help="A model, then readings with their true positions."),
-    ],
+    model: Annotated[
+        Path | None, typer.Argument(metavar="MODEL", help="A model from `luxfix fit`; none with --fixes.")
+    ] = None,
+    truth: Annotated[
+        Path | None, typer.Argument(metavar="TEST", help="Readings with their true positions.")
+    ] = None,
     fixes: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Score these fixes, one per test row, not a model.")
     ] = None,
@@ -65,6 +67,7 @@ def evaluate(
     from luxfix.report.score_tables import evaluation_table
     from luxfix.tables import read_fixes, read_lamps, read_poses, read_survey
 
+    files = [path for path in (model, truth) if path]  # with --fixes, the only one is the test table
     if len(files) != (1 if fixes else 2):
         raise InputError("Give a model and a test table (MODEL TEST), or --fixes TABLE and a test table.")
     if horizontal and three_d:
