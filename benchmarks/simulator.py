@@ -27,7 +27,8 @@ from luxfix.scene import Receiver, Scene, read_scene
 REFERENCES = Path(__file__).parents[1] / "tests" / "data" / "channel"
 HEIGHTS, TILT_DEG = (0.75, 1.0, 1.25), 30
 RADIANCE_SETTINGS = {
-    "irradiance cache": "-aa 0.2 -ad 1024 -as 0 -ar 8 -lw 1e-3",
+    "fine cache": "-aa 0.1 -ad 1024 -as 0 -ar 8 -lw 1e-3",
+    "coarse cache": "-aa 0.2 -ad 1024 -as 0 -ar 8 -lw 1e-3",
     "no cache": "-aa 0 -ad 2048 -as 0 -lw 5e-4",
 }
 LAMP_RADIUS_M = 0.005
@@ -102,7 +103,7 @@ def rate(options):
 
     # A run carries three lamps: here a corner, an edge and an inner one. All sixteen take 16/3 such runs.
     three = [0, 1, 5]
-    counts = (options.cached_poses, options.uncached_poses)
+    counts = (options.cached_poses, options.cached_poses, options.uncached_poses)
     for (name, settings), count in zip(RADIANCE_SETTINGS.items(), counts, strict=True):
         poses = positions[:count], normals[:count]
         irradiance, seconds = run_radiance(scene, [scene.lamps[i] for i in three], poses, f"-dt 0 {settings}")

@@ -64,7 +64,7 @@ def test_a_table_of_poses_keeps_its_times(run, office):
         ("--random 0", "Cannot draw 0"),
         ("--grid 1 --height 3", "height 3 is outside"),
         ("--grid 1 --tilt -5", "tilt is -5"),
-        ("--grid 1 --bounces many", "bounces is many"),
+        ("--grid 1 --bounces many", "bounces is 'many'"),
         ("--grid 1 --seed -1", "seed is -1"),
         ("--grid 1 -o office.toml", "also an input"),
         ("--poses path.csv", "path.csv, pose 2: (5, 0.2, 1) is inside obstacle 1"),

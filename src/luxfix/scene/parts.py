@@ -40,7 +40,7 @@ def check_bounces(bounces: object) -> Bounces:
     if str(bounces).casefold() == "all":
         return "all"
     if not str(bounces).isdecimal() or int(str(bounces)) > MAX_BOUNCES:
-        raise InputError(f'bounces is {bounces}. Give a whole number from 0 to {MAX_BOUNCES}, or "all".')
+        raise InputError(f'bounces is {bounces!r}. Give a whole number from 0 to {MAX_BOUNCES}, or "all".')
     return int(str(bounces))
 
 

@@ -54,6 +54,8 @@ def _explain(errors: ValidationError) -> str:
         case "tuple_type":
             form = f"one [[{key}]] table for each" if key in Scene.model_fields else "numbers in [brackets]"
             return f"{key} must be a list. Write {form}."
+        case "float_type":
+            return f"{key} is {fault['input']!r}. Write a number, without quotes or a unit."
         case "model_type":
             return f"{key} must be a table of keys. `luxfix init` prints an example."
     return f"{key} is {fault['input']!r}, but {fault['msg'].removeprefix('Input ')}."
