@@ -116,9 +116,9 @@ class Fixes:
     def to_frame(self, with_z: bool = True, extras: pd.DataFrame | None = None) -> pd.DataFrame:
         """The fixes as a table, after the `t` and id columns among the `extras` of their readings."""
         axes = "xyz" if with_z else "xy"
-        labels = {} if extras is None else extras.drop(columns=list(ODOMETRY), errors="ignore")
+        labels = [] if extras is None else extras.items()
         return pd.DataFrame(
-            {name: column.array for name, column in labels.items()}
+            {name: column.array for name, column in labels if name not in ODOMETRY}
             | dict(zip(axes, self.positions.T, strict=False))
             | {"radius95": self.radius95, "status": self.status}
         )

@@ -46,7 +46,8 @@ def train(
         rows = rows.reshape(_STRIDE, recipe.batch)
         masks = [_dropout_masks(width, recipe, rng) for width in recipe.hidden] if recipe.dropout else []
         steps = inputs[rows], targets[rows], stride_rates, masks
-        layers, state = jax.block_until_ready(_descend(layers, state, steps, shares, design))
+        layers, state = _descend(layers, state, steps, shares, design)
+        layers[0][0].block_until_ready()  # or batches would queue up in memory, and progress would lie
     return Network.of(layers, recipe.activation, output)
 
 

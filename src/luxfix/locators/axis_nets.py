@@ -41,7 +41,7 @@ class Axis(Stored):
 
 
 class AxisNets(Method):
-    """Each coordinate is its likeliest class's, or with `blend` the expected one of that and the two beside."""
+    """Each coordinate is its likeliest class's, or with `blend` a mean over that and the two beside it."""
 
     Settings: ClassVar[type[MethodSettings]] = AxisNetsSettings
     paper: ClassVar[Mapping[str, Any]] = {
@@ -56,6 +56,7 @@ class AxisNets(Method):
     features: Features
     axes: tuple[Axis, ...]
     blend: bool
+    grid_pitches: Floats  # 0 along an axis where the survey is on no grid
 
     @classmethod
     def fit(cls, job: Job, settings: AxisNetsSettings) -> Self:
@@ -81,7 +82,11 @@ class AxisNets(Method):
                 seed=job.seed + axis,
             )
             axes.append(Axis(network=network, centres=centres))
-        return cls(features=features, axes=tuple(axes), blend=settings.blend)
+        pitches = [
+            np.ptp(axis.centres) / max(len(axis.centres) - 1, 1) * _on_grid(coordinates)
+            for axis, coordinates in zip(axes, survey.positions.T, strict=False)
+        ]
+        return cls(features=features, axes=tuple(axes), blend=settings.blend, grid_pitches=np.array(pitches))
 
     def predict(self, readings: Floats) -> Floats:
         inputs, positions = self.features(readings), np.zeros((len(readings), 3))
@@ -94,8 +99,11 @@ class AxisNets(Method):
 
     @property
     def resolution_m(self) -> float:
-        pitches = [np.ptp(axis.centres) / max(len(axis.centres) - 1, 1) for axis in self.axes]
-        return float(np.linalg.norm(pitches)) / 2
+        return float(np.linalg.norm(self.grid_pitches)) / 2
+
+
+def _on_grid(coordinates: Floats) -> bool:
+    return len(np.unique(coordinates.round(3))) <= min(_MAX_GRID_LINES, len(coordinates) / 2)
 
 
 def classify(coordinates: Floats, cell_m: float | None) -> tuple[Ints, Floats]:
@@ -104,7 +112,7 @@ def classify(coordinates: Floats, cell_m: float | None) -> tuple[Ints, Floats]:
     Without a cell size, the classes are the survey's grid lines, or off a grid 4 to 40 equal cells.
     """
     labels = coordinates.round(3)
-    if cell_m or len(np.unique(labels)) > min(_MAX_GRID_LINES, len(labels) / 2):
+    if cell_m or not _on_grid(coordinates):
         cell_m = cell_m or max(np.ptp(coordinates), 1e-3) / np.clip(len(labels) ** 0.5, 4, 40)
         labels = np.round((coordinates - coordinates.min()) / cell_m)
     _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)

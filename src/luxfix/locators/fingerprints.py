@@ -27,6 +27,11 @@ class Match(NamedTuple):
     spread_m: Floats  # of the rows' positions
     difficulty_m: Floats  # the rows' mean `difficulties`
 
+    @property
+    def signs(self) -> tuple[Floats, Floats, Floats]:
+        """What bears on the size of an error."""
+        return self.positions, self.distance, self.difficulty_m
+
 
 class Fingerprints(Stored):
     """A sample of the survey. Signals are √((reading + offset) / unit), which evens out their noise."""

@@ -84,12 +84,12 @@ def _usable(survey: Survey) -> Survey:
     """The rows with light in them, if they are enough."""
     if not np.isfinite(survey.positions).all() or np.isinf(survey.readings).any():
         raise InputError(f"{survey.source} has a position that is missing or a value that is infinite.")
-    lit = survey.take((survey.readings > Detector.fit(survey.readings).dark).any(axis=1))
+    lit = survey.take((survey.readings > Detector.fit(survey.readings).dark).sum(axis=1) > 0)
     count = len(np.unique(places(lit.positions)))
     if count < FEWEST_PLACES:
         raise InputError(
             f"{survey.source} has too few rows: light was measured at {count} places more than "
-            f"{100 * SAME_PLACE_M:g} cm apart, and a fit needs {FEWEST_PLACES}. Survey more; 16 is a good start."
+            f"{100 * SAME_PLACE_M:g} cm apart, and a fit needs {FEWEST_PLACES}. 16 is a good start."
         )
     for name, column in zip(lit.lamp_names, lit.readings.T, strict=True):
         if np.isnan(column).all():
@@ -108,4 +108,4 @@ def _filled(survey: Survey) -> Survey:
 
 def _expectation(errors: Floats) -> str:
     median, p90 = 100 * np.quantile(errors, [0.5, 0.9])
-    return f"Error on {len(errors):,} rows left out of trial fits: median {median:.1f} cm, 90% within {p90:.1f} cm."
+    return f"Error on {len(errors):,} rows left out: median {median:.1f} cm, 90% within {p90:.1f} cm."

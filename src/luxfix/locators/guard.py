@@ -47,7 +47,7 @@ class Guard(Stored):
         match = self.fingerprints.match(readings)
         positions = np.array(method.predict(match.readings), float)
         scales = _scales(
-            positions, match, self.dims, self.usual_distance, self.dissent_weight, self.distance_power
+            positions, *match.signs, self.dims, self.usual_distance, self.dissent_weight, self.distance_power
         )
         limits = self.dims, self.dark, self.multiple, self.resolution_m, self.strangest, self.extent_m
         return Solution(positions, *_judge(readings, scales, match.strangeness, match.spread_m, *limits))
@@ -77,25 +77,23 @@ def fit_guarded(kind: type[Method], job: Job, settings: Any) -> tuple[Method, Gu
     difficulties = _difficulties(truth, errors, fingerprints.positions, skip=0)
     usual_distance = max(float(np.median(match.distance)), 1e-3)
 
-    def bound(signs: tuple[float, float]) -> tuple[float, float]:
-        scales = _scales(estimates, match, job.dims, usual_distance, *signs)
+    def bound(weights: tuple[float, float]) -> tuple[float, float]:
+        scales = _scales(estimates, *match.signs, job.dims, usual_distance, *weights)
         multiple = upper_bound(errors / scales)
         return multiple * float(np.median(scales)), multiple
 
     # The weights that give the tightest radii, where there are rows enough to tell.
-    signs = (
-        min(product((0.25, 0.5, 1.0, 2.0, 4.0), (0.0, 0.5, 1.0)), key=bound)
-        if len(errors) >= 200
-        else (1.0, 0.5)
+    weights = (
+        min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if len(errors) >= 200 else (1.0, 0.5)
     )
     guard = Guard(
         dims=job.dims,
         dark=detector.dark,
         fingerprints=fingerprints.model_copy(update={"difficulties": difficulties}),
         usual_distance=usual_distance,
-        dissent_weight=signs[0],
-        distance_power=signs[1],
-        multiple=bound(signs)[1],
+        dissent_weight=weights[0],
+        distance_power=weights[1],
+        multiple=bound(weights)[1],
         resolution_m=max(method.resolution_m, _LEAST_M),
         # The second bound keeps a few garbled survey rows from widening the gate.
         strangest=min(
@@ -110,19 +108,28 @@ def _difficulties(checked: Floats, errors: Floats, positions: Floats, skip: int)
     """The mean error of the checked rows about each position, leaving out the `skip` nearest."""
     ranks = list(range(1 + skip, min(_NEARBY_ROWS, len(errors)) + 1))
     capped = np.minimum(errors, np.quantile(errors, 0.99))
-    nearby: Floats = capped[KDTree(checked).query(positions, ranks)[1]].mean(axis=1)
-    return 0.9 * nearby + 0.1 * capped.mean() + _LEAST_M
+    nearby = capped[KDTree(checked).query(positions, ranks)[1]].mean(axis=1)
+    return np.asarray(0.9 * nearby + 0.1 * capped.mean() + _LEAST_M)
 
 
 @kernel
-def _scales(positions: Floats, match: Match, dims: int, usual: float, weight: float, power: float) -> Floats:
+def _scales(
+    positions: Floats,
+    opinions: Floats,
+    distances: Floats,
+    difficulties: Floats,
+    dims: int,
+    usual: float,
+    weight: float,
+    power: float,
+) -> Floats:
     scales = np.empty(len(positions))
     for row in range(len(positions)):
         dissent2 = 0.0
         for axis in range(dims):
-            dissent2 += (positions[row, axis] - match.positions[row, axis]) ** 2
-        remoteness = (0.2 + 0.8 * match.distance[row] / usual) ** power
-        scales[row] = np.sqrt((match.difficulty_m[row] * remoteness) ** 2 + weight**2 * dissent2)
+            dissent2 += (positions[row, axis] - opinions[row, axis]) ** 2
+        remoteness = (0.2 + 0.8 * distances[row] / usual) ** power
+        scales[row] = difficulties[row] * remoteness + weight * np.sqrt(dissent2)
     return scales
 
 

@@ -46,11 +46,11 @@ class KernelRidge(Method):
         inputs, mean = features(survey.readings), survey.positions.mean(axis=0)
         targets = survey.positions - mean
         fold = folds(places(survey.positions[:_TUNING_ROWS]), 8, job.seed)
-        with threadpool_limits(1):  # many small matrices, on which threads only wait for each other
-            gamma, alpha = _tune(inputs[:_TUNING_ROWS], targets[:_TUNING_ROWS], fold, settings)
-
         centres = inputs[: settings.centres]
-        basis = _basis(centres, gamma)
+        with threadpool_limits(1):  # in eigenproblems this small, threads mostly wait for each other
+            gamma, alpha = _tune(inputs[:_TUNING_ROWS], targets[:_TUNING_ROWS], fold, settings)
+            basis = _basis(centres, gamma)
+
         gram, moment = alpha * np.eye(basis.shape[1]), np.zeros((basis.shape[1], 3))
         for start in range(0, len(inputs), _BLOCK_ROWS):
             design = _kernel(inputs[start : start + _BLOCK_ROWS], centres, gamma) @ basis

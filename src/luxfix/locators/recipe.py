@@ -34,4 +34,4 @@ class Recipe(MethodSettings):
             steps = int(np.clip(steps, *self.step_range))
         if self.schedule == "constant":
             return np.full(steps, self.learning_rate)
-        return self.learning_rate * (1 + np.cos(np.pi * np.arange(steps) / steps)) / 2
+        return np.asarray(self.learning_rate * (1 + np.cos(np.pi * np.arange(steps) / steps)) / 2)

@@ -1,4 +1,4 @@
-"""Trilateration: each reading is a distance to its lamp, for lamps that face down and a receiver facing up."""
+"""Trilateration: each reading is a distance to its lamp. Lamps face down, and the receiver up."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -51,8 +51,8 @@ class Trilateration(Method):
         low, high = survey.positions[:, 2].min(), survey.positions[:, 2].max()
         if high >= lamps[:, 2].min():
             raise InputError(
-                f"Trilateration needs every lamp above the receiver, but {survey.source} reaches z = {high:g} "
-                f"and {job.lamps.source} has a lamp at z = {lamps[:, 2].min():g}. Check the heights and units."
+                f"Trilateration needs every lamp above the receiver, but the survey reaches z = {high:g} "
+                f"and {job.lamps.source} has a lamp at z = {lamps[:, 2].min():g}. Check the heights."
             )
         floor = Detector.fit(survey.readings).floor
         gains, orders = _from_scene(job) if job.scene and not settings.calibrate else _calibrate(job, floor)
@@ -90,8 +90,9 @@ def _calibrate(job: Job, floor: float) -> tuple[Floats, Floats]:
     cosines = np.ma.masked_array(np.log(offsets[..., 2] / distances), ~strong)
     varied = cosines - cosines.mean(axis=0)
     slope = np.clip(np.ma.filled((varied * levels).sum() / (varied**2).sum(), 2.0), 1.0, 200.0)
-    gains = np.ma.median(levels - slope * cosines, axis=0)
-    return np.exp(gains.filled(np.ma.median(gains))), np.full(len(gains), slope - 1)
+    logs = levels - slope * cosines
+    gains = [np.median(lamp.compressed() if lamp.count() else logs.compressed()) for lamp in logs.T]
+    return np.exp(gains), np.full(len(gains), slope - 1)
 
 
 @kernel
