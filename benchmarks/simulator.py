@@ -1,6 +1,6 @@
 """The simulator's accuracy, its rate against Radiance, and its memory. Every figure is simulated.
 
-python benchmarks/simulator.py [accuracy] [rate] [memory] [hall]
+python benchmarks/simulator.py [accuracy] [sampling] [rate] [memory] [hall]
 
 `rate` needs `pip install pyradiance`, and takes some minutes.
 """
@@ -50,6 +50,17 @@ def accuracy(options):
         direct = (error / rows.power_w)[rows.bounce == 0].max()
         totals = rms_percent(links.got.sum(), links.power_w.sum())
         print(f"{path.stem:15}{direct:<15.0e}{(error / allowance).max():<32.2f}{totals:.2f}%")
+
+
+def sampling(options):
+    """The default against finer cells and eleven times the rays, at poses that no table has."""
+    scene = read_scene(REFERENCES / "cabinet.toml")
+    poses = random_poses(scene, 1000, HEIGHTS, TILT_DEG, seed=0)
+    fine = replace(solve(scene, 3, resolution=0.09), view=view_fan(scene.receiver.fov_deg, 46_368))
+    got, expected = solve(scene, 3).by_order(*poses), fine.by_order(*poses)
+    beyond = np.abs(got - expected) > np.maximum(0.02 * expected, 0.001 * expected.sum(axis=0))
+    print(f"cabinet, random poses: totals {rms_percent(got.sum(axis=0), expected.sum(axis=0)):.2f}% RMS")
+    print(f"share of bounces 1, 2 and 3 beyond their allowance: {beyond[1:].mean(axis=(1, 2)).round(4)}")
 
 
 def radiance_scene(scene, lamps):
@@ -149,6 +160,7 @@ def in_new_process(job):
 
 PARTS = {
     "accuracy": accuracy,
+    "sampling": sampling,
     "rate": rate,
     "memory": lambda options: in_new_process(million_poses),
     "hall": lambda options: in_new_process(lit_hall),
