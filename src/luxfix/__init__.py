@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from luxfix.comparison import compare as compare
     from luxfix.errors import InputError as InputError
     from luxfix.evaluation import evaluate as evaluate
-    from luxfix.locators.locator import Locator as Locator
     from luxfix.locators.contract import Method as Method
     from luxfix.locators.fitting import fit as fit
     from luxfix.locators.loading import load as load
+    from luxfix.locators.locator import Locator as Locator
     from luxfix.locators.registry import register as register
     from luxfix.records import Fixes as Fixes
     from luxfix.records import Lamps as Lamps

@@ -13,6 +13,7 @@ from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError, suggest
 from luxfix.evaluation import check_truth, evaluate
 from luxfix.locators import registry
+from luxfix.locators.contract import Solver
 from luxfix.locators.fitting import fit
 from luxfix.locators.locator import Locator
 from luxfix.metrics import Scores, summarise
@@ -98,6 +99,7 @@ def compare(
     settings: Mapping[str, Any] | None = None,
     paper: bool = False,
     three_d: bool = False,
+    synthetic: int | None = None,
     horizontal: bool = False,
     seed: int = 0,
 ) -> Comparison:
@@ -135,6 +137,7 @@ def compare(
                 settings=own_settings[name],
                 paper=paper,
                 three_d=three_d,
+                synthetic=None if issubclass(registry.method_class(name), Solver) else synthetic,
                 seed=(seed + repeat) % 2**32,
             )
         except ValueError as error:  # InputError, and scikit-learn's way to say "too few rows"

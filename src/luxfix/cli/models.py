@@ -14,6 +14,7 @@ from luxfix.cli.options import (
     SceneOption,
     SeedOption,
     SetOption,
+    SyntheticOption,
     ThreeDOption,
     parse_settings,
     read_site,
@@ -24,8 +25,10 @@ log = logging.getLogger(__name__)
 
 
 def fit(
-    survey: Annotated[Path, Argument(metavar="SURVEY", help="Readings with their true positions.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    survey: Annotated[
+        Path | None, Argument(metavar="[SURVEY]", help="Readings with their true positions.")
+    ] = None,
     lamps: LampsOption = None,
     scene: SceneOption = None,
     columns: ColumnsOption = None,
@@ -33,10 +36,11 @@ def fit(
     settings: SetOption = None,
     paper: PaperOption = False,
     three_d: ThreeDOption = False,
+    synthetic: SyntheticOption = None,
     seed: SeedOption = 0,
     dbm: DbmOption = False,
 ) -> None:
-    """Fit a locator to a survey."""
+    """Fit a locator to a survey, or with --scene to none."""
     from luxfix.files import check_outputs
     from luxfix.locators import fitting
 
@@ -51,6 +55,7 @@ def fit(
         settings=changes,
         paper=paper,
         three_d=three_d,
+        synthetic=synthetic,
         seed=seed,
     )
     locator.save(output)

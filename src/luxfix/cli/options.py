@@ -25,6 +25,10 @@ SetOption = Annotated[
 ]
 PaperOption = Annotated[bool, Option("--paper", help="Use the method's published settings.")]
 ThreeDOption = Annotated[bool, Option("--3d", help="Estimate height even though the survey is flat.")]
+SyntheticOption = Annotated[
+    int | None,
+    Option("--synthetic", metavar="N", help="Train on N readings of a twin calibrated on the survey."),
+]
 SeedOption = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
 DbmOption = Annotated[bool, Option("--dbm", help="The readings are in dBm.")]
 
@@ -41,8 +45,8 @@ def parse_settings(pairs: list[str] | None) -> dict[str, str]:
 
 
 def read_site(
-    survey_path: Path, lamps_path: Path | None, scene_path: Path | None, columns: str | None, dbm: bool
-) -> tuple[Survey, Lamps | None, Scene | None]:
+    survey_path: Path | None, lamps_path: Path | None, scene_path: Path | None, columns: str | None, dbm: bool
+) -> tuple[Survey | None, Lamps | None, Scene | None]:
     """A survey with its lamp table or scene, which then say what columns are lamps."""
     from luxfix.scene import read_scene
     from luxfix.tables import read_lamps, read_survey
@@ -54,4 +58,4 @@ def read_site(
     names = lamps.names if lamps else scene.lamp_names if scene else None
     if columns:
         names = tuple(name.strip() for name in columns.split(",") if name.strip())
-    return read_survey(survey_path, names, dbm=dbm), lamps, scene
+    return read_survey(survey_path, names, dbm=dbm) if survey_path else None, lamps, scene

@@ -15,6 +15,7 @@ from luxfix.cli.options import (
     SceneOption,
     SeedOption,
     SetOption,
+    SyntheticOption,
     ThreeDOption,
     parse_settings,
     read_site,
@@ -125,6 +126,7 @@ def compare(
     settings: SetOption = None,
     paper: PaperOption = False,
     three_d: ThreeDOption = False,
+    synthetic: SyntheticOption = None,
     horizontal: HorizontalOption = False,
     seed: SeedOption = 0,
     dbm: DbmOption = False,
@@ -143,6 +145,7 @@ def compare(
     changes = parse_settings(settings)
     _check_report(report, figures, [survey, test, lamps, scene, *map(Path, changes.values())])
     surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm)
+    assert surveyed is not None
     result = comparison.compare(
         surveyed,
         read_survey(test, surveyed.lamp_names, dbm=dbm) if test else None,
@@ -154,6 +157,7 @@ def compare(
         settings=changes,
         paper=paper,
         three_d=three_d,
+        synthetic=synthetic,
         horizontal=horizontal,
         seed=seed,
     )

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from dataclasses import is_dataclass
 from io import BytesIO
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
@@ -28,7 +29,16 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> None:
     """Store nested plain values and arrays. The same content gives the same bytes."""
     members: dict[str, bytes] = {}
 
-    def set_aside(value: object) -> dict[str, str]:
+    def plain(value: Any) -> Any:
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if hasattr(value, "_asdict") or isinstance(value, BaseModel) or is_dataclass(value):
+            fields = type(value).model_fields if isinstance(value, BaseModel) else type(value).__annotations__
+            value = {name: getattr(value, name) for name in fields}
+        if isinstance(value, dict):
+            return {key: plain(part) for key, part in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(part) for part in value]
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise InputError(
                 f"A model file holds plain values and arrays only, so it cannot hold {type(value).__name__}. "
@@ -39,7 +49,7 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> None:
         members[name] = data.getvalue()
         return {_ARRAY: name}
 
-    document = json.dumps({"format_version": FORMAT_VERSION, **content}, default=set_aside, indent=1)
+    document = json.dumps(plain({"format_version": FORMAT_VERSION, **content}), indent=1)
     members[_DOCUMENT] = document.encode()
     _check_size(path, sum(map(len, members.values())))
     with writing(path) as file, ZipFile(file, "w") as archive:

@@ -90,3 +90,16 @@ class Method(Stored):
                 raise InputError(f"The method has no setting {key!r}. {mend}") from None
             reason = error["msg"].removeprefix("Value error, ").rstrip(".")
             raise InputError(f"The setting {key}={changes.get(key)} cannot be used. {reason}.") from None
+
+
+class Solver(Method):
+    """A method that gives its own radius and status. It sees every reading as it is, gaps and all."""
+
+    findings: tuple[str, ...]  # what `fit` prints
+
+    @abstractmethod
+    def solve(self, readings: Floats, normals: Floats | None) -> Solution:
+        """Fixes for readings. A row of NaN in `normals` is unknown."""
+
+    def predict(self, readings: Floats) -> Floats:
+        return self.solve(readings, None).positions

@@ -62,6 +62,11 @@ class Fingerprints(Stored):
         return Match(*_match(readings, *fields))
 
 
+def unsampled(survey: Survey, seed: int) -> Floats:
+    """The readings that `Fingerprints.sample` leaves."""
+    return survey.readings[np.random.default_rng(seed).permutation(len(survey))[_MOST_ROWS:]]
+
+
 @kernel
 def _match(
     readings: Floats,

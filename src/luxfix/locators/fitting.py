@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
-from luxfix.arrays import Floats
 from luxfix.errors import InputError
-from luxfix.locators.contract import Job
+from luxfix.locators.contract import Job, Method, Solver
 from luxfix.locators.detector import Detector
-from luxfix.locators.guard import fit_guarded
 from luxfix.locators.locator import Locator, digests
 from luxfix.locators.registry import DEFAULT_METHOD, method_class
-from luxfix.records import Lamps, Survey, natural_order
+from luxfix.locators.teaching import teach
+from luxfix.records import PLANE_SPAN_M, Lamps, Survey, natural_order
 from luxfix.scene import Scene
 from luxfix.splits import SAME_PLACE_M, places
 from luxfix.tables import read_survey
@@ -24,7 +22,7 @@ FEWEST_PLACES = 4
 
 
 def fit(
-    survey: Survey | pd.DataFrame,
+    survey: Survey | pd.DataFrame | None = None,
     *,
     lamps: Lamps | None = None,
     scene: Scene | None = None,
@@ -32,11 +30,14 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     paper: bool = False,
     three_d: bool = False,
+    synthetic: int | None = None,
     seed: int = 0,
 ) -> Locator:
     """Fit a locator. With `lamps` or `scene`, only the lamps that they name are used.
 
-    `settings` change the method's defaults, or with `paper` its published settings.
+    `settings` change the method's defaults, or with `paper` its published settings. With `synthetic`,
+    the method learns from that many readings of a twin calibrated on the survey. A scene can stand in for
+    the survey of a twin.
     """
     kind = method_class(method)
     chosen = kind.configure(settings, paper)
@@ -48,36 +49,56 @@ def fit(
         raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
     if isinstance(survey, pd.DataFrame):
         survey = read_survey(survey, lamps.names if lamps else None)
-    names = natural_order(lamps.names if lamps else survey.lamp_names)
-    survey, lamps = survey.with_lamps(names), lamps.with_lamps(names) if lamps else None
+    if survey is None and not (scene and (synthetic or issubclass(kind, Solver))):
+        raise InputError(
+            "Give a survey. Without one, luxfix needs --scene, and the method twin or --synthetic N."
+        )
+    if synthetic is not None and issubclass(kind, Solver):
+        raise InputError(
+            f"--synthetic trains another method on a twin's readings, so {method} cannot take it."
+        )
+    job = _job(survey, lamps, scene, three_d, seed)
+    names, rows = job.survey.lamp_names, len(job.survey)
 
-    dims = 3 if three_d else survey.dims
-    usable = _usable(survey)
-    plane_z = float(np.median(usable.positions[:, 2]))
-    if dims == 2:
-        usable = replace(usable, positions=usable.positions * [1, 1, 0] + [0, 0, plane_z])
-    findings = [
-        f"{method}, {'3D' if dims == 3 else 'one plane'}, from {len(usable):,} rows of {len(names)} lamps: "
-        + ", ".join(names)
-    ]
-    if len(usable) < len(survey):
-        findings.append(f"Left out {len(survey) - len(usable):,} rows with no light in them.")
-    if dims > survey.dims:
-        findings.append("The survey is flat, so it teaches this method nothing about other heights.")
-    model, guard, errors = fit_guarded(kind, Job(_filled(usable), dims, lamps, scene, seed), chosen)
-    findings.append(_expectation(errors))
+    space, source = "3D" if job.dims == 3 else "one plane", f"{rows:,} rows" if rows else "the scene"
+    findings = [f"{method}, {space}, from {source} of {len(names)} lamps: {', '.join(names)}"]
+    if survey is not None and rows < len(survey):
+        findings.append(f"Left out {len(survey) - rows:,} rows with no light in them.")
+    model: Method
+    if issubclass(kind, Solver):
+        model = solver = kind.fit(job, chosen)
+        guard, notes = None, list(solver.findings)
+    else:
+        model, guard, notes = teach(kind, job, chosen, synthetic)
     return Locator(
         method=method,
         lamp_names=names,
-        dims=dims,
-        has_z=survey.has_z or dims == 3,
-        plane_z=plane_z,
-        lamps=replace(lamps, source="the model's lamp table") if lamps else None,
+        dims=job.dims,
+        has_z=survey is None or survey.has_z or job.dims == 3,
+        plane_z=float(np.median(job.survey.positions[:, 2] if rows or not scene else scene.heights)),
+        lamps=replace(job.lamps, source="the model's lamp table") if job.lamps else None,
         model=model,
         guard=guard,
-        survey_digests=np.unique(digests(survey.readings)),
-        findings=tuple(findings),
+        survey_digests=np.unique(digests(job.survey.readings)),
+        findings=(*findings, *notes),
     )
+
+
+def _job(survey: Survey | None, lamps: Lamps | None, scene: Scene | None, three_d: bool, seed: int) -> Job:
+    """The usable rows, with their lamps in natural order; a plane is made exactly flat."""
+    if survey is None:
+        assert scene is not None and lamps is not None
+        empty = Survey(
+            lamp_names=lamps.names, readings=np.empty((0, len(lamps.names))), positions=np.empty((0, 3))
+        )
+        return Job(empty, 3 if three_d or np.ptp(scene.heights) >= PLANE_SPAN_M else 2, lamps, scene, seed)
+    names = natural_order(lamps.names if lamps else survey.lamp_names)
+    survey, lamps = _usable(survey.with_lamps(names)), lamps.with_lamps(names) if lamps else None
+    dims = 3 if three_d else survey.dims
+    if dims == 2 or not survey.has_z:
+        height = scene.heights[0] if scene and not survey.has_z else np.median(survey.positions[:, 2])
+        survey = replace(survey, positions=survey.positions * [1, 1, 0] + [0, 0, height])
+    return Job(survey, dims, lamps, scene, seed)
 
 
 def _usable(survey: Survey) -> Survey:
@@ -95,17 +116,3 @@ def _usable(survey: Survey) -> Survey:
         if np.isnan(column).all():
             raise InputError(f"{survey.source} has no reading of {name}. Leave it out with --columns.")
     return lit
-
-
-def _filled(survey: Survey) -> Survey:
-    """The survey with each empty cell taken from the nearest row that measured that lamp."""
-    readings = survey.readings.copy()
-    for column in readings.T:
-        if (empty := np.isnan(column)).any():
-            column[empty] = column[~empty][KDTree(survey.positions[~empty]).query(survey.positions[empty])[1]]
-    return replace(survey, readings=readings)
-
-
-def _expectation(errors: Floats) -> str:
-    median, p90 = 100 * np.quantile(errors, [0.5, 0.9])
-    return f"Error on {len(errors):,} rows left out: median {median:.1f} cm, 90% within {p90:.1f} cm."

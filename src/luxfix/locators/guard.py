@@ -10,7 +10,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from luxfix import progress
 from luxfix.arrays import Floats, Ints
@@ -19,11 +18,10 @@ from luxfix.errors import InputError
 from luxfix.locators.archive import Stored
 from luxfix.locators.contract import Job, Method, Solution
 from luxfix.locators.detector import Detector
-from luxfix.locators.fingerprints import Fingerprints, Match
-from luxfix.locators.holdout import holdouts, upper_bound
-from luxfix.records import DEGRADED, NO_FIX, OK
+from luxfix.locators.fingerprints import Fingerprints, Match, unsampled
+from luxfix.locators.holdout import holdouts, nearby_means, upper_bound
+from luxfix.records import DEGRADED, NO_FIX, OK, Survey
 
-_NEARBY_ROWS = 20
 _ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is kept as it is
 _LEAST_M = 1e-4
 
@@ -52,16 +50,32 @@ class Guard(Stored):
         limits = self.dims, self.dark, self.multiple, self.resolution_m, self.strangest, self.extent_m
         return Solution(positions, *_judge(readings, scales, match.strangeness, match.spread_m, *limits))
 
+    def widened(self, factor: float, slack: float, dark: float) -> "Guard":
+        """A guard made on simulated readings, for real ones."""
+        changes = {
+            "multiple": self.multiple * factor,
+            "strangest": self.strangest * slack,
+            "dark": max(self.dark, dark),
+        }
+        return self.model_copy(update=changes)
 
-def fit_guarded(kind: type[Method], job: Job, settings: Any) -> tuple[Method, Guard, Floats]:
-    """A method fitted to the whole survey, its guard, and the errors of the rows left out on the way."""
+
+def fit_guarded(
+    kind: type[Method], job: Job, settings: Any, stand_in: Survey | None = None
+) -> tuple[Method, Guard, Floats]:
+    """A method fitted to the whole survey, its guard, and the errors of the rows left out on the way.
+
+    A sparse survey cannot say which readings are strange. `stand_in` has simulated ones to use instead.
+    """
     survey, detector = job.survey, Detector.fit(job.survey.readings)
     turns = holdouts(survey.positions, job.seed)
+    fingerprints = Fingerprints.sample(stand_in or survey, detector, job.seed)
     trials = []
     for held in progress.track(turns, "Checking on rows left out") if len(turns) > 1 else turns:
         rest, checked = survey.take(~held), survey.take(held)
         method = kind.fit(replace(job, survey=rest), settings)
-        match = Fingerprints.sample(rest, detector, job.seed).match(checked.readings)
+        known = fingerprints if stand_in else Fingerprints.sample(rest, detector, job.seed)
+        match = known.match(checked.readings)
         estimates = method.predict(match.readings)
         answered = np.isfinite(estimates).all(axis=1)
         trials.append([part[answered] for part in (checked.positions, estimates, *match)])
@@ -72,9 +86,8 @@ def fit_guarded(kind: type[Method], job: Job, settings: Any) -> tuple[Method, Gu
         raise InputError(f"The method found no position for the rows of {survey.source}. Choose another.")
 
     errors = np.linalg.norm((estimates - truth)[:, : job.dims], axis=1)
-    match = Match(*figures)._replace(difficulty_m=_difficulties(truth, errors, truth, skip=1))
-    fingerprints = Fingerprints.sample(survey, detector, job.seed)
-    difficulties = _difficulties(truth, errors, fingerprints.positions, skip=0)
+    match = Match(*figures)._replace(difficulty_m=nearby_means(truth, errors, truth, skip=1))
+    difficulties = nearby_means(truth, errors, fingerprints.positions, skip=0)
     usual_distance = max(float(np.median(match.distance)), 1e-3)
 
     def bound(weights: tuple[float, float]) -> tuple[float, float]:
@@ -86,6 +99,11 @@ def fit_guarded(kind: type[Method], job: Job, settings: Any) -> tuple[Method, Gu
     weights = (
         min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if len(errors) >= 200 else (1.0, 0.5)
     )
+    strangeness = match.strangeness
+    if stand_in:  # the twin has seen the real rows, so its own unseen ones must pass too
+        strangeness = np.concatenate(
+            [strangeness, fingerprints.match(unsampled(stand_in, job.seed)).strangeness]
+        )
     guard = Guard(
         dims=job.dims,
         dark=detector.dark,
@@ -96,20 +114,10 @@ def fit_guarded(kind: type[Method], job: Job, settings: Any) -> tuple[Method, Gu
         multiple=bound(weights)[1],
         resolution_m=max(method.resolution_m, _LEAST_M),
         # The second bound keeps a few garbled survey rows from widening the gate.
-        strangest=min(
-            1.2 * upper_bound(match.strangeness, 0.97), 2 * float(np.quantile(match.strangeness, 0.9))
-        ),
+        strangest=min(1.2 * upper_bound(strangeness, 0.97), 2 * float(np.quantile(strangeness, 0.9))),
         extent_m=float(np.linalg.norm(np.ptp(survey.positions, axis=0))),
     )
     return method, guard, errors
-
-
-def _difficulties(checked: Floats, errors: Floats, positions: Floats, skip: int) -> Floats:
-    """The mean error of the checked rows about each position, leaving out the `skip` nearest."""
-    ranks = list(range(1 + skip, min(_NEARBY_ROWS, len(errors)) + 1))
-    capped = np.minimum(errors, np.quantile(errors, 0.99))
-    nearby = capped[KDTree(checked).query(positions, ranks)[1]].mean(axis=1)
-    return np.asarray(0.9 * nearby + 0.1 * capped.mean() + _LEAST_M)
 
 
 @kernel

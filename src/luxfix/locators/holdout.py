@@ -1,10 +1,12 @@
 """Learning how wrong a method is from rows that it was not fitted to."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from luxfix.arrays import Bools, Floats
 from luxfix.splits import folds, places
 
+_NEARBY_ROWS = 20
 _ENOUGH_ROWS, _ENOUGH_PLACES = 800, 200
 
 
@@ -31,3 +33,17 @@ def upper_bound(scores: Floats, share: float = 0.95) -> float:
     if rank <= len(scores):
         return float(np.sort(scores)[rank - 1])
     return float(scores.max() * np.sqrt(-np.log(1 - share) / np.log(len(scores) + 1)))
+
+
+def expectation(errors: Floats) -> str:
+    """The errors of left-out rows, in words."""
+    median, p90 = 100 * np.quantile(errors, [0.5, 0.9])
+    return f"Error to expect, from {len(errors):,} rows left out: median {median:.1f} cm, 90% within {p90:.1f} cm."
+
+
+def nearby_means(checked: Floats, errors: Floats, positions: Floats, skip: int) -> Floats:
+    """The mean error of the checked rows about each position, leaving out the `skip` nearest."""
+    ranks = list(range(1 + skip, min(_NEARBY_ROWS, len(errors)) + 1))
+    capped = np.minimum(errors, np.quantile(errors, 0.99))
+    nearby = capped[KDTree(checked).query(positions, ranks)[1]].mean(axis=1)
+    return np.asarray(0.9 * nearby + 0.1 * capped.mean() + 1e-6)

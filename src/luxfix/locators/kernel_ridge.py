@@ -4,18 +4,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.spatial.distance import cdist
-from threadpoolctl import threadpool_limits
 
-from luxfix.arrays import Floats, Ints
+from luxfix.arrays import Floats
 from luxfix.locators.contract import Job, Method, MethodSettings
 from luxfix.locators.features import Features
-from luxfix.splits import folds, places
-
-_GAMMAS = np.logspace(-2.5, 1, 8)
-_ALPHAS = np.logspace(-8, 0, 9)
-_TUNING_ROWS, _TUNING_CENTRES = 4000, 300
-_BLOCK_ROWS = 4096
+from luxfix.locators.ridge import Ridge, tune
 
 
 class RidgeSettings(MethodSettings):
@@ -25,18 +18,12 @@ class RidgeSettings(MethodSettings):
 
 
 class KernelRidge(Method):
-    """position = mean + Σ weight · exp(−gamma · mean squared difference of features from a centre).
-
-    Up to `centres` rows this is exact. A larger survey is fitted on that many of its rows as centres
-    (Nyström's method), so that time grows with the rows and not with their cube.
-    """
+    """position = the survey's mean + ridge(features)."""
 
     Settings: ClassVar[type[MethodSettings]] = RidgeSettings
 
     features: Features
-    centres: Floats
-    gamma: float
-    weights: Floats
+    ridge: Ridge
     mean: Floats
 
     @classmethod
@@ -44,51 +31,11 @@ class KernelRidge(Method):
         survey = job.survey.take(np.random.default_rng(job.seed).permutation(len(job.survey)))
         features = Features.fit(survey.readings, root=True, scaling="common")
         inputs, mean = features(survey.readings), survey.positions.mean(axis=0)
-        targets = survey.positions - mean
-        fold = folds(places(survey.positions[:_TUNING_ROWS]), 8, job.seed)
-        centres = inputs[: settings.centres]
-        with threadpool_limits(1):  # in eigenproblems this small, threads mostly wait for each other
-            gamma, alpha = _tune(inputs[:_TUNING_ROWS], targets[:_TUNING_ROWS], fold, settings)
-            basis = _basis(centres, gamma)
-
-        gram, moment = alpha * np.eye(basis.shape[1]), np.zeros((basis.shape[1], 3))
-        for start in range(0, len(inputs), _BLOCK_ROWS):
-            design = _kernel(inputs[start : start + _BLOCK_ROWS], centres, gamma) @ basis
-            gram += design.T @ design
-            moment += design.T @ targets[start : start + _BLOCK_ROWS]
-        weights = basis @ np.linalg.solve(gram, moment)
-        return cls(features=features, centres=centres.copy(), gamma=gamma, weights=weights, mean=mean)
+        gammas = np.array([settings.gamma]) if settings.gamma else np.logspace(-2.5, 1, 8)
+        alphas = np.array([settings.alpha]) if settings.alpha else np.logspace(-8, 0, 9)
+        gamma, alpha, _ = tune(inputs, survey.positions - mean, survey.positions, gammas, alphas)
+        ridge = Ridge.fit(inputs, survey.positions - mean, gamma, alpha, settings.centres)
+        return cls(features=features, ridge=ridge, mean=mean)
 
     def predict(self, readings: Floats) -> Floats:
-        return self.mean + _kernel(self.features(readings), self.centres, self.gamma) @ self.weights
-
-
-def _kernel(inputs: Floats, centres: Floats, gamma: float) -> Floats:
-    similarity: Floats = np.exp(cdist(inputs, centres, "sqeuclidean") * (-gamma / centres.shape[1]))
-    return similarity
-
-
-def _basis(centres: Floats, gamma: float) -> Floats:
-    """The map from kernel values to coordinates in which plain ridge regression is kernel ridge."""
-    values, vectors = np.linalg.eigh(_kernel(centres, centres, gamma))
-    kept = values > 1e-11 * values[-1]
-    basis: Floats = vectors[:, kept] / np.sqrt(values[kept])
-    return basis
-
-
-def _tune(inputs: Floats, targets: Floats, fold: Ints, settings: RidgeSettings) -> tuple[float, float]:
-    """The gamma and alpha with the least mean error on rows left out."""
-    alphas = [settings.alpha] if settings.alpha else _ALPHAS
-    centres = inputs[:_TUNING_CENTRES]
-    errors: dict[tuple[float, float], float] = {}
-    for gamma in [settings.gamma] if settings.gamma else _GAMMAS:
-        design = _kernel(inputs, centres, gamma) @ _basis(centres, gamma)
-        gram, moment = design.T @ design, design.T @ targets
-        for held in (fold == label for label in np.unique(fold)):
-            values, vectors = np.linalg.eigh(gram - design[held].T @ design[held])
-            turned = vectors.T @ (moment - design[held].T @ targets[held])
-            for alpha in alphas:
-                estimates = design[held] @ (vectors @ (turned / (np.abs(values) + alpha)[:, None]))
-                pair = float(gamma), float(alpha)
-                errors[pair] = errors.get(pair, 0.0) + np.linalg.norm(estimates - targets[held], axis=1).sum()
-    return min(errors, key=errors.__getitem__)
+        return self.mean + self.ridge(self.features(readings))

@@ -2,18 +2,18 @@
 
 from functools import partial
 from hashlib import blake2b
+from typing import cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pydantic import SerializeAsAny
 
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.compiled import on_all_cores
 from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.locators.archive import Stored, write_archive
-from luxfix.locators.contract import Method, Solution
+from luxfix.locators.contract import Method, Solution, Solver
 from luxfix.locators.guard import Guard
 from luxfix.records import NO_FIX, STATUS_NAMES, Fixes, Lamps, Readings
 from luxfix.tables import read_readings
@@ -30,8 +30,8 @@ class Locator(Stored):
     has_z: bool
     plane_z: float  # the height of every fix when `dims` is 2
     lamps: Lamps | None
-    model: SerializeAsAny[Method]
-    guard: Guard
+    model: Method
+    guard: Guard | None  # a solver needs none
     survey_digests: Ints
     findings: tuple[str, ...]
 
@@ -42,11 +42,11 @@ class Locator(Stored):
 
         NaN is "not measured". `normals` is the way the receiver faces, once or for each reading.
         """
-        signals, _ = self._arrays(readings, normals)
+        signals, facing = self._arrays(readings, normals)
         count = len(signals)
         result = Solution(np.empty((count, 3)), np.empty(count), np.empty(count, int))
         if count:
-            on_all_cores(partial(self._solve, signals, result), count, _CHUNK_ROWS)
+            on_all_cores(partial(self._solve, signals, facing, result), count, _CHUNK_ROWS)
         if self.dims == 2:
             result.positions[:, 2] = self.plane_z
         lost = result.codes == NO_FIX
@@ -63,15 +63,21 @@ class Locator(Stored):
 
     def save(self, path: PathLike) -> None:
         """Write a self-contained model file, which `luxfix.load` reads."""
-        write_archive(path, self.model_dump())
+        write_archive(path, dict(self))
 
     def __repr__(self) -> str:
         return f"<Locator {self.method}, {len(self.lamp_names)} lamps, {self.dims}D>"
 
     __str__ = __repr__
 
-    def _solve(self, signals: Floats, result: Solution, rows: slice) -> None:
-        for whole, part in zip(result, self.guard.locate(self.model, signals[rows]), strict=True):
+    def _solve(self, signals: Floats, normals: Floats | None, result: Solution, rows: slice) -> None:
+        if self.guard:
+            solution = self.guard.locate(self.model, signals[rows])
+        else:
+            solution = cast(Solver, self.model).solve(
+                signals[rows], None if normals is None else normals[rows]
+            )
+        for whole, part in zip(result, solution, strict=True):
             whole[rows] = part
 
     def _arrays(
@@ -92,7 +98,10 @@ class Locator(Stored):
         facing = _rows(normals, 3)
         if facing is None or len(facing) not in (1, len(signals)):
             raise InputError("`normals` must be three numbers, once or for each reading.")
-        return signals, np.broadcast_to(facing, (len(signals), 3)).copy()
+        lengths = np.linalg.norm(facing, axis=1, keepdims=True)
+        if np.any((lengths == 0) | np.isinf(lengths)):
+            raise InputError("A normal points nowhere. Straight up is (0, 0, 1), and unknown is NaN.")
+        return signals, np.broadcast_to(facing / lengths, (len(signals), 3)).copy()
 
 
 def digests(readings: Floats) -> Ints:

@@ -10,9 +10,10 @@ from luxfix.errors import InputError, suggest
 if TYPE_CHECKING:
     from luxfix.locators.contract import Method
 
-DEFAULT_METHOD = "kernel-ridge"
+DEFAULT_METHOD = "twin"
 
 _BUILT_IN = {
+    "twin": "twin.model:Twin",
     "wknn-dnn": "wknn_dnn:WknnDnn",
     "axis-nets": "axis_nets:AxisNets",
     "axis-regressor": "axis_regressor:AxisRegressor",

@@ -1,0 +1,75 @@
+"""Fitting a method that only predicts positions: on the survey, or on a twin's readings."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from luxfix.errors import InputError
+from luxfix.locators.contract import Job, Method
+from luxfix.locators.guard import Guard, fit_guarded
+from luxfix.locators.holdout import expectation
+from luxfix.locators.twin.model import Twin
+from luxfix.records import Survey
+from luxfix.splits import places
+
+SYNTHETIC_ROWS = (100, 2_000_000)
+_MOST_VALUES = 50_000_000
+_SPARSE_PLACES = 150
+_SAMPLE_ROWS = 3000
+_NORMAL_MULTIPLE = 1.7  # of the deviation, holds 95% of errors that are as well-behaved as drawn ones
+
+
+def teach(
+    kind: type[Method], job: Job, settings: Any, synthetic: int | None
+) -> tuple[Method, Guard, list[str]]:
+    """The fitted method, its guard, and what there is to say of them."""
+    if synthetic is not None:
+        return _teach_by_twin(kind, job, settings, synthetic)
+    notes = ["The survey is flat, so it teaches this method nothing about other heights."] * (
+        job.dims > job.survey.dims
+    )
+    method, guard, errors = fit_guarded(
+        kind, replace(job, survey=_filled(job.survey)), settings, _stand_in(job)
+    )
+    return method, guard, [*notes, expectation(errors)]
+
+
+def _teach_by_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> tuple[Method, Guard, list[str]]:
+    least, most = SYNTHETIC_ROWS[0], min(SYNTHETIC_ROWS[1], _MOST_VALUES // len(job.survey.lamp_names))
+    if not least <= rows <= most:
+        raise InputError(f"--synthetic is {rows:,}. Give from {least} to {most:,} rows for this many lamps.")
+    twin = Twin.fit(job, Twin.Settings())
+    method, guard, errors = fit_guarded(kind, replace(job, survey=_drawn(twin, job, rows)), settings)
+    # Drawn readings lack whatever the twin does not know, which only real rows have shown.
+    guard = guard.widened(
+        max(twin.rules.multiple / _NORMAL_MULTIPLE, 1.0), twin.rules.slack, twin.rules.dark * twin.unit
+    )
+    note = f"Trained on {rows:,} readings of the twin above; on more of them the median error is {100 * np.median(errors):.1f} cm."
+    return method, guard, [*twin.findings, note]
+
+
+def _drawn(twin: Twin, job: Job, rows: int) -> Survey:
+    positions, readings = twin.draw(rows, job.seed)
+    lit = readings.max(axis=1) > twin.rules.dark * twin.unit
+    return Survey(lamp_names=job.survey.lamp_names, readings=readings[lit], positions=positions[lit])
+
+
+def _stand_in(job: Job) -> Survey | None:
+    """Readings from a twin, to show the guard what the room gives between the points of a sparse survey."""
+    if places(job.survey.positions).max() >= _SPARSE_PLACES:
+        return None
+    try:
+        return _drawn(Twin.fit(replace(job, dims=job.survey.dims), Twin.Settings()), job, _SAMPLE_ROWS)
+    except InputError:  # the method needs no physics, so a survey that defies it is still good
+        return None
+
+
+def _filled(survey: Survey) -> Survey:
+    """The survey with each empty cell taken from the nearest row that measured that lamp."""
+    readings = survey.readings.copy()
+    for column in readings.T:
+        if (empty := np.isnan(column)).any():
+            column[empty] = column[~empty][KDTree(survey.positions[~empty]).query(survey.positions[empty])[1]]
+    return replace(survey, readings=readings)

@@ -1,0 +1,76 @@
+"""The twin as a method."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from luxfix.arrays import Bools, Floats
+from luxfix.locators.contract import Job, MethodSettings, Solution, Solver
+from luxfix.locators.twin.atlas import Atlas, build_atlas
+from luxfix.locators.twin.correction import Correction, clues
+from luxfix.locators.twin.misfit import Noise, targets, variance
+from luxfix.locators.twin.optics import LEVEL, POSE, TILT_A, Optics, expected, facing_or_up, poses_at
+from luxfix.locators.twin.solver import Rules, solve
+from luxfix.records import OK
+
+
+class TwinSettings(MethodSettings):
+    residual: bool = True
+
+
+class Twin(Solver):
+    """A site's optics and noise, in units of `unit`, and the rules for inverting them."""
+
+    Settings: ClassVar[type[MethodSettings]] = TwinSettings
+
+    unit: float
+    optics: Optics
+    noise: Noise
+    rules: Rules
+    correction: Correction | None = None
+
+    @classmethod
+    def fit(cls, job: Job, settings: TwinSettings) -> "Twin":
+        from luxfix.locators.twin.training import train
+
+        return train(job, settings)
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        return build_atlas(self.optics, self.rules.bounds)
+
+    def solve(self, readings: Floats, normals: Floats | None) -> Solution:
+        signals = readings / self.unit
+        found = self.invert(signals, normals)
+        positions, radii, codes = found[:, :LEVEL], found[:, POSE], found[:, POSE + 1].astype(int)
+        if self.correction and (sound := codes == OK).any():
+            positions[sound] += self.correction(self.clues(signals, normals, found, sound))
+            radii[sound] *= self.correction.narrowing
+        return Solution(positions, radii, codes)
+
+    def invert(self, signals: Floats, normals: Floats | None) -> Floats:
+        """For each row of signals, the pose that explains it, its radius and its status code."""
+        facing = np.full((len(signals), 3), np.nan) if normals is None else normals
+        return solve(self.optics, self.atlas, self.rules, signals, targets(self.noise, signals), facing)
+
+    def clues(self, signals: Floats, normals: Floats | None, found: Floats, rows: Bools) -> Floats:
+        """What a correction reads, for these rows of what `invert` found."""
+        facing = facing_or_up(normals, len(signals))[rows]
+        return clues(self.optics, self.noise.floor, signals[rows], found[rows, :POSE], facing)
+
+    def draw(self, count: int, seed: int) -> tuple[Floats, Floats]:
+        """Positions all over the search area, and readings there with every error that the survey showed."""
+        rng, rules, boxes = np.random.default_rng(seed), self.rules, self.optics.boxes
+        positions = np.empty((0, 3))
+        while len(positions) < count:
+            batch = rng.uniform(*rules.bounds, (count, 3))
+            inside = (batch[:, None] > boxes[:, 0]) & (batch[:, None] < boxes[:, 1])
+            positions = np.concatenate([positions, batch[~inside.all(axis=2).any(axis=1)]])[:count]
+        poses, free = poses_at(positions), rules.bounds[1] > rules.bounds[0]
+        poses[:, :LEVEL] += rng.normal(0, rules.jitter / np.sqrt(free.sum()), (count, 3)) * free
+        poses[:, LEVEL] = rng.normal(0, rules.level_spread, count)
+        poses[:, TILT_A:] = rng.normal(0, rules.tilt_spread, (count, 2))
+        signals = expected(self.optics, poses)
+        signals += np.sqrt(variance(self.noise, signals)) * rng.standard_normal(signals.shape)
+        return positions, np.maximum(signals, self.noise.floor) * self.unit
