@@ -52,15 +52,31 @@ def accuracy(options):
         print(f"{path.stem:15}{direct:<15.0e}{(error / allowance).max():<32.2f}{totals:.2f}%")
 
 
+def finer(scene, bounces, resolution):
+    """Smaller cells, read by 46,368 rays and no sum over distant nodes."""
+    view = view_fan(scene.receiver.fov_deg, 46_368)
+    return replace(solve(scene, bounces, resolution), view=view, reach_m=np.inf)
+
+
 def sampling(options):
-    """The default against finer cells and eleven times the rays, at poses that no table has."""
-    scene = read_scene(REFERENCES / "cabinet.toml")
-    poses = random_poses(scene, 1000, HEIGHTS, TILT_DEG, seed=0)
-    fine = replace(solve(scene, 3, resolution=0.09), view=view_fan(scene.receiver.fov_deg, 46_368))
-    got, expected = solve(scene, 3).by_order(*poses), fine.by_order(*poses)
-    beyond = np.abs(got - expected) > np.maximum(0.02 * expected, 0.001 * expected.sum(axis=0))
-    print(f"cabinet, random poses: totals {rms_percent(got.sum(axis=0), expected.sum(axis=0)):.2f}% RMS")
-    print(f"share of bounces 1, 2 and 3 beyond their allowance: {beyond[1:].mean(axis=(1, 2)).round(4)}")
+    """The default against a finer solve, at poses that no table has."""
+    print("scene          totals, RMS  bounces 1, 2 and 3 beyond their allowance, %")
+    for path in sorted(REFERENCES.glob("*.toml")):
+        scene = read_scene(path)
+        poses = random_poses(scene, 1000, HEIGHTS, TILT_DEG, seed=0)
+        got, expected = solve(scene, 3).by_order(*poses), finer(scene, 3, 0.09).by_order(*poses)
+        beyond = np.abs(got - expected) > np.maximum(0.02 * expected, 0.001 * expected.sum(axis=0))
+        totals = rms_percent(got.sum(axis=0), expected.sum(axis=0))
+        print(f"{path.stem:15}{totals / 100:<13.3%}{100 * beyond[1:].mean(axis=(1, 2)).round(4)}")
+
+    scene = hall()
+    poses = random_poses(scene, 200, HEIGHTS, TILT_DEG, seed=0)
+    got, expected = solve(scene).power(*poses), finer(scene, "all", 0.6).power(*poses)
+    strong = expected > 0.01 * expected.max(axis=1, keepdims=True)
+    print(
+        f"hall: totals {rms_percent(got, expected):.2f}% RMS, worst {np.abs(got / expected - 1).max():.1%}; "
+        f"{rms_percent(got[strong], expected[strong]):.3f}% RMS for links above 1% of their pose's strongest"
+    )
 
 
 def radiance_scene(scene, lamps):
@@ -101,9 +117,8 @@ def rate(options):
     # Radiance's irradiance is over the whole hemisphere, so both get a 90° field of view.
     scene = read_scene(REFERENCES / "sixteen_lamps.toml").model_copy(update={"receiver": Receiver()})
     positions, normals = random_poses(scene, 100_000, HEIGHTS, TILT_DEG, seed=0)
-    fine = replace(solve(scene, 3, resolution=0.09), view=view_fan(90, 46_368))
     checked = np.linspace(0, min(options.cached_poses, options.uncached_poses) - 1, 1000).astype(int)
-    truth = fine.power(positions[checked], normals[checked])
+    truth = finer(scene, 3, 0.09).power(positions[checked], normals[checked])
 
     wall, processor = time.perf_counter(), time.process_time()
     readings = simulate(scene, positions, normals, bounces=3).readings
@@ -133,11 +148,15 @@ def million_poses():
     return "a million poses, kept in memory"
 
 
-def lit_hall():
+def hall():
     places = product(np.arange(1.5, 60, 3), np.linspace(1.7, 38.3, 12))
     lamps = [{"name": f"L{n}", "position": (x, y, 7.5), "power_w": 40} for n, (x, y) in enumerate(places)]
     room = {"size": (60, 40, 8), "reflectance": {"walls": 0.5, "ceiling": 0.6, "floor": 0.3}}
-    scene = Scene.model_validate({"room": room, "lamps": lamps})
+    return Scene.model_validate({"room": room, "lamps": lamps})
+
+
+def lit_hall():
+    scene = hall()
     start = time.process_time()
     channel = solve(scene)
     solved = time.process_time()

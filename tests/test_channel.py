@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 import pytest
 
 from luxfix.channel import grid_poses, is_blocked, noise_std, random_poses, simulate, solve
+from luxfix.channel.fans import view_fan
 from luxfix.channel.radiosity import node_areas
 from luxfix.errors import InputError
 from luxfix.scene import Scene, preset, read_scene
@@ -75,6 +77,30 @@ def test_a_bright_enclosure_glows_evenly_like_an_integrating_sphere():
     expected = 2 * 0.99 / (0.01 * area) * np.sin(np.radians(40)) ** 2 * 1e-4
     poses = random_poses(channel.scene, 50, [0, 1.3, 2.6], tilt_deg=180, seed=0)
     np.testing.assert_allclose(channel.reflected(*poses), expected, rtol=0.04)
+
+
+@pytest.mark.parametrize("fov_deg", [10, 45, 60, 90])
+def test_evenly_bright_surfaces_fill_the_view_at_any_pose(fov_deg):
+    channel = solve(room(receiver={"fov_deg": fov_deg}), 1)
+    even = replace(channel, total_radiosity=np.ones_like(channel.total_radiosity))
+    poses = random_poses(channel.scene, 300, [0, 0.02, 0.4, 1.3, 2.6], tilt_deg=180, seed=0)
+    np.testing.assert_allclose(even.reflected(*poses), np.sin(np.radians(fov_deg)) ** 2 * 1e-4, rtol=0.01)
+
+
+@pytest.mark.parametrize("fov_deg", [45, 90])
+def test_summing_distant_nodes_agrees_with_many_rays(fov_deg):
+    channel = solve(room(receiver={"fov_deg": fov_deg}, direction=(1, 0.4, -1)), 2)
+    rays_alone = replace(channel, view=view_fan(fov_deg, 50_000), reach_m=np.inf)
+    poses = random_poses(channel.scene, 300, [0, 0.4, 1.3, 2.6], tilt_deg=180, seed=0)
+    errors = channel.reflected(*poses) / rays_alone.reflected(*poses) - 1
+    assert channel.reach_m < min(SIZE)
+    assert np.sqrt(np.mean(errors**2)) < 0.008
+
+
+def test_a_position_outside_the_room_reflects_nothing():
+    reflected = solve(room(), 1).reflected([(2, 2, 1)] * 16 + [(6, 2, 1)])[:, 0]
+    assert reflected[0] > 0
+    assert reflected[-1] == 0
 
 
 def test_a_spot_on_the_floor_shines_like_a_small_diffuse_source():

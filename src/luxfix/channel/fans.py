@@ -6,7 +6,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.channel.direct import Beams, intensity
-from luxfix.channel.rays import BATCH
+from luxfix.channel.hits import BATCH
 from luxfix.compiled import kernel
 
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
@@ -20,13 +20,19 @@ def _spiral(polar: Floats) -> Floats:
 
 
 def view_fan(fov_deg: float, rays: int) -> tuple[Floats, Floats]:
-    """Cosine-weighted rays in a cone, and weights such that irradiance = Σ weight × radiosity hit."""
-    share = math.sin(math.radians(fov_deg)) ** 2
-    polar = np.arcsin(np.sqrt(share * (np.arange(rays) + 0.5) / rays))
-    fan = _spiral(polar)
-    # Rays that are traced together then hit few faces.
+    """Rays in a cone, and weights such that irradiance = Σ weight × radiosity hit.
+
+    A spiral that stops short at the rim errs by about one ray's weight. So the weights fade to nothing
+    there, and the rays crowd to make up for it.
+    """
+    steps = (np.arange(rays) + 0.5) / rays
+    weights = (1 - steps / 3) * (1 - steps**20)
+    weights *= math.sin(math.radians(fov_deg)) ** 2 / weights.sum()
+    fan = _spiral(np.arcsin(np.sqrt(weights.cumsum() - weights / 2)))
+    # Rays that are traced together then miss most obstacles.
     wedges = np.argsort(np.argsort(np.arctan2(fan[1], fan[0]))) // BATCH
-    return fan.take(np.argsort(wedges, kind="stable"), axis=1), np.full(rays, share / rays, dtype=np.float32)
+    order = np.argsort(wedges, kind="stable")
+    return fan.take(order, axis=1), weights[order].astype(np.float32)
 
 
 def lamp_fan(rays: int) -> tuple[Floats, Floats]:

@@ -7,13 +7,14 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.channel.direct import Beams
 from luxfix.channel.fans import beam_weights, frames, lamp_fan, view_fan
-from luxfix.channel.rays import EDGE_MARGIN, cast, deposit
+from luxfix.channel.hits import EDGE_MARGIN
+from luxfix.channel.rays import cast, deposit
 from luxfix.channel.surfaces import Surfaces
 from luxfix.compiled import on_all_cores
 from luxfix.scene import MAX_BOUNCES, Bounces, Scene
 
 _LAMP_RAYS = 2**18
-_VIEW_RAYS = (4181, 28_657)  # Fibonacci numbers, at which the spiral closes evenly
+_VIEW_RAYS = (4181, 28_657)
 _AREA_SAMPLES = 8  # along each side of a cell
 _TOLERANCE = 5e-4  # of all reflected light, left uncertain when the series is closed
 
@@ -48,7 +49,7 @@ def first_bounce(scene: Scene, beams: Beams, surfaces: Surfaces, areas: Floats) 
     def shine(lamps: slice) -> None:
         watts = np.empty(_LAMP_RAYS, dtype=np.float32)
         beam_weights(beams, lamps.start, turns[lamps.start], fan, solid_angles, watts)
-        cast(surfaces, origins[lamps], turns[lamps], fan, np.trim_zeros(watts, "b"), flux[lamps])
+        cast(surfaces, origins[lamps], turns[lamps], fan, np.trim_zeros(watts, "b"), np.inf, flux[lamps])
 
     on_all_cores(shine, len(origins), 1)
     # The faint rim of a narrow beam would fill the sums with subnormal numbers, which are slow.
@@ -74,7 +75,7 @@ def exchange(scene: Scene, surfaces: Surfaces, rays: int) -> Floats:
     matrix = np.zeros((nodes, nodes), dtype=np.float32)
 
     def look(rows: slice) -> None:
-        cast(surfaces, origins[rows], turns[rows], fan, weights, matrix[rows])
+        cast(surfaces, origins[rows], turns[rows], fan, weights, np.inf, matrix[rows])
         matrix[rows] *= surfaces.reflectances[rows, None].astype(np.float32)
 
     on_all_cores(look, nodes, 128)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
 from luxfix.channel.direct import Beams, beams_of, line_of_sight
+from luxfix.channel.distant import see_distant
 from luxfix.channel.fans import frames, view_fan
 from luxfix.channel.poses import as_poses
 from luxfix.channel.radiosity import exchange, first_bounce, later_bounces, node_areas, rays_needed
@@ -17,6 +18,9 @@ from luxfix.compiled import on_all_cores
 from luxfix.scene import Bounces, Scene, check_bounces
 
 _POSES_IN_CACHE = 16  # a multiple of the four rows that `weigh` takes
+_NEAR_RAYS = 792  # enough where `see_distant` takes all but the nearest surfaces
+_REACH_CELLS = 8  # how far those rays see in the widest view. A narrower one needs cells to look smaller
+_NARROW_FOV_DEG = 45  # below this, so many cells lie on the rim of the view that rays alone are better
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +36,7 @@ class Channel:
     radiosity: Floats  # (bounces, lamps, nodes), W/m²
     total_radiosity: Floats  # (lamps, nodes)
     view: tuple[Floats, Floats]  # the receiver's rays and their weights
+    reach_m: float = math.inf  # how far those rays see. Nodes beyond are summed one by one
 
     def direct(self, positions: ArrayLike, normals: ArrayLike | None = None) -> Floats:
         """Power by line of sight, as (n, lamps)."""
@@ -70,15 +75,22 @@ class Channel:
         out = np.zeros((len(positions), len(radiosity)))
         if not len(self.radiosity):
             return out
+        cos_fov = math.cos(math.radians(self.scene.receiver.fov_deg))
+        points = np.ascontiguousarray(self.surfaces.points.T, dtype=np.float32)
 
         def look(rows: slice) -> None:
             origins, turns = self.scene.off_surfaces(positions[rows]), frames(normals[rows])
-            weights = np.empty((_POSES_IN_CACHE, radiosity.shape[1]), dtype=np.float32)
+            weights = np.zeros((_POSES_IN_CACHE, radiosity.shape[1]), dtype=np.float32)
             irradiance = np.empty((len(origins) + _POSES_IN_CACHE, len(radiosity)))
             for start in range(0, len(origins), _POSES_IN_CACHE):
                 few = slice(start, start + _POSES_IN_CACHE)
-                weights.fill(0)
-                cast(self.surfaces, origins[few], turns[few], *self.view, weights)
+                if self.reach_m < math.inf:
+                    see_distant(
+                        self.surfaces, points, origins[few], turns[few, 2], cos_fov, self.reach_m, weights
+                    )
+                else:
+                    weights.fill(0)
+                cast(self.surfaces, origins[few], turns[few], *self.view, self.reach_m, weights)
                 weigh(weights, radiosity, irradiance[few])
             out[rows] = irradiance[: len(origins)] * self.scene.receiver.effective_area_m2
 
@@ -103,5 +115,8 @@ def solve(scene: Scene, bounces: Bounces | None = None, resolution: float | None
         radiosity = first[None]
         if bounces != 1:
             radiosity = later_bounces(first, exchange(scene, surfaces, rays), areas, bounces)
-    view = view_fan(scene.receiver.fov_deg, rays)
-    return Channel(scene, beams, surfaces, radiosity, radiosity.sum(axis=0), view)
+    fov_deg, reach_m = scene.receiver.fov_deg, math.inf
+    if not scene.obstacles and fov_deg >= _NARROW_FOV_DEG:
+        cell_m = np.max(np.divide(scene.room.size, surfaces.divisions[0]))
+        rays, reach_m = _NEAR_RAYS, float(_REACH_CELLS * cell_m / math.sin(math.radians(fov_deg)))
+    return Channel(scene, beams, surfaces, radiosity, radiosity.sum(axis=0), view_fan(fov_deg, rays), reach_m)

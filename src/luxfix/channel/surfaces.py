@@ -23,7 +23,7 @@ class Surfaces(NamedTuple):
     """The geometry, as kernels take it."""
 
     boxes: Floats  # (1 + obstacles, 2, 3)
-    grids: Floats  # (faces, 4): node coordinate = u × [0] + [1], and v × [2] + [3]
+    divisions: Ints  # (1 + obstacles, 3): cells along x, y and z
     layout: Ints  # (faces, 3): first node, nodes along u, nodes along v
     points: Floats  # (nodes, 3)
     normals: Floats  # (nodes, 3)
@@ -46,6 +46,8 @@ def mesh(scene: Scene, resolution: float | None) -> Surfaces:
     exposed = (box == 0) | (levels != boxes[0, side, axis])
     counts = _count_cells(spans * exposed[:, None], resolution)
     cells, sizes = spans / counts, counts.prod(axis=1)
+    divisions = np.zeros((len(boxes), 3), dtype=np.int64)
+    np.maximum.at(divisions, (box[:, None], along), counts)
 
     points, normals, cut_counts, cuts = [], [], [], []
     for face in range(len(box)):
@@ -63,7 +65,7 @@ def mesh(scene: Scene, resolution: float | None) -> Surfaces:
         cuts.append(boxes[1:][touching.nonzero()[1]])
     return Surfaces(
         boxes=boxes,
-        grids=np.stack([1 / cells, -corners / cells - 0.5], axis=2).reshape(-1, 4),
+        divisions=divisions,
         layout=np.column_stack([sizes.cumsum() - sizes, counts]),
         points=np.concatenate(points),
         normals=np.repeat(normals, sizes, axis=0),
