@@ -38,7 +38,9 @@ def upper_bound(scores: Floats, share: float = 0.95) -> float:
 def expectation(errors: Floats) -> str:
     """The errors of left-out rows, in words."""
     median, p90 = 100 * np.quantile(errors, [0.5, 0.9])
-    return f"Error to expect, from {len(errors):,} rows left out: median {median:.1f} cm, 90% within {p90:.1f} cm."
+    return (
+        f"Expect a median error of {median:.1f} cm, 90% within {p90:.1f} cm ({len(errors):,} rows left out)."
+    )
 
 
 def nearby_means(checked: Floats, errors: Floats, positions: Floats, skip: int) -> Floats:

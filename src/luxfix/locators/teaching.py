@@ -10,7 +10,7 @@ from luxfix.errors import InputError
 from luxfix.locators.contract import Job, Method
 from luxfix.locators.guard import Guard, fit_guarded
 from luxfix.locators.holdout import expectation
-from luxfix.locators.twin.model import Twin
+from luxfix.locators.twin.model import Twin, TwinSettings
 from luxfix.records import Survey
 from luxfix.splits import places
 
@@ -40,13 +40,13 @@ def _teach_by_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> tu
     least, most = SYNTHETIC_ROWS[0], min(SYNTHETIC_ROWS[1], _MOST_VALUES // len(job.survey.lamp_names))
     if not least <= rows <= most:
         raise InputError(f"--synthetic is {rows:,}. Give from {least} to {most:,} rows for this many lamps.")
-    twin = Twin.fit(job, Twin.Settings())
+    twin = Twin.fit(job, TwinSettings())
     method, guard, errors = fit_guarded(kind, replace(job, survey=_drawn(twin, job, rows)), settings)
     # Drawn readings lack whatever the twin does not know, which only real rows have shown.
     guard = guard.widened(
         max(twin.rules.multiple / _NORMAL_MULTIPLE, 1.0), twin.rules.slack, twin.rules.dark * twin.unit
     )
-    note = f"Trained on {rows:,} readings of the twin above; on more of them the median error is {100 * np.median(errors):.1f} cm."
+    note = f"Trained on {rows:,} readings of that twin; median on others: {100 * np.median(errors):.1f} cm."
     return method, guard, [*twin.findings, note]
 
 
@@ -61,7 +61,7 @@ def _stand_in(job: Job) -> Survey | None:
     if places(job.survey.positions).max() >= _SPARSE_PLACES:
         return None
     try:
-        return _drawn(Twin.fit(replace(job, dims=job.survey.dims), Twin.Settings()), job, _SAMPLE_ROWS)
+        return _drawn(Twin.fit(replace(job, dims=job.survey.dims), TwinSettings()), job, _SAMPLE_ROWS)
     except InputError:  # the method needs no physics, so a survey that defies it is still good
         return None
 

@@ -11,7 +11,7 @@ import numpy as np
 from luxfix.arrays import Floats, Ints
 from luxfix.compiled import kernel
 from luxfix.locators.twin.fields import lattice
-from luxfix.locators.twin.optics import Optics, expected, poses_at
+from luxfix.locators.twin.optics import Optics, expected, in_the_open, poses_at
 
 _MOST_LAMPS = 36
 _CELLS_PER_LAMP = 300
@@ -32,9 +32,7 @@ def build_atlas(optics: Optics, bounds: Floats) -> Atlas:
     nodes, pitch = lattice(
         bounds, optics.height / 8, min(max(3000, _CELLS_PER_LAMP * count), 8_000_000 // count)
     )
-    cells = nodes.reshape(-1, 3)
-    inside = (cells[:, None] > optics.boxes[:, 0]) & (cells[:, None] < optics.boxes[:, 1])
-    cells = cells[~inside.all(axis=2).any(axis=1)]
+    cells = in_the_open(optics, nodes.reshape(-1, 3))
     signals = expected(optics, poses_at(cells))
     shares = signals / (signals.max(axis=1, keepdims=True) + 1e-30)
     # In a dense ceiling dozens of lamps are nearly as strong, but only the first few could lead.

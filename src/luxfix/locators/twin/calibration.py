@@ -156,7 +156,7 @@ def descend(state: Calibration, steps: int) -> Calibration:
             if gained > 0:
                 state, cost = trial, cost - gained
                 break
-        if not gained > 0.2 + 1e-4 * cost:
+        if not gained > 0.2 + 1e-3 * cost:
             break
     return state
 

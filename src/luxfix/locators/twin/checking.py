@@ -74,6 +74,9 @@ def _stretch(ratios: Floats) -> float:
     The top of a few is a matter of luck, so a short survey leans on their root mean square instead:
     errors with tails like these have a 95th percentile of 1.8 times that, and its standard error is added.
     """
+    # A row or two that are wildly off have a mistyped position, which says nothing of the fixes.
+    wild = ratios > 10 * np.median(ratios)
+    ratios = ratios[~wild] if wild.sum() <= 2 else ratios
     count = len(ratios)
     mean_square = np.mean(np.minimum(ratios, 8 * np.median(ratios)) ** 2)
     trust = count**2 / (count**2 + 100**2)

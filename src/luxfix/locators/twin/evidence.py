@@ -26,7 +26,8 @@ def reweigh(state: Calibration, first: Calibration) -> Calibration:
     covariance = _covariance(equations)
     determined = 1 - np.diag(covariance) * equations.stiffness
     row_variances = np.einsum("rpp->rp", equations.row_inverses)
-    row_variances = row_variances + np.sum(equations.couplings @ covariance * equations.couplings, axis=2)
+    couplings = equations.couplings.reshape(-1, len(covariance))
+    row_variances = row_variances + np.vecdot(couplings @ covariance, couplings).reshape(row_variances.shape)
     row_determined = (1 - row_variances * equations.row_stiffness) * (state.row_spreads > 0)
 
     lamp_determined, lamp_stiffness = np.zeros((2, *state.per_lamp.shape))
@@ -36,6 +37,8 @@ def reweigh(state: Calibration, first: Calibration) -> Calibration:
     lamp_squares = state.per_lamp**2 * lamp_stiffness * state.priors.per_lamp**2
     row_squares = state.row_errors**2 * equations.row_stiffness * state.row_spreads**2
     per_lamp = _spreads(lamp_squares, lamp_determined, first.priors.per_lamp, KINDRED)
+    # Left free to spread, the lamps would wander off to stand in for reflections.
+    per_lamp = np.minimum(per_lamp, 2 * first.priors.per_lamp)
     return replace(
         state,
         noise=_noise(state, equations.terms, determined.sum() + row_determined.sum()),
@@ -47,7 +50,7 @@ def reweigh(state: Calibration, first: Calibration) -> Calibration:
 
 
 def doubts(state: Calibration, places: Floats) -> Floats:
-    """Each lamp's relative variance from what is still unknown of it, where its light falls among `places`."""
+    """Each lamp's relative variance at these places, from what is still unknown of it."""
     covariance, free = _covariance(linearise(state)), np.flatnonzero(state.priors.per_lamp)
     poses, normals = poses_at(places), upright(len(places))
     direct, diffuse, margins = parts(state.optics, poses, normals)

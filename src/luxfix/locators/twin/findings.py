@@ -21,8 +21,8 @@ _MOST_LISTED = 24
 
 
 def on_one_line(positions: Floats) -> bool:
-    across, along = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(positions[:, :2].T))))
-    return bool(across < 0.03 * along)
+    across, along = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(positions[:, :2].T, bias=True))))
+    return bool(across <= 0.04 * along)
 
 
 def swaps(names: tuple[str, ...], order: Ints) -> list[str]:
@@ -52,13 +52,14 @@ def describe(twin: Twin, state: Calibration, survey: Survey, job: Job) -> list[s
     for lamp, name in enumerate(names[:_MOST_LISTED]):
         x, y, z = optics.positions[lamp]
         tilt = math.degrees(math.acos(min(float(optics.axes[lamp] @ state.nominal.axes[lamp]), 1.0)))
-        line = f"{name:<8} {x:7.2f} {y:7.2f} {z:6.2f} {gains[lamp]:6.2f} {_half_power_deg(twin, lamp):5.0f}° {tilt:5.1f}°"
+        beam = _half_power_deg(twin, lamp)
+        line = f"{name:<8} {x:7.2f} {y:7.2f} {z:6.2f} {gains[lamp]:6.2f} {beam:5.0f}° {tilt:5.1f}°"
         lines.append(line + (f" {100 * moves[lamp]:3.0f} cm" if job.lamps else ""))
     if len(names) > _MOST_LISTED:
         lines.append(f"... and {len(names) - _MOST_LISTED} more lamps.")
     if not job.lamps:
         lines.append(
-            "The lamps were estimated from the survey. Their heights and beams trade off, so trust x and y most."
+            "The lamps were estimated from the survey. Height and beam trade off: trust x and y most."
         )
 
     view = (
@@ -69,7 +70,8 @@ def describe(twin: Twin, state: Calibration, survey: Survey, job: Job) -> list[s
     floor = f"a floor at {twin.noise.floor * twin.unit:.4g}" if twin.noise.floor > 0 else "no floor"
     noise = math.sqrt(float(np.median(variance(twin.noise, np.ones((1, len(names)))))))
     lines.append(
-        f"Receiver: {view}, {floor}, noise {noise:.1%} of a strong reading, level steady to {twin.rules.level_spread:.1%}."
+        f"Receiver: {view}, {floor}, noise {noise:.1%} of a strong reading, "
+        f"level steady to {twin.rules.level_spread:.1%}."
     )
     if optics.residual.values.size:
         lines.append("A learned residual takes up what the physics misses.")
@@ -86,12 +88,15 @@ def _warnings(twin: Twin, state: Calibration, survey: Survey, job: Job, moves: F
         elif job.lamps and moves[lamp] > 0.13 * height:
             x, y, _ = twin.optics.positions[lamp]
             warnings.append(
-                f"{name} is far from where the table puts it: {moves[lamp]:.2f} m away, at ({x:.2f}, {y:.2f})."
+                f"{name} is far from where the table puts it: "
+                f"{moves[lamp]:.2f} m away, at ({x:.2f}, {y:.2f})."
             )
     if on_one_line(survey.positions):
         warnings.append(
             "the survey points are all on one line, so errors away from it will be larger. Add points off it."
         )
+    if on_one_line(twin.optics.positions):
+        warnings.append("the lamps are all on one line, so fixes with a mirror image will be degraded.")
     if height > HIGHEST_M:
         warnings.append(f"the lamps seem {height:.0f} m high. Is the survey in centimetres, not metres?")
     terms = state.terms()

@@ -67,15 +67,15 @@ def check_frames(lamps: Lamps, survey: Survey, floor: float) -> None:
     drop = np.median(lamps.positions[:, 2]) - np.median(survey.positions[:, 2])
     if abs(drop) > HIGHEST_M:
         raise InputError(
-            f"{lamps.source} puts the lamps {abs(drop):g} m {'above' if drop > 0 else 'below'} the receiver. Are "
-            "these centimetres? Give metres, or put the unit in the headers, as in z_cm."
+            f"{lamps.source} puts the lamps {abs(drop):g} m {'above' if drop > 0 else 'below'} the receiver. "
+            "Are these centimetres? Give metres, or put the unit in the headers, as in z_cm."
         )
 
 
 def true_lamps(lamps: Floats, survey: Survey, floor: float) -> Ints:
-    """For each column of the survey, the lamp that it really follows: its own, unless channels are swapped."""
+    """For each column, the lamp that it really follows: its own, unless channels are swapped."""
     mismatches = _mismatches(lamps, survey, floor)
-    lit = np.sum(survey.readings > max(floor, 0.05 * np.nanmax(survey.readings)), axis=0) > 0
+    lit = np.sum(survey.readings > max(floor, 0.05 * float(np.nanmax(survey.readings))), axis=0) > 0
     # Another lamp must fit far better than a column's own.
     costs = np.where(np.eye(len(lamps)), mismatches, np.where(lit[:, None], 3 * mismatches + 0.02, 1.0))
     return np.asarray(linear_sum_assignment(costs)[1])

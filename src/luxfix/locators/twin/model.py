@@ -10,7 +10,16 @@ from luxfix.locators.contract import Job, MethodSettings, Solution, Solver
 from luxfix.locators.twin.atlas import Atlas, build_atlas
 from luxfix.locators.twin.correction import Correction, clues
 from luxfix.locators.twin.misfit import Noise, targets, variance
-from luxfix.locators.twin.optics import LEVEL, POSE, TILT_A, Optics, expected, facing_or_up, poses_at
+from luxfix.locators.twin.optics import (
+    LEVEL,
+    POSE,
+    TILT_A,
+    Optics,
+    expected,
+    facing_or_up,
+    in_the_open,
+    poses_at,
+)
 from luxfix.locators.twin.solver import Rules, solve
 from luxfix.records import OK
 
@@ -61,12 +70,11 @@ class Twin(Solver):
 
     def draw(self, count: int, seed: int) -> tuple[Floats, Floats]:
         """Positions all over the search area, and readings there with every error that the survey showed."""
-        rng, rules, boxes = np.random.default_rng(seed), self.rules, self.optics.boxes
+        rng, rules = np.random.default_rng(seed), self.rules
         positions = np.empty((0, 3))
         while len(positions) < count:
-            batch = rng.uniform(*rules.bounds, (count, 3))
-            inside = (batch[:, None] > boxes[:, 0]) & (batch[:, None] < boxes[:, 1])
-            positions = np.concatenate([positions, batch[~inside.all(axis=2).any(axis=1)]])[:count]
+            batch = in_the_open(self.optics, rng.uniform(rules.bounds[0], rules.bounds[1], (count, 3)))
+            positions = np.concatenate([positions, batch])[:count]
         poses, free = poses_at(positions), rules.bounds[1] > rules.bounds[0]
         poses[:, :LEVEL] += rng.normal(0, rules.jitter / np.sqrt(free.sum()), (count, 3)) * free
         poses[:, LEVEL] = rng.normal(0, rules.level_spread, count)

@@ -125,6 +125,12 @@ def shine(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Floa
         light[DIRECT, slot, 5] = -by_arriving * (x * bx + y * by + z * bz)
 
 
+def in_the_open(optics: Optics, positions: Floats) -> Floats:
+    """Those of the positions that are inside no obstacle."""
+    inside = (positions[:, None] > optics.boxes[:, 0]) & (positions[:, None] < optics.boxes[:, 1])
+    return np.asarray(positions[np.all(inside, axis=2).sum(axis=1) == 0])
+
+
 def poses_at(positions: Floats) -> Floats:
     """Poses with no change of level and no turn."""
     return np.pad(np.asarray(positions, float), ((0, 0), (0, POSE - 3)))

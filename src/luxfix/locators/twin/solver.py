@@ -29,7 +29,6 @@ _STARTS = 4
 _FEW_LAMPS = 8  # with no more than these, one bad lamp can pass for a good fit somewhere else
 _ANY_TILT, _ANY_LEVEL = 0.2, 30.0
 _SURPRISE = 5.0  # the cost of supposing a tilt or a level that the survey never showed
-_RIVAL = 6.0  # a place within this cost of the best is more than a twentieth as likely
 _USUAL, _OTHER_LEVEL, _TILTED, _OTHER_LEADER = range(4)  # then: each lamp left out in turn
 
 
@@ -43,6 +42,7 @@ class Rules(NamedTuple):
     tilt_spread: float  # about upright, for a reading without a normal
     normal_spread: float  # about a given normal
     jitter: float  # the survey's own error of position, which no reading can see
+    rivalry: float  # a second place within this cost of the best makes a fix ambiguous
     difficulty: Field  # how errors compare with their average across the site
     slack: float = 1.0
     multiple: float = USUAL_MULTIPLE  # of a fix's deviation, to hold 95%
@@ -173,7 +173,7 @@ def _judge(
     own = radius
     for rival in found:
         apart = math.sqrt((rival[0] - fix[0]) ** 2 + (rival[1] - fix[1]) ** 2 + (rival[2] - fix[2]) ** 2)
-        if rival[SCORE] < fix[SCORE] + _RIVAL and apart > 0.5 * own:
+        if rival[SCORE] < fix[SCORE] + rules.rivalry and apart > 0.5 * own:
             radius = max(radius, apart + 0.5 * own)
             sound &= apart < 1.5 * own
     out[:POSE] = fix[:POSE]

@@ -18,6 +18,7 @@ from luxfix.scene import Scene
 
 _VIEWS_DEG = (72, 60, 50, 40)
 _ROUGH_ROWS = 150
+_NEAR_LAMPS = 44
 
 
 def plain_optics(lamps: Floats, height: float, fov_deg: float = 90.0) -> Optics:
@@ -69,12 +70,14 @@ def begin(nominal: Optics, survey: Survey, floor: float, beliefs: Priors) -> Cal
     usual = float(np.median(gains))
     per_lamp = np.zeros((len(gains), PER_LAMP))
     per_lamp[:, Change.GAIN] = np.clip(gains - usual, -3, 3) * (np.nanmax(survey.readings, axis=0) > floor)
+    # In a hall, the far lamps' light is mostly reflected, and so many of them would outvote the near ones.
+    near = roots >= np.sort(roots)[:, [-min(roots.shape[1], _NEAR_LAMPS)]]
     slip, deep = 0.01 * nominal.height, survey.dims == 3
     return Calibration(
         nominal=nominal._replace(
             gains=nominal.gains * math.exp(usual), bounces=nominal.bounces * math.exp(usual)
         ),
-        signals=survey.readings,
+        signals=np.where(near, survey.readings, np.nan),
         positions=survey.positions,
         normals=normals,
         noise=Noise(floor, 0.007**2, 0.0, 0.07**2, np.zeros(len(gains))),

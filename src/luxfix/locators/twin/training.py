@@ -21,7 +21,7 @@ from luxfix.locators.twin.evidence import as_drawn, doubts, refit_view, reweigh
 from luxfix.locators.twin.fields import lattice, no_field
 from luxfix.locators.twin.misfit import NO_FLOOR, Noise
 from luxfix.locators.twin.model import Twin, TwinSettings
-from luxfix.locators.twin.optics import LEVEL, POSE, TILT_A, X, Z, expected, poses_at
+from luxfix.locators.twin.optics import LEVEL, POSE, TILT_A, Optics, X, Z, expected, poses_at
 from luxfix.locators.twin.residual import learn_residual
 from luxfix.locators.twin.solver import Rules
 from luxfix.records import OK, Survey
@@ -51,22 +51,17 @@ def train(job: Job, settings: TwinSettings) -> Twin:
         # A residual learned on one plane says nothing of other heights.
         learn = settings.residual and job.dims == survey.dims and len(survey) >= _FEWEST_FOR_RESIDUAL
 
-        def twin_of(state: Calibration) -> Twin:
-            optics = state.optics
-            if learn:
-                field, predicted = learn_residual(state, bounds)
-                optics = optics._replace(residual=field)
-                state = _noise_left(state, first, predicted)
-            noise = state.noise._replace(doubts=_doubts(state, bounds))
-            rules = _rules(state, bounds, floor, detector.dark / unit, survey)
-            return Twin(unit=unit, optics=optics, noise=noise, rules=rules, findings=())
+        optics, predicted = _with_residual(state, bounds, learn)
+        quiet = _noise_left(state, first, predicted) if optics.residual.values.size else state
+        noise = quiet.noise._replace(doubts=_doubts(quiet, bounds))
+        rules = _rules(quiet, bounds, floor, detector.dark / unit, survey)
+        twin = Twin(unit=unit, optics=optics, noise=noise, rules=rules, findings=())
 
-        turns = holdouts(survey.positions, job.seed)
-        trials = [
-            (twin_of(_descend_sample(state.take(~rows), 4)), survey.take(rows))
-            for rows in progress.track(turns, "Checking on rows left out")
-        ]
-        twin = twin_of(state)
+        trials = []
+        for rows in progress.track(holdouts(survey.positions, job.seed), "Checking on rows left out"):
+            rest = state.take(~rows)
+            optics, _ = _with_residual(_with_rows(descend(_sample(rest), 4), rest), bounds, learn)
+            trials.append((twin.model_copy(update={"optics": optics}), survey.take(rows)))
     rules, errors = checked_rules(twin.rules, trials)
     twin = twin.model_copy(update={"rules": rules})
     correction = _correction(twin, survey) if learn else None
@@ -120,8 +115,10 @@ def _sample(state: Calibration) -> Calibration:
     return state.take(np.arange(min(len(state.signals), _PHYSICS_ROWS)))
 
 
-def _descend_sample(state: Calibration, steps: int) -> Calibration:
-    return _with_rows(descend(_sample(state), steps), state)
+def _with_residual(state: Calibration, bounds: Floats, learn: bool) -> tuple[Optics, Floats]:
+    """The optics with a residual if one helps, and its value at each row as other places predict it."""
+    field, predicted = learn_residual(state, bounds) if learn else (no_field(), np.zeros(0))
+    return state.optics._replace(residual=field), predicted
 
 
 def _with_rows(sample: Calibration, whole: Calibration) -> Calibration:
@@ -134,8 +131,6 @@ def _with_rows(sample: Calibration, whole: Calibration) -> Calibration:
 
 def _noise_left(state: Calibration, first: Calibration, predicted: Floats) -> Calibration:
     """The errors that remain once the residual, as predicted from other places, is taken off."""
-    if not predicted.any():
-        return state
     floor = state.noise.floor
     signals = np.where(state.signals > floor, np.maximum(state.signals - predicted, floor), state.signals)
     return _settle(replace(state, signals=signals), first, 3)
@@ -144,7 +139,7 @@ def _noise_left(state: Calibration, first: Calibration, predicted: Floats) -> Ca
 def _doubts(state: Calibration, bounds: Floats) -> Floats:
     sample = _sample(state)
     reach = np.array([[-0.2], [0.2]]) * state.optics.height
-    area = np.clip([state.positions.min(axis=0), state.positions.max(axis=0)] + reach, *bounds)
+    area = np.clip(np.quantile(state.positions, [0, 1], axis=0) + reach, *bounds)
     return doubts(
         sample, lattice(area, state.optics.height / 8, max(300, 4 * len(state.per_lamp)))[0].reshape(-1, 3)
     )
@@ -171,6 +166,14 @@ def _tilt_spread(survey: Survey) -> float:
     return float(np.sqrt(np.mean(across**2)))
 
 
+def _rivalry(optics: Optics) -> float:
+    """A cost of 6 is odds of twenty to one.
+
+    Under a single row of lamps, any slight preference for one side is more likely the model's own error.
+    """
+    return 50.0 if findings.on_one_line(optics.positions) else 6.0
+
+
 def _rules(state: Calibration, bounds: Floats, floor: float, dark: float, survey: Survey) -> Rules:
     tilt = float(state.row_spreads[TILT_A])
     return Rules(
@@ -181,6 +184,7 @@ def _rules(state: Calibration, bounds: Floats, floor: float, dark: float, survey
         tilt_spread=math.hypot(tilt, _tilt_spread(survey)),
         normal_spread=tilt if survey.normals is not None else min(tilt, 0.015),
         jitter=float(np.linalg.norm(state.row_spreads[X:LEVEL])),
+        rivalry=_rivalry(state.optics),
         difficulty=no_field(),
     )
 
@@ -202,7 +206,15 @@ def _from_scene_alone(job: Job) -> Twin:
     relative = job.scene.noise.relative if job.scene.noise else 0.0
     noise = Noise(NO_FLOOR, least**2 + 0.003**2, 0.0, relative**2, np.full(len(optics.gains), 0.04**2))
     rules = Rules(
-        bounds, NO_FLOOR, max(5 * least, 0.01), 0.1, 0.1 if job.dims == 3 else 0.03, 0.015, 0.0, no_field()
+        bounds,
+        NO_FLOOR,
+        max(5 * least, 0.01),
+        0.1,
+        0.1 if job.dims == 3 else 0.03,
+        0.015,
+        0.0,
+        _rivalry(optics),
+        no_field(),
     )
     optics = optics._replace(gains=optics.gains / unit, bounces=optics.bounces / unit)
     return Twin(unit=unit, optics=optics, noise=noise, rules=rules, findings=(findings.UNMEASURED,))
