@@ -4,6 +4,7 @@ Kernels release the GIL and run on plain threads. Unlike Numba's own pool, that 
 from users' threads, and a single row pays nothing to start it.
 """
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,12 +12,30 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums vectorise, but keeps NaN and infinity, which mean "not measured" and "no hit".
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Says once why a first run pauses."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("luxfix."):
+            self.said = True
+            logging.getLogger(__name__).info("Compiling for this machine; later runs skip this.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Function) -> Function:
