@@ -71,7 +71,7 @@ class Twin(Solver):
     def draw(self, count: int, seed: int) -> tuple[Floats, Floats]:
         """Positions all over the search area, and readings there with every error that the survey showed."""
         rng, rules = np.random.default_rng(seed), self.rules
-        positions = np.empty((0, 3))
+        positions: Floats = np.empty((0, 3))
         while len(positions) < count:
             batch = in_the_open(self.optics, rng.uniform(rules.bounds[0], rules.bounds[1], (count, 3)))
             positions = np.concatenate([positions, batch])[:count]
