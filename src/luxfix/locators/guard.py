@@ -19,7 +19,7 @@ from luxfix.locators.archive import Stored
 from luxfix.locators.contract import Job, Method, Solution
 from luxfix.locators.detector import Detector
 from luxfix.locators.fingerprints import Fingerprints, Match, unsampled
-from luxfix.locators.holdout import holdouts, nearby_means, upper_bound
+from luxfix.locators.holdout import by_turn, holdouts, nearby_means, upper_bound
 from luxfix.records import DEGRADED, NO_FIX, OK, Survey
 
 _ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is kept as it is
@@ -82,6 +82,7 @@ def fit_guarded(
     if len(turns) > 1 or turns[0].sum() * _ROWS_TO_SPARE > len(survey):
         method = kind.fit(job, settings)
     truth, estimates, *figures = map(np.concatenate, zip(*trials, strict=True))
+    labels = np.repeat(np.arange(len(trials)), [len(trial[0]) for trial in trials])
     if len(truth) < 2:
         raise InputError(f"The method found no position for the rows of {survey.source}. Choose another.")
 
@@ -92,7 +93,7 @@ def fit_guarded(
 
     def bound(weights: tuple[float, float]) -> tuple[float, float]:
         scales = _scales(estimates, *match.signs, job.dims, usual_distance, *weights)
-        multiple = upper_bound(errors / scales)
+        multiple = max(map(upper_bound, by_turn(errors / scales, labels)))
         return multiple * float(np.median(scales)), multiple
 
     # The weights that give the tightest radii, where there are rows enough to tell.

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from luxfix.arrays import Bools, Floats
+from luxfix.arrays import Bools, Floats, Ints
 from luxfix.splits import folds, places
 
 _NEARBY_ROWS = 20
+_PASSES = 5
 _ENOUGH_ROWS, _ENOUGH_PLACES = 800, 200
 
 
@@ -16,12 +17,40 @@ def holdouts(positions: Floats, seed: int) -> list[Bools]:
     count = int(labels.max()) + 1
     # The fewer the places, the more a method misses each one, so the fewer are left out at a time.
     fold = folds(labels, 16 if count <= 40 else 8 if count <= 120 else max(5, count // 2000), seed)
+    passes = np.arange(len(positions)) * _PASSES // len(positions)
+    if count > 120 and _is_a_drive(positions, passes, fold):
+        return [passes == turn for turn in range(_PASSES)]
     turns = []
     for turn in range(fold.max() + 1):
         turns.append(fold == turn)
         if np.sum(fold <= turn) >= _ENOUGH_ROWS and len(np.unique(labels[fold <= turn])) >= _ENOUGH_PLACES:
             break
     return turns
+
+
+def _is_a_drive(positions: Floats, passes: Ints, fold: Ints) -> bool:
+    """Whether the rows follow a path that keeps coming back over the same ground.
+
+    Rows close in time then share their errors, and only a whole stretch left out is like a new day.
+    """
+
+    def gap(split: Ints) -> float:
+        middle = split == _PASSES // 2
+        return float(np.quantile(KDTree(positions[~middle]).query(positions[middle])[0], 0.75))
+
+    step = np.median(np.linalg.norm(np.diff(positions, axis=0), axis=1))
+    usual = np.median(np.linalg.norm(positions - positions.mean(axis=0), axis=1))
+    return bool(
+        len(positions) < 10_000
+        and step < 0.6 * usual
+        and 1e-3 < gap(passes) < max(2 * gap(fold), 0.1 * usual)
+    )
+
+
+def by_turn(scores: Floats, turns: Ints) -> list[Floats]:
+    """The scores of each turn, if each has enough to stand for a day of its own; or else all as one."""
+    parts = [scores[turns == turn] for turn in np.unique(turns)]
+    return parts if min(map(len, parts)) >= 200 else [scores]
 
 
 def upper_bound(scores: Floats, share: float = 0.95) -> float:

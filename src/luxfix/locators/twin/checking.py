@@ -7,7 +7,7 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.locators.contract import Solution
-from luxfix.locators.holdout import nearby_means, upper_bound
+from luxfix.locators.holdout import by_turn, nearby_means, upper_bound
 from luxfix.locators.twin.fields import Field, lattice
 from luxfix.locators.twin.model import Twin
 from luxfix.locators.twin.solver import USUAL_MULTIPLE, Rules
@@ -17,10 +17,10 @@ Trials = list[tuple[Twin, Survey]]  # a twin, and rows in its unit that it never
 
 _SLACKS = (1.0, 1.4, 2.0, 3.0)
 _FEWEST_FOR_MAP = 150
-_SHARE = 0.96  # a point in hand, for a survey is more like itself than like another day
+_REACH = 0.25  # of the lamps' height: this far outside the survey, errors are taken to double
 
 
-def checked_rules(rules: Rules, trials: Trials) -> tuple[Rules, Floats]:
+def checked_rules(rules: Rules, trials: Trials, area: Floats) -> tuple[Rules, Floats]:
     """Rules under which nearly all left-out rows are sound and 95% are within their radius; their errors."""
     truth = np.concatenate([held.positions for _, held in trials])
     complete = np.concatenate([np.isfinite(held.readings).all(axis=1) for _, held in trials])
@@ -35,27 +35,40 @@ def checked_rules(rules: Rules, trials: Trials) -> tuple[Rules, Floats]:
             "its positions and the lamp table, or choose --method kernel-ridge, which assumes no physics."
         )
     errors = np.linalg.norm(found.positions - truth, axis=1)
-    places, ratios, local = found.positions[fixed], (errors / found.radius95)[fixed], np.ones(len(truth))
-    if len(ratios) >= _FEWEST_FOR_MAP:
-        nodes, pitch = lattice(rules.bounds, trials[0][0].optics.height / 10, 4000)
-        values = nearby_means(places, ratios, nodes.reshape(-1, 3), skip=0) / ratios.mean()
-        difficulty = Field(
-            rules.bounds[0].copy(), pitch, values.reshape(*nodes.shape[:3], 1, 1).astype(np.float32)
-        )
-        local[fixed] = nearby_means(places, ratios, places, skip=1) / ratios.mean()
-        rules = rules._replace(difficulty=difficulty)
+    difficulty, local = _difficulty(rules.bounds, trials[0][0].optics.height, area, found, errors)
+    turns = np.repeat(np.arange(len(trials)), [len(held) for _, held in trials])
 
     def multiple(found: Solution) -> float:
         ratios = np.linalg.norm(found.positions - truth, axis=1) / found.radius95 / local
-        return USUAL_MULTIPLE * _stretch(ratios[fixed & (found.codes != NO_FIX)])
+        usable = fixed & (found.codes != NO_FIX)
+        return USUAL_MULTIPLE * max(map(_stretch, by_turn(ratios[usable], turns[usable])))
 
     blind = found
     if trials[0][1].normals is not None:
         blind = _solve([(twin, replace(held, normals=None)) for twin, held in trials], slack)
     blind_multiple = multiple(blind) if np.sum(fixed & (blind.codes != NO_FIX)) else USUAL_MULTIPLE
-    return rules._replace(slack=slack, multiple=blind_multiple, multiple_with_normal=multiple(found)), errors[
-        fixed
-    ]
+    return rules._replace(
+        difficulty=difficulty, slack=slack, multiple=blind_multiple, multiple_with_normal=multiple(found)
+    ), errors[fixed]
+
+
+def _difficulty(
+    bounds: Floats, height: float, area: Floats, found: Solution, errors: Floats
+) -> tuple[Field, Floats]:
+    """How errors vary over the site, as a field and at each left-out row.
+
+    They follow the left-out rows nearby, if there are enough, and grow outside the surveyed `area`,
+    where walls that the model knows nothing of come close.
+    """
+    grid, pitch = lattice(bounds, height / 10, 4000)
+    nodes, fixed = grid.reshape(-1, 3), found.codes != NO_FIX
+    outside = np.linalg.norm((nodes - np.clip(nodes, *area))[:, :2], axis=1)
+    values, local = 1 + np.minimum(outside / (_REACH * height), 2.0), np.ones(len(errors))
+    if fixed.sum() >= _FEWEST_FOR_MAP:
+        places, ratios = found.positions[fixed], (errors / found.radius95)[fixed]
+        values *= nearby_means(places, ratios, nodes, skip=0) / ratios.mean()
+        local[fixed] = nearby_means(places, ratios, places, skip=1) / ratios.mean()
+    return Field(bounds[0].copy(), pitch, values.reshape(*grid.shape[:3], 1, 1).astype(np.float32)), local
 
 
 def _solve(trials: Trials, slack: float) -> Solution:
@@ -81,8 +94,6 @@ def _stretch(ratios: Floats) -> float:
     mean_square = np.mean(np.minimum(ratios, 8 * np.median(ratios)) ** 2)
     trust = count**2 / (count**2 + 100**2)
     return (
-        float(
-            trust * upper_bound(ratios, _SHARE) + (1 - trust) * 1.8 * np.sqrt(mean_square) * (1 + count**-0.5)
-        )
+        float(trust * upper_bound(ratios) + (1 - trust) * 1.8 * np.sqrt(mean_square) * (1 + count**-0.5))
         + 1e-3
     )

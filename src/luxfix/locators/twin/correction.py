@@ -13,7 +13,7 @@ from luxfix.locators.archive import Stored
 from luxfix.locators.ridge import Ridge, tune
 from luxfix.locators.twin.optics import LEVEL, Optics, expected
 
-_GAMMAS, _ALPHAS = np.array([0.7, 2.5, 8.0, 20.0]), np.logspace(-3, 1, 5)
+_GAMMAS, _ALPHAS = np.array([0.1, 0.5, 2.5, 8.0, 20.0]), np.logspace(-3, 1, 5)
 _CENTRES = 800
 _WORTHWHILE = 0.97  # of the mean error without it
 

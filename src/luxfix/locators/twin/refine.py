@@ -103,7 +103,8 @@ def refine(
                 apart2 = 0.0
                 for part in range(POSE):
                     apart2 += (pose[part] - found[earlier, part]) ** 2
-                if apart2 < 0.25 * found[earlier, VARIANCE] and cost * scale**2 >= found[earlier, COST]:
+                same = apart2 < 0.25 * min(found[earlier, VARIANCE], (0.1 * optics.height) ** 2)
+                if same and found[earlier, ASIDE] == 0 and cost * scale**2 >= found[earlier, COST]:
                     return False
         else:
             damping = max(10 * damping, 0.03)

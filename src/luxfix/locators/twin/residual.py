@@ -14,7 +14,7 @@ from luxfix.splits import places
 _LENGTHS = (0.1, 0.17, 0.3, 0.5)  # of the lamps' height
 _PENALTIES = np.logspace(-3, 2, 11)
 _MOST_CENTRES = 500
-_WORTHWHILE = 0.95  # of the squared error without it
+_WORTHWHILE = 0.98  # of the squared error without it
 
 
 def learn_residual(state: Calibration, bounds: Floats) -> tuple[Field, Floats]:

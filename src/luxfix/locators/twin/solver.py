@@ -19,6 +19,7 @@ from luxfix.locators.twin.refine import (
     STRAIN,
     USED,
     VARIANCE,
+    Problem,
     new_problem,
     refine,
 )
@@ -28,6 +29,7 @@ USUAL_MULTIPLE = 2.2  # holds 95% of errors with tails like the noise's
 _STARTS = 4
 _FEW_LAMPS = 8  # with no more than these, one bad lamp can pass for a good fit somewhere else
 _ANY_TILT, _ANY_LEVEL = 0.2, 30.0
+_PER_UNSEEN_TILT = 0.06  # the relative error of a signal, per radian of tilt beyond the survey's
 _SURPRISE = 5.0  # the cost of supposing a tilt or a level that the survey never showed
 _USUAL, _OTHER_LEVEL, _TILTED, _OTHER_LEADER = range(4)  # then: each lamp left out in turn
 
@@ -84,7 +86,11 @@ def solve(
                 lamp = problem.lamps[slot] = atlas.lamps[lead, slot]
                 near[slot], problem.roots[slot] = signals[row, lamp], goal.roots[row, lamp]
                 problem.precisions[slot] = goal.precisions[row, lamp]
+            # A lamp set aside might have read anything, which is a poorer guess the finer the noise is.
+            waste = 2 * math.log(max(goal.roots[row, lead] * goal.precisions[row, lead] / 30, 1.0))
             price = 0.0 if theory in (_USUAL, _OTHER_LEADER) else _SURPRISE
+            lean = _ANY_TILT if theory == _TILTED else math.sqrt(max(1 - problem.normal[Z] ** 2, 0.0))
+            price += _widen(problem, _PER_UNSEEN_TILT * max(lean - 2 * rules.tilt_spread, 0.0))
             if left_out >= 0:
                 if problem.lamps[left_out] == leader or not np.isfinite(near[left_out]):
                     continue
@@ -109,7 +115,7 @@ def solve(
                 if refine(optics, problem, rules.bounds, settings, spreads, found, count):
                     stray = _strays(atlas, lead, signals[row], goal.precisions[row], found[count, LEVEL])
                     found[count, ASIDE] += stray + (left_out >= 0)
-                    found[count, SCORE] += price + stray * student(TOO_DIM**2)
+                    found[count, SCORE] += price + stray * student(TOO_DIM**2) + found[count, ASIDE] * waste
                     if theory in (_OTHER_LEVEL, _TILTED):  # the survey's rows cannot vouch for these
                         found[count, VARIANCE] *= max(1.3 * USUAL_MULTIPLE / multiple, 1.0) ** 2
                     best = count if found[count, SCORE] < found[best, SCORE] else best
@@ -122,6 +128,17 @@ def solve(
             multiple *= problem.light[0, 0, 0]
         _judge(found[:count], best, rules, multiple, dims, unmeasured, out[row])
     return out
+
+
+@kernel
+def _widen(problem: Problem, relative: float) -> float:
+    """Add a relative error to the noise, and return what that costs in likelihood."""
+    price = 0.0
+    for slot in range(len(problem.roots) if relative else 0):
+        growth = 1 + (relative * problem.roots[slot] * problem.precisions[slot] / 2) ** 2
+        problem.precisions[slot] /= math.sqrt(growth)
+        price += math.log(growth)
+    return price
 
 
 @kernel

@@ -72,6 +72,9 @@ def begin(nominal: Optics, survey: Survey, floor: float, beliefs: Priors) -> Cal
     per_lamp[:, Change.GAIN] = np.clip(gains - usual, -3, 3) * (np.nanmax(survey.readings, axis=0) > floor)
     # In a hall, the far lamps' light is mostly reflected, and so many of them would outvote the near ones.
     near = roots >= np.sort(roots)[:, [-min(roots.shape[1], _NEAR_LAMPS)]]
+    if survey.normals is None:  # the receiver's response then cannot be told from the beams and the tilts
+        response = np.isin(np.arange(len(Change)), (Change.RECEIVER_ORDER, Change.RECEIVER2))
+        beliefs = Priors(beliefs.common * ~response, beliefs.per_lamp)
     slip, deep = 0.01 * nominal.height, survey.dims == 3
     return Calibration(
         nominal=nominal._replace(

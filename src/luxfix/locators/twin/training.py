@@ -37,7 +37,10 @@ def train(job: Job, settings: TwinSettings) -> Twin:
     """The twin of a job."""
     if not len(job.survey):
         return _from_scene_alone(job)
-    survey = job.survey.take(np.random.default_rng(job.seed).permutation(len(job.survey))[:_RESIDUAL_ROWS])
+    kept = np.sort(np.random.default_rng(job.seed).permutation(len(job.survey))[:_RESIDUAL_ROWS])
+    shuffle = np.random.default_rng(job.seed).permutation(len(kept))  # so that the first rows are a sample
+    survey = job.survey.take(kept[shuffle])
+    turns = [rows[shuffle] for rows in holdouts(job.survey.positions[kept], job.seed)]
     detector, unit = Detector.fit(survey.readings), float(np.median(np.nanmax(survey.readings, axis=1)))
     survey = replace(survey, readings=survey.readings / unit)
     floor = detector.floor / unit or NO_FLOOR
@@ -58,11 +61,11 @@ def train(job: Job, settings: TwinSettings) -> Twin:
         twin = Twin(unit=unit, optics=optics, noise=noise, rules=rules, findings=())
 
         trials = []
-        for rows in progress.track(holdouts(survey.positions, job.seed), "Checking on rows left out"):
+        for rows in progress.track(turns, "Checking on rows left out"):
             rest = state.take(~rows)
             optics, _ = _with_residual(_with_rows(descend(_sample(rest), 4), rest), bounds, learn)
             trials.append((twin.model_copy(update={"optics": optics}), survey.take(rows)))
-    rules, errors = checked_rules(twin.rules, trials)
+    rules, errors = checked_rules(twin.rules, trials, np.quantile(survey.positions, [0, 1], axis=0))
     twin = twin.model_copy(update={"rules": rules})
     correction = _correction(twin, survey) if learn else None
     errors *= correction.narrowing if correction else 1.0
@@ -182,7 +185,7 @@ def _rules(state: Calibration, bounds: Floats, floor: float, dark: float, survey
         dark=dark,
         level_spread=float(state.row_spreads[LEVEL]),
         tilt_spread=math.hypot(tilt, _tilt_spread(survey)),
-        normal_spread=tilt if survey.normals is not None else min(tilt, 0.015),
+        normal_spread=tilt if survey.normals is not None else max(tilt / 2, min(tilt, 0.015)),
         jitter=float(np.linalg.norm(state.row_spreads[X:LEVEL])),
         rivalry=_rivalry(state.optics),
         difficulty=no_field(),
