@@ -68,6 +68,7 @@ class AxisNets(Method):
         # Fewer than 30 rows are too few to say when to stop, and are better trained on.
         count = round(settings.validation * len(survey))
         validation = np.random.default_rng(job.seed).permutation(len(survey)) < (count if count >= 30 else 0)
+        validation = validation if job.validation is None else job.validation
         axes = []
         for axis in range(job.dims):
             classes, centres = classify(survey.positions[:, axis], settings.cell_m)

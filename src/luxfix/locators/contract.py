@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from luxfix.arrays import Floats, Ints
+from luxfix.arrays import Bools, Floats, Ints
 from luxfix.errors import InputError, suggest
 from luxfix.locators.archive import Stored
 from luxfix.records import Lamps, Survey
@@ -40,6 +40,7 @@ class Job:
     lamps: Lamps | None = None
     scene: Scene | None = None
     seed: int = 0
+    validation: Bools | None = None  # the rows that only say when to stop, for a method that stops early
 
 
 class Solution(NamedTuple):
