@@ -1,0 +1,93 @@
+"""Running cells: each distinct one once, and none that is already stored."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from luxfix.errors import InputError
+from luxfix.files import PathLike
+from luxfix.locators import registry
+from luxfix.progress import track
+from luxfix.sweeps import cluster, local
+from luxfix.sweeps.digest import Digester, library_versions, source_digest
+from luxfix.sweeps.store import load, save
+from luxfix.sweeps.worker import Task
+
+log = logging.getLogger(__name__)
+
+MOST_WORKERS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """The call `function(data, **settings)`, which returns a dict that JSON can hold.
+
+    `data` is for what is large and shared by many cells; any seed belongs in `settings`. A cell can use
+    every registered method or, if it has a setting called "method", that one alone.
+    """
+
+    function: Callable[..., Mapping[str, Any]]
+    data: Any
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+def run_cells(
+    cells: Iterable[Cell], store: PathLike, *, scheduler: str | None = None, workers: int | None = None
+) -> list[dict[str, Any]]:
+    """The cells' results, in order. Each is kept in the folder `store` as it ends, and reused from there.
+
+    They run on `workers` local processes (by default one per core), or on the Dask cluster at the address
+    `scheduler`. An error in a cell stops the sweep and is raised here.
+    """
+    check_workers(scheduler, workers)
+    store = Path(store)
+    if store.exists() and not store.is_dir():
+        raise InputError(f"{store} is a file. Name a folder to keep the finished cells in.")
+    store.mkdir(parents=True, exist_ok=True)
+
+    digest = Digester()
+    keyed = [(_key(cell, digest), cell) for cell in cells]
+    results = {key: result for key in dict(keyed) if (result := load(store, key)) is not None}
+    missing = {key: cell for key, cell in keyed if key not in results}
+    if results:
+        log.info("Reusing %d of %d cells from %s", len(results), len(results) + len(missing), store)
+    if missing:
+        data = {digest(cell.data): cell.data for cell in missing.values()}
+        tasks = [
+            Task(key, cloudpickle.dumps((c.function, dict(c.settings), _methods(c))), digest(c.data))
+            for key, c in missing.items()
+        ]
+        ending = cluster.run(tasks, data, scheduler) if scheduler else local.run(tasks, data, workers)
+        with closing(ending):
+            for _ in track(tasks, "Running cells"):
+                key, results[key] = next(ending)
+                save(store, key, results[key])
+    return [json.loads(results[key]) for key, _ in keyed]
+
+
+def check_workers(scheduler: str | None, workers: int | None) -> None:
+    """Refuse a choice of workers that makes no sense."""
+    if workers is not None and not 1 <= workers <= MOST_WORKERS:
+        raise InputError(f"--workers is {workers}. Give a number from 1 to {MOST_WORKERS}.")
+    if scheduler is not None and not scheduler.strip():
+        raise InputError("--scheduler is empty. Give an address such as tcp://HOST:8786, or leave it out.")
+    if scheduler and workers:
+        raise InputError("--workers counts local processes, so it cannot go with --scheduler. Drop one.")
+
+
+def _key(cell: Cell, digest: Digester) -> str:
+    code = source_digest(), library_versions(), digest(cell.function), _methods(cell)
+    return digest((code, digest(cell.data), sorted(cell.settings.items())))
+
+
+def _methods(cell: Cell) -> dict[str, Any]:
+    """The registered methods that a cell can use."""
+    named = cell.settings.get("method")
+    methods = sorted(registry._registered.items())
+    return {name: method for name, method in methods if not isinstance(named, str) or name == named}
