@@ -47,7 +47,7 @@ class AxisNets(Method):
     paper: ClassVar[Mapping[str, Any]] = {
         "root": False,
         "scaling": "range",
-        "patience": 6,
+        "patience": 20,
         "validation": 15 / 85,
         "penalty": 0.0,
         "blend": False,

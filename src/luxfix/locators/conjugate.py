@@ -65,7 +65,11 @@ def train(
     """
     layers = random_layers(widths, np.random.default_rng(seed))
     start = np.concatenate([part.ravel() for layer in layers for part in layer]).astype(float)
-    training, checking = (_padded(inputs[rows], classes[rows]) for rows in (~validation, validation))
+    mean = inputs[~validation].mean(axis=0)
+    turn = _conditioner(inputs[~validation] - mean)
+    training, checking = (
+        _blocks((inputs[rows] - mean) @ turn, classes[rows]) for rows in (~validation, validation)
+    )
     decay = penalty / np.sum(~validation)
 
     def objective(point: Floats) -> tuple[float, Floats]:
@@ -79,19 +83,28 @@ def train(
             best, least, best_iteration = point, entropy, iteration
         elif iteration - best_iteration >= patience:
             break
-    return Network.of(_unpack(best, widths), "tanh")
+    (weights, biases), *later = _unpack(best, widths)
+    return Network.of([(turn @ weights, biases - mean @ turn @ weights), *later], "tanh")
 
 
-def _padded(inputs: Floats, classes: Ints) -> Any:
-    """Inputs, classes and each row's share, in whole blocks, so that similar surveys compile once."""
-    size = len(inputs) + -len(inputs) % 256
-    shares = (np.arange(size) < len(inputs)) / max(len(inputs), 1)
-    rows = np.resize(inputs, (size, inputs.shape[1]))
-    return (
-        jnp.asarray(rows, np.float32),
-        jnp.asarray(np.resize(classes, size)),
-        jnp.asarray(shares, np.float32),
-    )
+def _conditioner(centred: Floats) -> Floats:
+    """A change of the inputs' axes that undoes half of their correlation, on a logarithmic scale.
+
+    Neighbouring lamps read nearly alike, which makes the valleys of the loss long and narrow. Undoing all of
+    it converges no faster, and fits the noise in the weakest directions.
+    """
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    variances = np.maximum(variances, 1e-6 * variances[-1] + 1e-12)
+    return np.asarray(axes / variances**0.25 / np.sqrt(np.mean(variances**0.5)))
+
+
+def _blocks(inputs: Floats, classes: Ints) -> Any:
+    """Inputs, classes and each row's share, in blocks that stay in the cache. Padding has no share."""
+    block = 1024 if len(inputs) > 4096 else 128
+    size = len(inputs) + -len(inputs) % block
+    shares = ((np.arange(size) < len(inputs)) / max(len(inputs), 1)).astype(np.float32)
+    columns = np.resize(inputs.astype(np.float32), (size, inputs.shape[1])), np.resize(classes, size), shares
+    return tuple(jnp.asarray(column.reshape(size // block, block, *column.shape[1:])) for column in columns)
 
 
 def _unpack(point: Any, widths: tuple[int, ...]) -> Layers:
@@ -103,11 +116,20 @@ def _unpack(point: Any, widths: tuple[int, ...]) -> Layers:
     return layers
 
 
-@partial(jax.jit, static_argnames="widths")
-def _entropy(point: Any, rows: Any, widths: tuple[int, ...]) -> Any:
-    inputs, classes, shares = rows
+def _block_entropy(point: Any, block: Any, widths: tuple[int, ...]) -> Any:
+    inputs, classes, shares = block
     logs = jax.nn.log_softmax(forward(_unpack(point, widths), inputs, "tanh", jnp))
     return -jnp.sum(logs * jax.nn.one_hot(classes, widths[-1]) * shares[:, None])
 
 
-_entropy_and_gradient = jax.jit(jax.value_and_grad(_entropy), static_argnums=2)
+@partial(jax.jit, static_argnames="widths")
+def _entropy(point: Any, blocks: Any, widths: tuple[int, ...]) -> Any:
+    return jax.lax.map(lambda block: _block_entropy(point, block, widths), blocks).sum()
+
+
+@partial(jax.jit, static_argnames="widths")
+def _entropy_and_gradient(point: Any, blocks: Any, widths: tuple[int, ...]) -> Any:
+    values, gradients = jax.lax.map(
+        lambda block: jax.value_and_grad(_block_entropy)(point, block, widths), blocks
+    )
+    return values.sum(), gradients.sum(axis=0)
