@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from luxfix.scene import Scene as Scene
     from luxfix.scene import preset as preset
     from luxfix.scene import read_scene as read_scene
+    from luxfix.sweeps.grid import sweep as sweep
     from luxfix.tables import read_lamps as read_lamps
     from luxfix.tables import read_readings as read_readings
     from luxfix.tables import read_survey as read_survey
@@ -43,6 +44,7 @@ _HOMES = {
     "read_survey": "tables",
     "register": "locators.registry",
     "simulate": "channel",
+    "sweep": "sweeps.grid",
 }
 __all__ = list(_HOMES)
 

@@ -19,6 +19,7 @@ _COMMANDS = {
     "locate": "models",
     "evaluate": "scores",
     "compare": "scores",
+    "sweep": "sweeps",
     "reproduce": "papers",
 }
 

@@ -88,7 +88,7 @@ def _parts(value: Any, digest: Digester) -> list[Any]:
     if isinstance(value, Path):
         return ["path", str(value), value.read_bytes() if value.is_file() else None]
     if isinstance(value, BaseModel):
-        return [kind, dict(value)]
+        return [kind, {name: getattr(value, name) for name in kind.model_fields}]  # not what it caches
     if isinstance(value, ModuleType):
         return _module_parts(value)
     if isinstance(value, CodeType):

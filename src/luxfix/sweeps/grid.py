@@ -1,0 +1,204 @@
+"""A user's grid of settings, each combination fitted and tested on the same rows."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, fields, replace
+from itertools import product
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from luxfix.comparison import _test_rows, share_settings
+from luxfix.errors import InputError
+from luxfix.evaluation import check_truth, evaluate
+from luxfix.files import PathLike
+from luxfix.locators.contract import Solver
+from luxfix.locators.fitting import fit
+from luxfix.locators.registry import DEFAULT_METHOD, method_class
+from luxfix.metrics import Scores, summarise
+from luxfix.records import Lamps, Survey
+from luxfix.scene import Scene
+from luxfix.sweeps.digest import Digester
+from luxfix.sweeps.results import Outcome, Sweep, describe
+from luxfix.sweeps.runner import Cell, check_workers, run_cells
+
+MOST_CELLS = 100_000
+
+
+class _Site(NamedTuple):
+    survey: Survey
+    test: Survey | None
+    lamps: Lamps | None
+    scene: Scene | None
+
+
+class _Combination(NamedTuple):
+    choice: dict[str, str]
+    settings: dict[str, Any]
+
+
+def sweep(
+    survey: Survey,
+    grid: Mapping[str, Iterable[Any]],
+    *,
+    test: Survey | None = None,
+    method: str | None = None,
+    split: Literal["position", "area"] = "position",
+    repeats: int | None = None,
+    lamps: Lamps | None = None,
+    scene: Scene | None = None,
+    settings: Mapping[str, Any] | None = None,
+    paper: bool = False,
+    three_d: bool = False,
+    synthetic: int | None = None,
+    horizontal: bool = False,
+    seed: int = 0,
+    store: PathLike | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> Sweep:
+    """Fit and score every combination of the values in `grid`, on the rows and seeds of `compare`.
+
+    The grid may vary "method" too; a key then goes to each method that has it. `settings` hold for all
+    combinations. With a `store` folder, finished runs are kept and a later sweep reuses them.
+    """
+    check_workers(scheduler, workers)
+    axes = _axes(grid, method, settings or {})
+    three_d = three_d or survey.dims == 3
+    dims = 3 if three_d and not horizontal else 2
+    check_truth(survey if test is None else test, dims)
+    repeats = len(_test_rows(survey, test, split, repeats, seed))
+    if (count := repeats * math.prod(map(len, axes.values()))) > MOST_CELLS:
+        raise InputError(
+            f"The sweep has {count:,} runs, over the limit of {MOST_CELLS:,}. Vary less at once."
+        )
+    combinations = _combinations(axes, settings or {}, paper)
+    _check_site(axes["method"], _Site(survey, test, lamps, scene), synthetic)
+
+    # Without their file names, tables that have moved still find their cells.
+    site = _Site(
+        replace(survey, source="the survey"),
+        None if test is None else replace(test, source="the test table"),
+        lamps and replace(lamps, source="the lamp table"),
+        scene,
+    )
+    shared = {"split": split, "dims": dims, "seed": seed, "three_d": three_d, "synthetic": synthetic}
+    cells = [
+        Cell(_run, site, {"method": choice["method"], "settings": own, "repeat": repeat, **shared})
+        for repeat in range(repeats)
+        for choice, own in combinations
+    ]
+    with TemporaryDirectory(prefix="luxfix-") if store is None else nullcontext(store) as folder:
+        runs = run_cells(cells, folder, scheduler=scheduler, workers=workers)
+
+    results, failed = [], []
+    for index, (choice, _) in enumerate(combinations):
+        own_runs = runs[index :: len(combinations)]
+        if reasons := [run["error"] for run in own_runs if "error" in run]:
+            failed.append((choice, reasons[0]))
+        else:
+            results.append(_outcome(choice, own_runs))
+    if not results:
+        raise InputError(f"No combination can be fitted. For one, {describe(failed[0][0])}: {failed[0][1]}")
+    results.sort(key=lambda result: math.inf if result.scores.median_m is None else result.scores.median_m)
+    return Sweep(
+        results=results,
+        failed=failed,
+        varied=list(axes),
+        fixed={key: _text(value) for key, value in (settings or {}).items()},
+        split=split if test is None else "test",
+        repeats=repeats,
+        dims=dims,
+        seed=seed,
+    )
+
+
+def _axes(
+    grid: Mapping[str, Iterable[Any]], method: str | None, fixed: Mapping[str, Any]
+) -> dict[str, list[Any]]:
+    """The grid as lists, with the method first."""
+    if not grid:
+        raise InputError("Nothing is varied. Give --vary KEY=A,B, such as --vary k=2,4,8.")
+    if method and "method" in grid:
+        raise InputError("The method is both given and varied. Drop --method or --vary method.")
+    axes = {"method": [method or DEFAULT_METHOD]}
+    taken = [key.replace("-", "_") for key in (*fixed, *grid)]
+    for key, values in grid.items():
+        if taken.count(key.replace("-", "_")) > 1:
+            raise InputError(f"{key} is given twice. Give all its values in one --vary, and no --set.")
+        axes[key] = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
+        if not axes[key]:
+            raise InputError(f"{key} has no list of values. Give one, such as --vary {key}=A,B.")
+    return axes
+
+
+def _combinations(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any], paper: bool) -> list[_Combination]:
+    """Each distinct combination, with its settings checked and any file that they name read."""
+    methods, keys = axes["method"], list(axes)[1:]
+    # With each key's name as its value, the shares tell which keys reach which method.
+    shares = share_settings({key: key for key in (*fixed, *keys)}, methods)
+    digest = Digester()
+    distinct: dict[str, _Combination] = {}
+    for method in methods:
+        own = [key for key in keys if key in shares[method].values()]
+        for values in product(*(axes[key] for key in own)):
+            given = {**fixed, **dict(zip(own, values, strict=True))}
+            choice = {"method": method} | {key: _text(given[key]) for key in own}
+            try:
+                changes = {name: given[key] for name, key in shares[method].items()}
+                checked = method_class(method).configure(changes, paper)
+            except InputError as error:
+                raise InputError(f"{method}: {error}") from None
+            settings = {name: getattr(checked, name) for name in sorted(checked.model_fields_set)}
+            distinct.setdefault(digest((method, settings)), _Combination(choice, settings))
+    return list(distinct.values())
+
+
+def _check_site(methods: Sequence[str], site: _Site, synthetic: int | None) -> None:
+    """What would fail every run of a method."""
+    if site.lamps and site.scene:
+        raise InputError("Give a lamp table or a scene, not both: a scene has its own lamps.")
+    if synthetic is not None and all(issubclass(method_class(name), Solver) for name in methods):
+        raise InputError(f"--synthetic trains on a twin's readings, so {methods[0]} cannot take it.")
+    lamps = site.scene.lamp_table() if site.scene else site.lamps
+    for name in methods:
+        if method_class(name).needs_lamps and not lamps:
+            raise InputError(f"{name} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
+    for table in (site.survey, site.test):
+        if table is not None:
+            table.with_lamps(lamps.names if lamps else site.survey.lamp_names)
+
+
+def _run(
+    site: _Site, *, method: str, repeat: int, split: str, dims: int, seed: int, **options: Any
+) -> dict[str, Any]:
+    """One combination on one split."""
+    survey, test, lamps, scene = site
+    if test is None:
+        rows = _test_rows(survey, None, split, repeat + 1, seed)[repeat]
+        survey, test = survey.take(~rows), survey.take(rows)
+    if issubclass(method_class(method), Solver):
+        options["synthetic"] = None
+    start = perf_counter()
+    try:
+        locator = fit(
+            survey, lamps=lamps, scene=scene, method=method, seed=(seed + repeat) % 2**32, **options
+        )
+    except ValueError as error:  # InputError, and scikit-learn's way to refuse a setting
+        return {"error": str(error)}
+    fit_time_s = perf_counter() - start
+    return {**asdict(evaluate(locator, test, dims=dims).scores), "fit_time_s": fit_time_s}
+
+
+def _outcome(choice: Mapping[str, str], runs: Sequence[Mapping[str, Any]]) -> Outcome:
+    scores = [Scores(**{field.name: run[field.name] for field in fields(Scores)}) for run in runs]
+    return Outcome(choice, runs, *summarise(scores), float(np.mean([run["fit_time_s"] for run in runs])))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Survey):
+        return value.source
+    return "-".join(map(str, value)) if isinstance(value, tuple | list) else str(value)

@@ -1,0 +1,67 @@
+"""What a sweep over a grid of settings found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from luxfix.metrics import Scores
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One combination on every split."""
+
+    choice: Mapping[str, str]  # the method and each varied setting that it has, as text
+    runs: Sequence[Mapping[str, Any]]  # the scores and the time of the fit
+    scores: Scores  # the mean over the runs; counts of rows are totals
+    spread: Mapping[str, float | None]  # each figure's standard deviation; None for a single run
+    fit_time_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    """What `sweep` found."""
+
+    results: Sequence[Outcome]  # the lowest median error first
+    failed: Sequence[tuple[Mapping[str, str], str]]  # the combinations that could not be fitted, and why
+    varied: Sequence[str]  # "method", then the grid's other keys
+    fixed: Mapping[str, str]  # the settings that all combinations share
+    split: Literal["position", "area", "test"]
+    repeats: int
+    dims: int
+    seed: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `luxfix sweep --json` prints."""
+        results = [
+            {"settings": dict(r.choice), **asdict(r.scores), "fit_time_s": r.fit_time_s}
+            | {"spread": dict(r.spread), "runs": list(r.runs)}
+            for r in self.results
+        ]
+        failed = [{"settings": dict(choice), "reason": reason} for choice, reason in self.failed]
+        setup = {"split": self.split, "repeats": self.repeats, "seed": self.seed, "dims": self.dims}
+        return {**setup, "fixed": dict(self.fixed), "results": results, "failed": failed}
+
+    def to_frame(self) -> pd.DataFrame:
+        """One combination a row: each figure's mean, then its standard deviation as NAME_sd."""
+        return pd.DataFrame(
+            {**self._labels(r), **asdict(r.scores), "fit_time_s": r.fit_time_s}
+            | {f"{name}_sd": value for name, value in r.spread.items()}
+            for r in self.results
+        )
+
+    def runs_frame(self) -> pd.DataFrame:
+        """One run a row."""
+        return pd.DataFrame(
+            {**self._labels(r), "repeat": n, **run} for r in self.results for n, run in enumerate(r.runs)
+        )
+
+    def _labels(self, result: Outcome) -> dict[str, str]:
+        return {key: result.choice.get(key, "") for key in self.varied}
+
+
+def describe(choice: Mapping[str, str]) -> str:
+    """Settings as they are typed: "method=knn k=4"."""
+    return " ".join(f"{key}={value}" for key, value in choice.items())
