@@ -16,9 +16,10 @@ from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.locators.contract import Job, Method, MethodSettings, Widths
 from luxfix.locators.features import Features
-from luxfix.locators.knn import NeighbourSettings, Wknn
+from luxfix.locators.knn import Knn, NeighbourSettings, Wknn
 from luxfix.locators.network import Network
 from luxfix.locators.recipe import Recipe
+from luxfix.locators.trilateration import Trilateration, TrilaterationSettings
 from luxfix.records import Survey
 from luxfix.tables import read_survey
 
@@ -28,6 +29,8 @@ _MARGIN = 0.1  # of the survey's span, so that its edges stay off the sigmoid's 
 class WknnDnnSettings(Recipe):
     hidden: Widths = (210, 50)
     activation: Literal["relu", "tanh", "silu"] = "relu"
+    estimate: Literal["wknn", "knn", "trilateration"] = "wknn"
+    calibrate: bool = True  # of trilateration
     references: int = Field(default=16, ge=0, le=10_000)  # 0: the readings alone
     reference_table: InstanceOf[Survey] | None = None
     k: int = Field(default=4, ge=1, le=1000)
@@ -40,7 +43,7 @@ class WknnDnnSettings(Recipe):
 
 
 class WknnDnn(Method):
-    """position = low + span · network(features of the readings, WkNN estimate within that box)."""
+    """position = low + span · network(features of the readings, a first estimate within that box)."""
 
     Settings: ClassVar[type[MethodSettings]] = WknnDnnSettings
     paper: ClassVar[Mapping[str, Any]] = {
@@ -51,10 +54,14 @@ class WknnDnn(Method):
         "schedule": "constant",
         "weight_decay": 0.0,
         "extent": "room",
+        "calibrate": False,
     }
 
     features: Features
-    fingerprints: Wknn | None
+    # At most one of these three makes the first estimate. A model file tells them apart by name alone.
+    fingerprints: Wknn | None = None
+    neighbours: Knn | None = None
+    circles: Trilateration | None = None
     network: Network
     low: Floats
     span: Floats
@@ -70,23 +77,44 @@ class WknnDnn(Method):
             span = np.maximum(np.ptp(positions, axis=0), 1e-3) * (1 + 2 * _MARGIN)
             low = (positions.min(axis=0) + positions.max(axis=0) - span) / 2
         features = Features.fit(job.survey.readings, settings.root, "standard")
-        fingerprints = None
-        if settings.references:
-            database = replace(job, survey=_reference_points(job, settings))
-            fingerprints = Wknn.fit(database, NeighbourSettings(k=settings.k, root=settings.root))
-        inputs = _inputs(job.survey.readings, features, fingerprints, low, span)
+        first = _fit_first_estimate(job, settings)
+        inputs = _inputs(job.survey.readings, features, next(iter(first.values()), None), low, span)
         network = train(inputs, (positions - low) / span, span, "sigmoid", settings, job.seed)
-        return cls(features=features, fingerprints=fingerprints, network=network, low=low, span=span)
+        return cls(features=features, network=network, low=low, span=span, **first)
+
+    def inputs(self, readings: Floats) -> Floats:
+        """What the network is given for these readings."""
+        first = self.fingerprints or self.neighbours or self.circles
+        return _inputs(readings, self.features, first, self.low, self.span)
 
     def predict(self, readings: Floats) -> Floats:
-        inputs = _inputs(readings, self.features, self.fingerprints, self.low, self.span)
-        return self.low + self.span * self.network(inputs)
+        return self.low + self.span * self.network(self.inputs(readings))
 
 
-def _inputs(readings: Floats, features: Features, wknn: Wknn | None, low: Floats, span: Floats) -> Floats:
-    if wknn is None:
+def _inputs(readings: Floats, features: Features, first: Method | None, low: Floats, span: Floats) -> Floats:
+    if first is None:
         return features(readings)
-    return np.concatenate([features(readings), 4 * (wknn.predict(readings) - low) / span - 2], axis=1)
+    estimates = 4 * (first.predict(readings) - low) / span - 2
+    if isinstance(first, Trilateration):  # it can land far outside the box, or have no answer
+        estimates = np.nan_to_num(estimates.clip(-4, 4))
+    return np.concatenate([features(readings), estimates], axis=1)
+
+
+def _fit_first_estimate(job: Job, settings: WknnDnnSettings) -> dict[str, Any]:
+    """The method that makes the first estimate, if any, by the name of its field."""
+    if not settings.references:
+        return {}
+    if settings.estimate == "trilateration":
+        if job.lamps is None:
+            raise InputError(
+                "estimate=trilateration needs the lamps' positions. Give --lamps TABLE or --scene SCENE."
+            )
+        return {"circles": Trilateration.fit(job, TrilaterationSettings(calibrate=settings.calibrate))}
+    database = replace(job, survey=_reference_points(job, settings))
+    chosen = NeighbourSettings(k=settings.k, root=settings.root)
+    if settings.estimate == "knn":
+        return {"neighbours": Knn.fit(database, chosen)}
+    return {"fingerprints": Wknn.fit(database, chosen)}
 
 
 def _reference_points(job: Job, settings: WknnDnnSettings) -> Survey:

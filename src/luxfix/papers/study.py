@@ -61,6 +61,7 @@ class Study:
         """Write a table as tables/NAME.csv."""
         if isinstance(table, Table):
             table = pd.DataFrame([list(row) for row in table.rows], columns=list(table.header))
+            table = table.replace(MISSING, "")
         self._write_csv(table, f"tables/{name}.csv")
 
     def write_report(self, page: Page) -> Path:
