@@ -32,7 +32,8 @@ def build_atlas(optics: Optics, bounds: Floats) -> Atlas:
     nodes, pitch = lattice(
         bounds, optics.height / 8, min(max(3000, _CELLS_PER_LAMP * count), 8_000_000 // count)
     )
-    cells = in_the_open(optics, nodes.reshape(-1, 3))
+    cells = nodes.reshape(-1, 3)
+    cells = cells[in_the_open(optics, cells)]
     signals = expected(optics, poses_at(cells))
     shares = signals / (signals.max(axis=1, keepdims=True) + 1e-30)
     # In a dense ceiling dozens of lamps are nearly as strong, but only the first few could lead.

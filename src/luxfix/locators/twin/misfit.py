@@ -14,7 +14,7 @@ TAILS = 5.0  # degrees of freedom of the Student's t that errors are taken to fo
 # than they add light.
 TOO_DIM, TOO_BRIGHT = 4.5, 7.0
 NO_FLOOR = -1e30
-_VIEW_EDGE = 0.05  # the doubt in where the view ends, as a cosine
+VIEW_EDGE = 0.05  # the doubt in where the view ends, as a cosine
 
 # The columns of what `compare` writes for each lamp, after the slopes along the pose.
 ERROR, WEIGHT, BY_SIGNAL, IN_VIEW, COST = range(POSE, POSE + 5)
@@ -102,10 +102,10 @@ def compare(
         seen = 1.0 if margin >= 0 else 0.0
         error, slope = _error(root, precision, seen * direct + diffuse, shift, floor_root)
         cost = 0.0
-        if abs(margin) < 5 * _VIEW_EDGE and abs(error) > 1:
+        if abs(margin) < 5 * VIEW_EDGE and abs(error) > 1:
             # Near the edge of the view, the reading says on which side of it the lamp is.
             other, other_slope = _error(root, precision, (1 - seen) * direct + diffuse, shift, floor_root)
-            price = (margin / _VIEW_EDGE) ** 2 / scale
+            price = (margin / VIEW_EDGE) ** 2 / scale
             if student(other * other) + price < student(error * error):
                 seen, error, slope, cost = 1 - seen, other, other_slope, price
         limit = slack * (TOO_DIM if error > 0 else TOO_BRIGHT)

@@ -73,8 +73,8 @@ class Twin(Solver):
         rng, rules = np.random.default_rng(seed), self.rules
         positions: Floats = np.empty((0, 3))
         while len(positions) < count:
-            batch = in_the_open(self.optics, rng.uniform(rules.bounds[0], rules.bounds[1], (count, 3)))
-            positions = np.concatenate([positions, batch])[:count]
+            batch = rng.uniform(rules.bounds[0], rules.bounds[1], (count, 3))
+            positions = np.concatenate([positions, batch[in_the_open(self.optics, batch)]])[:count]
         poses, free = poses_at(positions), rules.bounds[1] > rules.bounds[0]
         poses[:, :LEVEL] += rng.normal(0, rules.jitter / np.sqrt(free.sum()), (count, 3)) * free
         poses[:, LEVEL] = rng.normal(0, rules.level_spread, count)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Floats, Ints
+from luxfix.arrays import Bools, Floats, Ints
 from luxfix.channel.direct import is_blocked
 from luxfix.compiled import kernel, on_all_cores
 from luxfix.locators.twin.fields import Field, look_up
@@ -22,7 +22,7 @@ X, Y, Z, LEVEL, TILT_A, TILT_B = range(6)
 POSE = 6
 # The planes of what `shine` writes. Each lamp's row is a value, then slopes along x, y, z and the turns.
 DIRECT, DIFFUSE, _SCRATCH = range(3)
-_SHADOWED = -0.1  # a shadow counts as this far out of view, for its edge is as unsure as the obstacle's
+SHADOWED = -0.1  # a shadow counts as this far out of view, for its edge is as unsure as the obstacle's
 
 
 class Optics(NamedTuple):
@@ -106,7 +106,7 @@ def shine(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Floa
         arriving = -(x * nx + y * ny + z * nz)
         margins[slot] = arriving - optics.cos_fov if optics.cos_fov > 0 else 1.0
         if len(optics.boxes) and is_blocked(pose, positions[lamp], optics.boxes):
-            margins[slot] = min(margins[slot], _SHADOWED)
+            margins[slot] = min(margins[slot], SHADOWED)
         if leaving < 1e-6 or arriving < 1e-6:
             light[DIRECT, slot] = 0.0
             continue
@@ -125,10 +125,10 @@ def shine(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Floa
         light[DIRECT, slot, 5] = -by_arriving * (x * bx + y * by + z * bz)
 
 
-def in_the_open(optics: Optics, positions: Floats) -> Floats:
-    """Those of the positions that are inside no obstacle."""
+def in_the_open(optics: Optics, positions: Floats) -> Bools:
+    """Which positions are inside no obstacle."""
     inside = (positions[:, None] > optics.boxes[:, 0]) & (positions[:, None] < optics.boxes[:, 1])
-    return np.asarray(positions[np.all(inside, axis=2).sum(axis=1) == 0])
+    return np.asarray(np.all(inside, axis=2).sum(axis=1) == 0)
 
 
 def poses_at(positions: Floats) -> Floats:

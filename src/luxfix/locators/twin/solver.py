@@ -26,11 +26,11 @@ from luxfix.locators.twin.refine import (
 from luxfix.records import DEGRADED, NO_FIX, OK
 
 USUAL_MULTIPLE = 2.2  # holds 95% of errors with tails like the noise's
-_STARTS = 4
-_FEW_LAMPS = 8  # with no more than these, one bad lamp can pass for a good fit somewhere else
-_ANY_TILT, _ANY_LEVEL = 0.2, 30.0
-_PER_UNSEEN_TILT = 0.06  # the relative error of a signal, per radian of tilt beyond the survey's
-_SURPRISE = 5.0  # the cost of supposing a tilt or a level that the survey never showed
+STARTS = 4
+FEW_LAMPS = 8  # with no more than these, one bad lamp can pass for a good fit somewhere else
+ANY_TILT, ANY_LEVEL = 0.2, 30.0
+PER_UNSEEN_TILT = 0.06  # the relative error of a signal, per radian of tilt beyond the survey's
+SURPRISE = 5.0  # the cost of supposing a tilt or a level that the survey never showed
 _USUAL, _OTHER_LEVEL, _TILTED, _OTHER_LEADER = range(4)  # then: each lamp left out in turn
 
 
@@ -59,7 +59,7 @@ def solve(
     out = np.full((len(signals), POSE + 2), np.nan)
     size, dims = atlas.lamps.shape[1], 2 + (rules.bounds[1, Z] > rules.bounds[0, Z])
     problem, near, spreads = new_problem(size), np.empty(size), np.empty(POSE)
-    found = np.zeros((4 * _STARTS + _FEW_LAMPS, CANDIDATE))
+    found = np.zeros((4 * STARTS + FEW_LAMPS, CANDIDATE))
     only = np.zeros(1, np.int64)
     settings = goal.offset, goal.floor_root, rules.slack
     for row in range(len(signals)):
@@ -80,7 +80,7 @@ def solve(
                 continue
             if theory == _OTHER_LEADER and (second < 0 or not signals[row, second] > rules.dark):
                 continue
-            if left_out >= 0 and (found[best, USED] + found[best, ASIDE] > _FEW_LAMPS or count == len(found)):
+            if left_out >= 0 and (found[best, USED] + found[best, ASIDE] > FEW_LAMPS or count == len(found)):
                 break
             for slot in range(size):
                 lamp = problem.lamps[slot] = atlas.lamps[lead, slot]
@@ -88,23 +88,23 @@ def solve(
                 problem.precisions[slot] = goal.precisions[row, lamp]
             # A lamp set aside might have read anything, which is a poorer guess the finer the noise is.
             waste = 2 * math.log(max(goal.roots[row, lead] * goal.precisions[row, lead] / 30, 1.0))
-            price = 0.0 if theory in (_USUAL, _OTHER_LEADER) else _SURPRISE
-            lean = _ANY_TILT if theory == _TILTED else math.sqrt(max(1 - problem.normal[Z] ** 2, 0.0))
-            price += _widen(problem, _PER_UNSEEN_TILT * max(lean - 2 * rules.tilt_spread, 0.0))
+            price = 0.0 if theory in (_USUAL, _OTHER_LEADER) else SURPRISE
+            lean = ANY_TILT if theory == _TILTED else math.sqrt(max(1 - problem.normal[Z] ** 2, 0.0))
+            price += _widen(problem, PER_UNSEEN_TILT * max(lean - 2 * rules.tilt_spread, 0.0))
             if left_out >= 0:
                 if problem.lamps[left_out] == leader or not np.isfinite(near[left_out]):
                     continue
                 near[left_out], problem.precisions[left_out] = np.nan, 0.0
                 price = student((rules.slack * TOO_DIM) ** 2)
             spreads[:LEVEL] = rules.bounds[1] - rules.bounds[0]
-            spreads[LEVEL] = _ANY_LEVEL if theory == _OTHER_LEVEL else rules.level_spread
-            tilt = _ANY_TILT if theory == _TILTED else rules.normal_spread if given else rules.tilt_spread
+            spreads[LEVEL] = ANY_LEVEL if theory == _OTHER_LEVEL else rules.level_spread
+            tilt = ANY_TILT if theory == _TILTED else rules.normal_spread if given else rules.tilt_spread
             spreads[TILT_A] = spreads[TILT_B] = tilt
             if theory == _OTHER_LEVEL:
-                price -= 2 * math.log(_ANY_LEVEL)  # any unit is allowed, but most changes are within e-fold
+                price -= 2 * math.log(ANY_LEVEL)  # any unit is allowed, but most changes are within e-fold
 
             scores, first_cost = score_cells(atlas, lead, near, rules.floor, spreads[LEVEL]), 0.0
-            for start in range(_STARTS if theory <= _TILTED else 1):
+            for start in range(STARTS if theory <= _TILTED else 1):
                 cell, level, cell_cost = next_cell(atlas, lead, scores)
                 first_cost = first_cost if start else cell_cost
                 if cell_cost > 1.5 * first_cost + 0.1 + tilt:
@@ -186,7 +186,7 @@ def _judge(
     radius *= 1 + fix[ASIDE] / (spare + 1)
     sound = _explains(fix, dims, rules.slack**2) and spare > 0 and not unmeasured
     sound &= abs(fix[LEVEL]) < 0.1 + 4 * rules.level_spread
-    sound &= fix[TILT_A] ** 2 + fix[TILT_B] ** 2 < (3 * max(_ANY_TILT, rules.tilt_spread)) ** 2
+    sound &= fix[TILT_A] ** 2 + fix[TILT_B] ** 2 < (3 * max(ANY_TILT, rules.tilt_spread)) ** 2
     own = radius
     for rival in found:
         apart = math.sqrt((rival[0] - fix[0]) ** 2 + (rival[1] - fix[1]) ** 2 + (rival[2] - fix[2]) ** 2)
