@@ -1,0 +1,58 @@
+"""Serial ports, opened by name."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from luxfix.errors import InputError
+from luxfix.extras import require
+
+DEFAULT_BAUD = 115_200
+_LONGEST_LINE = 1 << 17  # characters; at a wrong baud rate a line may never end
+_PORT_NAME = re.compile(r"(\\\\\.\\)?COM\d+|/dev/(tty.+|cu\..+|serial.+|rfcomm\d+|pts/\d+)", re.IGNORECASE)
+
+
+def is_port(name: str | Path) -> bool:
+    """Whether a name means a serial port, plugged in or not, rather than a file."""
+    if _PORT_NAME.fullmatch(str(name)):
+        return True
+    return Path(name).is_char_device() and str(name) not in ("/dev/stdin", "/dev/null")
+
+
+@contextmanager
+def open_port(name: str | Path, baud: int = DEFAULT_BAUD) -> Iterator[Any]:
+    """An open pyserial port, whose reads give up after a fifth of a second so that Ctrl-C works anywhere."""
+    if baud <= 0:
+        raise InputError(f"The baud rate must be above zero, such as {DEFAULT_BAUD}, not {baud}.")
+    serial = require("serial", "serial", "Reading a serial port")
+    try:
+        port = serial.Serial(str(name), baud, timeout=0.2)
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"Cannot open the port {name} at {baud} baud: {error}. "
+            "Check its name, that you may read it, and that no other program has it open."
+        ) from None
+    with port:
+        yield port
+
+
+def port_bytes(port: Any) -> Iterator[bytes]:
+    """What an open port delivers, as it arrives; empty during a silence. Losing the device is an error."""
+    while True:
+        try:
+            yield port.read(port.in_waiting or 1)
+        except OSError:
+            raise InputError(f"Lost the port {port.name}. Check the cable, and start again.") from None
+
+
+def port_lines(name: str | Path, baud: int = DEFAULT_BAUD) -> Iterator[str]:
+    """The lines from a serial port as they arrive. Bytes that are not UTF-8 become U+FFFD."""
+    with open_port(name, baud) as port:
+        pending = ""
+        for text in codecs.iterdecode(port_bytes(port), "utf-8", "replace"):
+            *lines, pending = re.split(r"[\r\n]", pending + text)
+            yield from (line + "\n" for line in lines if line)
+            pending = pending[:_LONGEST_LINE]
