@@ -1,5 +1,6 @@
-"""Tables out: CSV, TSV or Parquet."""
+"""Tables out: CSV, TSV, JSON Lines or Parquet."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -18,33 +19,46 @@ from luxfix.tables.cells import FORMULA, escape
 
 _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".dat": ",", ".tsv": "\t", ".tab": "\t"}
 _PARQUET = (".parquet", ".pq")
+_JSON_LINES = (".jsonl", ".ndjson")
 _SLICE_CELLS = 1 << 19
 _NEEDS_QUOTES = r'[",;\t\r\n]'
 
 
-def check_table_path(path: PathLike | None) -> None:
+def check_table_path(path: PathLike | None, json_lines: bool = False) -> None:
     """Refuse a name that promises a format that is not written, so that no work is done in vain."""
-    if path is not None and (suffix := Path(path).suffix.lower()) not in (*_DELIMITERS, *_PARQUET):
+    suffix = Path(path or "").suffix.lower()
+    if json_lines and suffix not in ("", ".txt", *_JSON_LINES):
+        raise InputError(f"Cannot write JSON Lines to {path}. End the name with .jsonl.")
+    if suffix not in (*_DELIMITERS, *_JSON_LINES, *_PARQUET):
         raise InputError(
-            f"Cannot write {path}: tables are not saved as {suffix}. Use .csv, .tsv or .parquet."
+            f"Cannot write {path}: tables are not saved as {suffix}. Use .csv, .tsv, .jsonl or .parquet."
         )
 
 
-def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None) -> None:
-    """Write frames with the same columns as one table, whole or not at all. None is standard output."""
-    check_table_path(path)
+def write_table(
+    frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None, json_lines: bool = False
+) -> None:
+    """Write frames with the same columns as one table, whole or not at all.
+
+    None is standard output, which gets each frame at once: as CSV, or with `json_lines` an object a row.
+    """
+    check_table_path(path, json_lines)
     frames = _alike([frames] if isinstance(frames, pd.DataFrame) else frames)
+    suffix = Path(path or "").suffix.lower()
+    as_json = json_lines or suffix in _JSON_LINES
+    texts = _json_lines(frames) if as_json else _delimited(frames, _DELIMITERS.get(suffix, ","))
     if path is None or str(path) == "-":
-        for text in _delimited(frames, ","):
+        for text in texts:
             sys.stdout.write(text)
             sys.stdout.flush()
         return
-    suffix = Path(path).suffix.lower()
     with writing(path) as file:
         if suffix in _PARQUET:
             _write_parquet(frames, file)
         else:
-            file.writelines(text.encode() for text in _delimited(frames, _DELIMITERS[suffix]))
+            for text in texts:
+                file.write(text.encode())
+                file.flush()  # the file may be a named pipe
 
 
 def _alike(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -64,6 +78,18 @@ def _write_parquet(frames: Iterator[pd.DataFrame], file: Any) -> None:
     with parquet.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(first.schema))
+
+
+def _json_lines(frames: Iterable[pd.DataFrame]) -> Iterator[str]:
+    """Strict JSON, in which whatever is missing is null."""
+    for frame in frames:
+        names = [str(name) for name in frame.columns]
+        step = _SLICE_CELLS // max(1, len(names)) + 1
+        for start in range(0, len(frame), step):
+            cells = frame.iloc[start : start + step].to_numpy(object, copy=True)
+            cells[pd.isna(cells)] = None
+            rows = (dict(zip(names, row, strict=True)) for row in cells.tolist())
+            yield "".join(json.dumps(row, separators=(",", ":"), default=str) + "\n" for row in rows)
 
 
 def _delimited(frames: Iterable[pd.DataFrame], delimiter: str) -> Iterator[str]:
