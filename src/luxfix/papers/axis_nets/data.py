@@ -91,7 +91,7 @@ def _split(groups: Ints, share: float) -> NDArray[np.str_]:
     count = groups.max() + 1
     draw = ((np.random.default_rng(0).permutation(count) + 0.5) / count)[groups]
     ends = np.cumsum([_HELD_OUT, _HELD_OUT, share])
-    return np.array(["test", "validation", "train", "unused"]).take(np.searchsorted(ends, draw))
+    return np.asarray(np.take(["test", "validation", "train", "unused"], np.searchsorted(ends, draw)))
 
 
 def write_data(study: Study, data: Mapping[str, DataSet]) -> None:
