@@ -117,7 +117,7 @@ def compare(
     three_d = three_d or survey.dims == 3  # decided once, for a split may happen to be flat
     dims = 3 if three_d and not horizontal else 2
     check_truth(survey if test is None else test, dims)
-    test_rows = _test_rows(survey, test, split, repeats, seed)
+    test_rows = split_rows(survey, test, split, repeats, seed)
 
     runs: dict[str, list[Run]] = {name: [] for name in names}
     locators: dict[str, Locator] = {}
@@ -204,7 +204,7 @@ def _check_settings(shares: Mapping[str, Mapping[str, Any]], paper: bool) -> Non
             raise InputError(f"{name}: {error}") from None
 
 
-def _test_rows(
+def split_rows(
     survey: Survey, test: Survey | None, split: str, repeats: int | None, seed: int
 ) -> list[Bools]:
     """For each repeat, which rows of `test` (or, without one, of the survey) it is scored on."""

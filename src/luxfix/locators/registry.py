@@ -34,6 +34,11 @@ def register(name: str, method: Any) -> None:
     _registered[name] = method
 
 
+def registered() -> list[tuple[str, Any]]:
+    """The methods that users have added, by name."""
+    return sorted(_registered.items())
+
+
 def method_names() -> list[str]:
     """The built-in methods, then the registered ones."""
     return [*_BUILT_IN, *_registered]

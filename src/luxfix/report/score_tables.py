@@ -1,17 +1,29 @@
 """The tables of an evaluation and of a comparison."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from luxfix.evaluation import Evaluation
 from luxfix.metrics import Scores
 from luxfix.report.table import Table, centimetres, counted, duration, percent
 
 if TYPE_CHECKING:
-    from luxfix.comparison import Comparison, MethodResult
+    from luxfix.comparison import Comparison
 
 ERROR_KINDS = {2: "horizontal", 3: "3D"}
 _ERRORS = {"mean_m": "mean", "median_m": "median", "p90_m": "90%", "p95_m": "95%", "worst_m": "worst"}
 _NO_FIX_RULE = "Percentiles rank these worst (- if one lands there); mean, worst and coverage leave them out."
+
+
+class Repeated(Protocol):
+    """A method's scores over one run or several."""
+
+    @property
+    def scores(self) -> Scores: ...
+    @property
+    def spread(self) -> Mapping[str, float | None]: ...
+    @property
+    def fit_time_s(self) -> float: ...
 
 
 def evaluation_table(result: Evaluation) -> Table:
@@ -45,31 +57,40 @@ def evaluation_table(result: Evaluation) -> Table:
 
 def comparison_table(comparison: "Comparison") -> Table:
     """One method a row, the lowest median first."""
-    header = ["method", *_ERRORS.values(), "cover", "no fix", "per fix", "fit"]
+    labelled = [([result.method], result) for result in comparison.results]
+    skipped = [f"{method} did not run: {reason}" for method, reason in comparison.skipped.items()]
+    return ranking(["method"], labelled, comparison.dims, describe_split(comparison), skipped)
+
+
+def ranking(
+    heads: Sequence[str],
+    results: Sequence[tuple[Sequence[str], Repeated]],
+    dims: int,
+    setup: str,
+    more: Sequence[str],
+) -> Table:
+    """A row of scores for each result, after its labels. `more` are the last notes."""
     rows = [
         [
-            result.method,
+            *labels,
             *(_with_spread(result, name) for name in _ERRORS),
             percent(result.scores.coverage95),
             f"{result.scores.no_fix:,}",
             duration(result.scores.time_per_fix_s),
             duration(result.fit_time_s),
         ]
-        for result in comparison.results
+        for labels, result in results
     ]
-    notes = [
-        f"Errors are {ERROR_KINDS[comparison.dims]}, in cm. Cover is how often radius95 holds the truth.",
-        describe_split(comparison),
-    ]
-    if comparison.repeats > 1:
+    scores = [result.scores for _, result in results]
+    notes = [f"Errors are {ERROR_KINDS[dims]}, in cm. Cover is how often radius95 holds the truth.", setup]
+    if any(spread is not None for _, result in results for spread in result.spread.values()):
         notes.append("Figures are means over the runs, ± their standard deviation; counts are totals.")
-    if any(result.scores.no_fix for result in comparison.results):
+    if any(own.no_fix for own in scores):
         notes.append(f"Some rows have no fix. {_NO_FIX_RULE}")
     else:
         notes.append("Every row has a fix: none was left out.")
-    notes += _repeated_rows(max((r.scores for r in comparison.results), key=lambda s: s.repeated_rows or 0))
-    notes += [f"{method} did not run: {reason}" for method, reason in comparison.skipped.items()]
-    return Table(header, rows, notes)
+    notes += _repeated_rows(max(scores, key=lambda own: own.repeated_rows or 0))
+    return Table([*heads, *_ERRORS.values(), "cover", "no fix", "per fix", "fit"], rows, [*notes, *more])
 
 
 def describe_split(comparison: "Comparison") -> str:
@@ -84,7 +105,7 @@ def describe_split(comparison: "Comparison") -> str:
     )
 
 
-def _with_spread(result: "MethodResult", name: str) -> str:
+def _with_spread(result: Repeated, name: str) -> str:
     value, spread = centimetres(getattr(result.scores, name)), result.spread[name]
     return value if spread is None else f"{value}±{100 * spread:.{len(value.partition('.')[2])}f}"
 

@@ -5,38 +5,21 @@ from matplotlib.figure import Figure
 
 from luxfix.report.chart import COLOURS, WIDTH_IN, Chart, styled
 from luxfix.report.page import Page, Section
-from luxfix.report.score_tables import _ERRORS, _NO_FIX_RULE, ERROR_KINDS, _repeated_rows
-from luxfix.report.table import MISSING, Table, centimetres, counted, duration, percent
-from luxfix.sweeps.results import Outcome, Sweep, describe
+from luxfix.report.score_tables import ERROR_KINDS, ranking
+from luxfix.report.table import MISSING, Table, centimetres, counted
+from luxfix.sweeps.results import Sweep, describe
 
 _MOST_DRAWN = 30
 
 
 def sweep_table(sweep: Sweep) -> Table:
     """One combination a row, the lowest median first."""
-    header = [*sweep.varied, *_ERRORS.values(), "cover", "no fix", "per fix", "fit"]
-    rows = [
-        [
-            *(result.choice.get(key, MISSING) for key in sweep.varied),
-            *(_with_spread(result, name) for name in _ERRORS),
-            percent(result.scores.coverage95),
-            f"{result.scores.no_fix:,}",
-            duration(result.scores.time_per_fix_s),
-            duration(result.fit_time_s),
-        ]
-        for result in sweep.results
+    labelled = [
+        ([result.choice.get(key, MISSING) for key in sweep.varied], result) for result in sweep.results
     ]
-    scores = [result.scores for result in sweep.results]
-    notes = [f"Errors are {ERROR_KINDS[sweep.dims]}, in cm. Cover is how often radius95 holds the truth."]
-    notes.append(_setup(sweep))
-    if sweep.repeats > 1:
-        notes.append("Figures are means over the runs, ± their standard deviation; counts are totals.")
-    if any(own.no_fix for own in scores):
-        notes.append(f"Some rows have no fix. {_NO_FIX_RULE}")
-    notes += _repeated_rows(max(scores, key=lambda own: own.repeated_rows or 0))
-    notes.append("The best row was chosen on these test rows, which flatters it: confirm it on fresh ones.")
+    notes = ["The best row was chosen on these test rows, which flatters it: confirm it on fresh ones."]
     notes += [f"{describe(choice)} did not run: {reason}" for choice, reason in sweep.failed]
-    return Table(header, rows, notes)
+    return ranking(sweep.varied, labelled, sweep.dims, _setup(sweep), notes)
 
 
 def sweep_report(sweep: Sweep) -> Page:
@@ -81,8 +64,3 @@ def _setup(sweep: Sweep) -> str:
     rows = "the test table" if sweep.split == "test" else f"rows held out by {sweep.split}"
     fixed = f", with {describe(sweep.fixed)}" if sweep.fixed else ""
     return f"{counted(sweep.repeats, 'run')} of each combination{fixed}, tested on {rows}."
-
-
-def _with_spread(result: Outcome, name: str) -> str:
-    value, spread = centimetres(getattr(result.scores, name)), result.spread[name]
-    return value if spread is None else f"{value}±{100 * spread:.{len(value.partition('.')[2])}f}"

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from luxfix.comparison import _test_rows, share_settings
+from luxfix.comparison import share_settings, split_rows
 from luxfix.errors import InputError
 from luxfix.evaluation import check_truth, evaluate
 from luxfix.files import PathLike
@@ -70,7 +70,7 @@ def sweep(
     three_d = three_d or survey.dims == 3
     dims = 3 if three_d and not horizontal else 2
     check_truth(survey if test is None else test, dims)
-    repeats = len(_test_rows(survey, test, split, repeats, seed))
+    repeats = len(split_rows(survey, test, split, repeats, seed))
     if (count := repeats * math.prod(map(len, axes.values()))) > MOST_CELLS:
         raise InputError(
             f"The sweep has {count:,} runs, over the limit of {MOST_CELLS:,}. Vary less at once."
@@ -178,7 +178,7 @@ def _run(
     """One combination on one split."""
     survey, test, lamps, scene = site
     if test is None:
-        rows = _test_rows(survey, None, split, repeat + 1, seed)[repeat]
+        rows = split_rows(survey, None, split, repeat + 1, seed)[repeat]
         survey, test = survey.take(~rows), survey.take(rows)
     if issubclass(method_class(method), Solver):
         options["synthetic"] = None

@@ -89,5 +89,5 @@ def _key(cell: Cell, digest: Digester) -> str:
 def _methods(cell: Cell) -> dict[str, Any]:
     """The registered methods that a cell can use."""
     named = cell.settings.get("method")
-    methods = sorted(registry._registered.items())
+    methods = registry.registered()
     return {name: method for name, method in methods if not isinstance(named, str) or name == named}
