@@ -259,3 +259,24 @@ def test_a_tilt_that_the_survey_lacked_still_gets_an_honest_fix(twin):
     errors, fixes = located(twin, replace(rows(room(), 300, 3, tilt_deg=15), normals=None))
     assert np.mean(fixes.status == "no_fix") < 0.02
     assert np.mean(errors <= fixes.radius95) > 0.85
+
+
+def test_a_tracker_whose_clock_is_off_is_named_and_does_not_bend_the_lamps():
+    def path(t):
+        return np.column_stack([3 + 2.3 * np.sin(0.35 * t), 2.2 + 1.6 * np.sin(0.52 * t + 1), 0.8 + 0 * t])
+
+    times = np.arange(0, 24, 0.1)
+    walk = luxfix.simulate(room(), path(times + 0.2), seed=0)
+    locator = luxfix.fit(replace(walk, positions=path(times), extras=pd.DataFrame({"t": times})), lamps=TABLE)
+    assert "true positions of 0.20 s later" in locator.summary()
+    assert median_error(locator, rows(room(), 200, 2)) < 0.02
+
+
+def test_a_flickering_lamp_is_trusted_less_than_the_others(survey, test_rows):
+    def flickering(clean):
+        swing = np.random.default_rng(len(clean)).normal(1, 0.2, len(clean))[:, None]
+        return replace(clean, readings=clean.readings * np.where(np.arange(8) == 4, swing, 1))
+
+    errors, fixes = located(luxfix.fit(flickering(survey), lamps=TABLE), flickering(test_rows))
+    assert np.median(errors) < 0.012
+    assert np.mean(fixes.status == "ok") > 0.9

@@ -1,5 +1,7 @@
 """Learning how wrong a method is from rows that it was not fitted to."""
 
+import math
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -20,12 +22,33 @@ def holdouts(positions: Floats, seed: int) -> list[Bools]:
     passes = np.arange(len(positions)) * _PASSES // len(positions)
     if count > 120 and _is_a_drive(positions, passes, fold):
         return [passes == turn for turn in range(_PASSES)]
+    if is_a_walk(positions):
+        return [labels * _PASSES // count == turn for turn in range(_PASSES)]
     turns = []
     for turn in range(fold.max() + 1):
         turns.append(fold == turn)
         if np.sum(fold <= turn) >= _ENOUGH_ROWS and len(np.unique(labels[fold <= turn])) >= _ENOUGH_PLACES:
             break
     return turns
+
+
+def is_a_walk(positions: Floats) -> bool:
+    """Whether the rows follow one thin path, so that a place's neighbours were all visited just then."""
+    positions = positions[np.unique(places(positions), return_index=True)[1]]
+    if len(positions) < 4 * _PASSES:
+        return False
+    nearest = KDTree(positions).query(positions, 5)[1]
+    return bool(np.mean(np.abs(nearest - np.arange(len(positions))[:, None]).max(axis=1) <= 4) > 0.5)
+
+
+def distinct_rows(positions: Floats, reach_m: float) -> Bools:
+    """Two rows of each run that stays within reach of its start. The rest would only repeat their errors."""
+    starts = [0]
+    for row in range(len(positions)):
+        if math.dist(positions[row], positions[starts[-1]]) > reach_m:
+            starts.append(row)
+    lengths = np.diff([*starts, len(positions)])
+    return np.isin(np.arange(len(positions)), [starts + lengths // 4, starts + 3 * lengths // 4])
 
 
 def _is_a_drive(positions: Floats, passes: Ints, fold: Ints) -> bool:

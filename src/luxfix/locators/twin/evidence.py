@@ -106,14 +106,20 @@ def _noise(state: Calibration, terms: Floats, determined: float) -> Noise:
     )
     # A few imagined readings that agree with the old law keep a short survey from running away with it.
     ratios += (1 - ratios) * 4 / (4 + max(used.sum() - determined, 0.0))
-    laws = signals[:, None] ** np.arange(3) / old[:, None]
-    sizes = np.linalg.norm(laws, axis=0) + 1e-30
-    constant, shot, relative = nnls(laws / sizes, ratios)[0] / sizes
-    return state.noise._replace(
-        constant=max(float(constant), _LEAST_CONSTANT),
-        shot=float(shot),
-        relative=max(float(relative), _LEAST_RELATIVE),
-    )
+    lamps, powers = np.nonzero(used)[1], signals[:, None] ** np.arange(3)
+    own = state.noise.doubts[lamps] * powers[:, 2] / old
+    sizes = np.linalg.norm(powers / old[:, None], axis=0) + 1e-30
+    law = nnls(powers / old[:, None] / sizes, ratios - own)[0] / sizes
+    law = np.maximum(law, [_LEAST_CONSTANT, 0.0, _LEAST_RELATIVE])
+
+    def by_lamp(values: Floats) -> Floats:
+        return np.bincount(lamps, values, len(state.per_lamp)) + 1e-30
+
+    # A lamp that flickers or beats with another is noisier than the law, by more than chance explains.
+    chance = 1 + 4 / np.sqrt(by_lamp(np.ones(len(lamps))))
+    excess = (by_lamp(ratios) - chance * by_lamp(powers @ law / old)) / by_lamp(powers[:, 2] / old)
+    constant, shot, relative = law.tolist()
+    return Noise(state.noise.floor, constant, shot, relative, np.clip(excess, 0.0, 1.0))
 
 
 def refit_view(state: Calibration) -> Calibration:

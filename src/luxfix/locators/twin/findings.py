@@ -40,6 +40,17 @@ def swaps(names: tuple[str, ...], order: Ints) -> list[str]:
     return notes
 
 
+def clocks(offset_s: float) -> list[str]:
+    """A warning if the survey's two clocks disagree."""
+    if not offset_s:
+        return []
+    when = "later" if offset_s > 0 else "earlier"
+    return [
+        f"Warning: the readings match the true positions of {abs(offset_s):.2f} s {when}. "
+        f"The fit allows for that, but scores do not until you add {-offset_s:.2f} s to the truth's t."
+    ]
+
+
 def describe(twin: Twin, state: Calibration, survey: Survey, job: Job) -> list[str]:
     """The lamps, the receiver and the noise as calibrated, then any warnings."""
     optics, names = twin.optics, survey.lamp_names

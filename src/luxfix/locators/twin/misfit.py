@@ -28,7 +28,7 @@ class Noise(NamedTuple):
     constant: float
     shot: float
     relative: float
-    doubts: Floats  # what calibration left unknown of each lamp
+    doubts: Floats  # each lamp's own noise, and what calibration left unknown of it
 
 
 def variance(noise: Noise, signals: Floats) -> Floats:

@@ -113,10 +113,10 @@ def from_survey(survey: Survey, floor: float) -> Calibration:
         lamps = np.column_stack([spots, np.full(len(spots), z)])
         beliefs = priors(height, placed=False, height_known=False, with_scene=False)
         states.append(begin(plain_optics(lamps, float(height)), survey, floor, beliefs))
-    return _best_view(min(states, key=lambda state: _roughly(state).cost()))
+    return _best_view(min(states, key=lambda state: roughly(state).cost()))
 
 
-def _roughly(state: Calibration) -> Calibration:
+def roughly(state: Calibration) -> Calibration:
     """A quick fit of the common changes, and of each lamp's gain and place."""
     beliefs = Priors(state.priors.common, state.priors.per_lamp * (np.arange(PER_LAMP) <= Change.Y))
     rows = np.arange(min(len(state.signals), max(_ROUGH_ROWS, len(state.per_lamp))))
@@ -129,10 +129,10 @@ def _adopt(state: Calibration, rough: Calibration) -> Calibration:
 
 def _best_view(state: Calibration) -> Calibration:
     """Try receivers with a sharp edge to their view, and keep one only if it is clearly better."""
-    best = _roughly(state)
+    best = roughly(state)
     least = 0.8 * best.cost() - 10
     for view in _VIEWS_DEG:
-        trial = _roughly(replace(state, nominal=state.nominal._replace(cos_fov=math.cos(math.radians(view)))))
+        trial = roughly(replace(state, nominal=state.nominal._replace(cos_fov=math.cos(math.radians(view)))))
         if trial.cost() < least:
             best, least = trial, trial.cost()
     return _adopt(state, best)
@@ -140,7 +140,7 @@ def _best_view(state: Calibration) -> Calibration:
 
 def _rescue_strays(state: Calibration, survey: Survey) -> Calibration:
     """Start each lamp that fits far worse than the rest where its light is, if that is better."""
-    rough = _roughly(state)
+    rough = roughly(state)
     costs = rough.terms()[..., COST].sum(axis=0)
     strays = costs > 3 * np.median(costs) + 10
     if not strays.any():
@@ -148,6 +148,6 @@ def _rescue_strays(state: Calibration, survey: Survey) -> Calibration:
     per_lamp = rough.per_lamp.copy()
     moves = brightest_spots(survey, max(state.noise.floor, 0.0)) - state.nominal.positions[:, :2]
     per_lamp[strays, Change.GAIN], per_lamp[strays, Change.X : Change.Z] = 0.0, moves[strays]
-    moved = _roughly(replace(_adopt(state, rough), per_lamp=per_lamp))
+    moved = roughly(replace(_adopt(state, rough), per_lamp=per_lamp))
     better = strays & (moved.terms()[..., COST].sum(axis=0) < 0.5 * costs - 20)
     return replace(state, per_lamp=np.where(better[:, None], moved.per_lamp, state.per_lamp))

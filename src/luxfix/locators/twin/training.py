@@ -12,10 +12,11 @@ from luxfix.channel import noise_std
 from luxfix.errors import InputError
 from luxfix.locators.contract import Job
 from luxfix.locators.detector import Detector
-from luxfix.locators.holdout import expectation, holdouts
+from luxfix.locators.holdout import distinct_rows, expectation, holdouts, is_a_walk
 from luxfix.locators.twin import findings, layout, start
 from luxfix.locators.twin.calibration import Calibration, descend
 from luxfix.locators.twin.checking import checked_rules
+from luxfix.locators.twin.clock import aligned
 from luxfix.locators.twin.correction import Correction
 from luxfix.locators.twin.evidence import as_drawn, doubts, refit_view, reweigh
 from luxfix.locators.twin.fields import lattice, no_field
@@ -37,40 +38,52 @@ def train(job: Job, settings: TwinSettings) -> Twin:
     """The twin of a job."""
     if not len(job.survey):
         return _from_scene_alone(job)
-    kept = np.sort(np.random.default_rng(job.seed).permutation(len(job.survey))[:_RESIDUAL_ROWS])
-    shuffle = np.random.default_rng(job.seed).permutation(len(kept))  # so that the first rows are a sample
-    survey = job.survey.take(kept[shuffle])
-    turns = [rows[shuffle] for rows in holdouts(job.survey.positions[kept], job.seed)]
-    detector, unit = Detector.fit(survey.readings), float(np.median(np.nanmax(survey.readings, axis=1)))
-    survey = replace(survey, readings=survey.readings / unit)
+    rng = np.random.default_rng(job.seed)
+    whole = job.survey.take(np.sort(rng.permutation(len(job.survey))[:_RESIDUAL_ROWS]))
+    detector, unit = Detector.fit(whole.readings), float(np.median(np.nanmax(whole.readings, axis=1)))
+    whole = replace(whole, readings=whole.readings / unit)
+    walked = is_a_walk(whole.positions)
+    # Shuffled, so that the first rows are a fair sample.
+    kept = rng.permutation(
+        np.flatnonzero(distinct_rows(whole.positions, _reach(whole.positions) * (1 + walked)))
+    )
+    survey = whole.take(kept)
     floor = detector.floor / unit or NO_FLOOR
     with threadpool_limits(1 if len(survey.lamp_names) < 50 else None):  # threads only slow small matrices
         first, notes = _first_guess(job, survey, floor)
+        first, offset = aligned(first, whole, kept)
+        notes += findings.clocks(offset)
         state = _settle(first, first, _ROUNDS)
         if job.scene and (held := as_drawn(_sample(state))):
             first = replace(first, priors=held.priors)
             state = _settle(_with_rows(held, state), first, 2)
         bounds = _bounds(job, state.optics.positions, state.optics.height, survey.positions)
-        # A residual learned on one plane says nothing of other heights.
+        # A residual learned on one plane says nothing of other heights, nor one on a path of its sides.
         learn = settings.residual and job.dims == survey.dims and len(survey) >= _FEWEST_FOR_RESIDUAL
+        learn &= not walked
 
         optics, predicted = _with_residual(state, bounds, learn)
         quiet = _noise_left(state, first, predicted) if optics.residual.values.size else state
-        noise = quiet.noise._replace(doubts=_doubts(quiet, bounds))
+        noise = quiet.noise._replace(doubts=quiet.noise.doubts + _doubts(quiet, bounds))
         rules = _rules(quiet, bounds, floor, detector.dark / unit, survey)
         twin = Twin(unit=unit, optics=optics, noise=noise, rules=rules, findings=())
 
         trials = []
-        for rows in progress.track(turns, "Checking on rows left out"):
-            rest = state.take(~rows)
+        for rows in progress.track(holdouts(whole.positions, job.seed), "Checking on rows left out"):
+            rest = state.take(~rows[kept])
             optics, _ = _with_residual(_with_rows(descend(_sample(rest), 4), rest), bounds, learn)
-            trials.append((twin.model_copy(update={"optics": optics}), survey.take(rows)))
+            trials.append((twin.model_copy(update={"optics": optics}), whole.take(rows)))
     rules, errors = checked_rules(twin.rules, trials, np.quantile(survey.positions, [0, 1], axis=0))
     twin = twin.model_copy(update={"rules": rules})
     correction = _correction(twin, survey) if learn else None
     errors *= correction.narrowing if correction else 1.0
     notes = [*findings.describe(twin, state, survey, job), *notes, expectation(errors)]
     return twin.model_copy(update={"correction": correction, "findings": tuple(notes)})
+
+
+def _reach(positions: Floats) -> float:
+    """How far the receiver must move for the model's errors to change: 20 cm, or less in a small site."""
+    return min(0.2, 0.12 * float(np.linalg.norm(np.ptp(positions, axis=0))))
 
 
 def _correction(twin: Twin, survey: Survey) -> Correction | None:
