@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from luxfix.channel import simulate as simulate
     from luxfix.comparison import compare as compare
+    from luxfix.demodulation import Demodulator as Demodulator
+    from luxfix.demodulation import demodulate as demodulate
+    from luxfix.demodulation import read_capture as read_capture
     from luxfix.errors import InputError as InputError
     from luxfix.evaluation import evaluate as evaluate
     from luxfix.locators.contract import Method as Method
@@ -20,12 +23,17 @@ if TYPE_CHECKING:
     from luxfix.scene import preset as preset
     from luxfix.scene import read_scene as read_scene
     from luxfix.sweeps.grid import sweep as sweep
+    from luxfix.tables import join_truth as join_truth
     from luxfix.tables import read_lamps as read_lamps
+    from luxfix.tables import read_odometry as read_odometry
     from luxfix.tables import read_readings as read_readings
     from luxfix.tables import read_survey as read_survey
+    from luxfix.tracking import Tracker as Tracker
+    from luxfix.tracking import smooth as smooth
 
 # Each name is imported on first use, so that `luxfix --help` pays for none of them.
 _HOMES = {
+    "Demodulator": "demodulation",
     "Fixes": "records",
     "InputError": "errors",
     "Lamps": "records",
@@ -33,17 +41,23 @@ _HOMES = {
     "Method": "locators.contract",
     "Scene": "scene",
     "Survey": "records",
+    "Tracker": "tracking",
     "compare": "comparison",
+    "demodulate": "demodulation",
     "evaluate": "evaluation",
     "fit": "locators.fitting",
+    "join_truth": "tables",
     "load": "locators.loading",
     "preset": "scene",
+    "read_capture": "demodulation",
     "read_lamps": "tables",
+    "read_odometry": "tables",
     "read_readings": "tables",
     "read_scene": "scene",
     "read_survey": "tables",
     "register": "locators.registry",
     "simulate": "channel",
+    "smooth": "tracking",
     "sweep": "sweeps.grid",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,83 @@
+"""Samples as text that may be cut anywhere: a value a line, or values parted by commas or spaces."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from luxfix.arrays import Floats
+from luxfix.errors import InputError
+from luxfix.tables.cells import is_number
+
+MOST_COLUMNS = 15  # a line with more values is a run of samples, not a row of a table
+_FIELD = re.compile(r"([^,;\r\n]*)([,;\r\n])")
+_LONGEST_FIELD = 256
+_HEAD = 4096  # characters that show whether the text is a table
+_LONGEST_GREETING = 50_000
+
+
+def values_in(line: str) -> int:
+    """How many values a line holds, or zero if it is mostly words."""
+    cells = re.findall(r'[^,;\s"]+', line[:_HEAD])
+    return len(cells) if 2 * sum(map(is_number, cells)) > len(cells) else 0
+
+
+def is_table(lines: Iterable[str]) -> bool:
+    """Whether these lines are rows of several columns, which would be wrong to read as one signal."""
+    widths = [width for width in map(values_in, lines) if width]
+    return len(widths) >= 5 and sum(1 < width <= MOST_COLUMNS for width in widths) > len(widths) / 3
+
+
+def parse_samples(pieces: Iterable[str], source: str) -> Iterator[Floats]:
+    """The samples that each piece of text completes.
+
+    Words before the first number are a greeting. After it, what is not a number is NaN, which keeps its
+    place on the clock.
+    """
+    pending = head = ""
+    greeting: int | None = 0
+    for piece in chain(pieces, ["\n"]):
+        if len(head) < _HEAD:
+            head += piece[:_HEAD]
+            _check_head(head, source)
+        text = pending + piece
+        end = max(map(text.rfind, ",;\r\n")) + 1
+        fields = [field for field, mark in _FIELD.findall(text, 0, end) if mark in ",;" or field.strip()]
+        pending = text[end:]
+        if len(pending) > _LONGEST_FIELD:  # an endless line of values parted by spaces, or of noise
+            done, _, pending = pending.replace("\t", " ").rpartition(" ")
+            fields += [done] if done.strip() else []
+            pending = pending[:_LONGEST_FIELD]
+        samples = _numbers(fields)
+        if greeting is not None:
+            samples = samples[np.logical_or.accumulate(np.isfinite(samples))]
+            greeting = None if len(samples) else greeting + len(piece)
+            if greeting and greeting > _LONGEST_GREETING:
+                raise InputError(f"{source} holds no numbers. Send samples as text, and check the baud rate.")
+        yield samples
+
+
+def _check_head(head: str, source: str) -> None:
+    if head.startswith("RIFF"):
+        raise InputError(f"{source} is a WAV recording. Save it, and name the file.")
+    if is_table(head.splitlines()[:-1]):
+        raise InputError(
+            f"{source} has several values a line. Send the samples alone, one a line, with a decimal point."
+        )
+
+
+def _numbers(fields: list[str]) -> Floats:
+    try:
+        return np.array(fields, float)
+    except ValueError:
+        return np.array([value for field in fields for value in _values(field)], float)
+
+
+def _values(field: str) -> list[float]:
+    words = field.replace("−", "-").replace('"', " ").replace("\x1a", " ").split()
+    try:
+        return [float(word) for word in words] if field.strip() else [math.nan]
+    except ValueError:
+        return [math.nan]
