@@ -19,6 +19,7 @@ _COMMANDS = {
     "locate": "models",
     "evaluate": "scores",
     "compare": "scores",
+    "export": "exports",
     "sweep": "sweeps",
     "reproduce": "papers",
 }
@@ -36,18 +37,35 @@ for _name, _module in _COMMANDS.items():
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. Bad input exits with 2 and one message."""
+    """Run a command. Bad input exits with 2 and one message; Ctrl-C or a closed pipe says nothing."""
     log = logging.getLogger("luxfix")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
     try:
         with progress.show():
-            app(arguments, prog_name="luxfix")
+            try:
+                app(arguments, prog_name="luxfix")
+            finally:
+                sys.stdout.flush()  # left to the interpreter's exit, a closed pipe would print a complaint
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        _leave_closed_pipe()
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # Typer would report it as a failure
+            _leave_closed_pipe()
+        raise
     except InputError as error:
         _fail(str(error))
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else str(error)
         _fail(f"{error.filename}: {reason}." if error.filename else f"{reason}.")
+
+
+def _leave_closed_pipe() -> None:
+    """End without a word: the reader has all that it wanted."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(0)
 
 
 def _fail(message: str) -> None:

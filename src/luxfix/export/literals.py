@@ -1,11 +1,24 @@
-"""Numbers and arrays as C99."""
+"""Numbers, text and arrays as C99."""
 
+import re
 from collections.abc import Mapping
+from importlib.resources import files
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-_TYPES = {"float32": "float", "int16": "int16_t", "uint16": "uint16_t", "uint8": "uint8_t"}
+_BYTES = {"float": 4, "uint32_t": 4, "int16_t": 2, "uint16_t": 2, "uint8_t": 1}
+
+
+def fragment(name: str) -> str:
+    """A piece of the C that ships with the package."""
+    return (files("luxfix.export") / "c" / name).read_text(encoding="utf-8")
+
+
+def string(text: str) -> str:
+    """Any text, in UTF-8, with every byte that could mean something to a compiler escaped."""
+    escaped = re.sub(rb"[^\w .+-]", lambda found: b"\\%03o" % found[0][0], text.encode(errors="replace"))
+    return f'"{escaped.decode()}"'
 
 
 def number(value: float) -> str:
@@ -26,4 +39,11 @@ def array(name: str, values: ArrayLike, dtype: type[np.generic] = np.float32) ->
     flat = np.asarray(values).ravel()
     words = list(map(number, flat.astype(float if dtype is np.float32 else int)))
     lines = "\n".join(f"    {', '.join(words[start : start + 8])}," for start in range(0, len(words), 8))
-    return f"static const {_TYPES[np.dtype(dtype).name]} {name}[{len(flat)}] = {{\n{lines}\n}};\n"
+    kind = "float" if dtype is np.float32 else f"{np.dtype(dtype).name}_t"
+    return f"static const {kind} {name}[{len(flat)}] = {{\n{lines}\n}};\n"
+
+
+def table_bytes(source: str) -> int:
+    """The size of every `array` in the source."""
+    arrays = re.findall(r"^static const (\w+) \w+\[(\d+)\]", source, re.MULTILINE)
+    return sum(_BYTES[kind] * int(count) for kind, count in arrays)

@@ -3,13 +3,11 @@
 A network distilled from it would need more flash, and could neither set a lamp aside nor use a normal.
 """
 
-from importlib.resources import files
-
 import numpy as np
 from scipy.ndimage import zoom
 
 from luxfix.arrays import Floats
-from luxfix.export.literals import array, defines
+from luxfix.export.literals import array, defines, fragment
 from luxfix.locators.twin import misfit, optics, solver
 from luxfix.locators.twin.fields import Field, lattice
 from luxfix.locators.twin.model import Twin
@@ -79,11 +77,11 @@ def twin_source(twin: Twin) -> str:
         array("CELL_PITCH", pitch),
         array("CELL_PEAKS", peaks / 255),
         array("CELL_ROOTS", np.round(255 * roots / (roots.max(axis=1, keepdims=True) + 1e-30)), np.uint8),
-        _text("field.c"),
+        fragment("field.c"),
         _field("REFLECTIONS", site.reflections),
         _field("RESIDUAL", site.residual),
         _field("DIFFICULTY", rules.difficulty),
-        *map(_text, ("twin_optics.c", "twin_refine.c", "twin_search.c")),
+        *map(fragment, ("twin_optics.c", "twin_refine.c", "twin_search.c")),
     ]
     return "\n".join(parts)
 
@@ -97,10 +95,6 @@ _SOLVER_CONSTANTS = (
     "SURPRISE",
     "PER_UNSEEN_TILT",
 )
-
-
-def _text(name: str) -> str:
-    return (files("luxfix.export") / "c" / name).read_text(encoding="utf-8")
 
 
 def _coarsen(field: Field, most_values: int) -> Field:

@@ -6,7 +6,8 @@ typedef struct {
 } field;
 
 /* Add `gain` times a lamp's value, and its slopes along x, y, z, nx and ny, to `out`. */
-static void look_up(const field *table, int lamp, const float *place, const float *normal, float gain, float *out)
+static void look_up(const field *table, int lamp, const float *place, const float *normal,
+                    float gain, float *out)
 {
     const uint16_t *shape = table->shape;
     const float nx = normal[0], ny = normal[1];
@@ -32,7 +33,8 @@ static void look_up(const field *table, int lamp, const float *place, const floa
         const int16_t *terms = table->values + (node * shape[3] + lamp) * shape[4];
         float value = terms[0];
         if (shape[4] > 1) {
-            const float along_x = terms[1] + nx * terms[3] + ny * terms[4], along_y = terms[2] + ny * terms[5];
+            const float along_x = terms[1] + nx * terms[3] + ny * terms[4];
+            const float along_y = terms[2] + ny * terms[5];
             value += nx * along_x + ny * along_y;
             out[4] += weight * (along_x + nx * terms[3]);
             out[5] += weight * (along_y + nx * terms[4] + ny * terms[5]);

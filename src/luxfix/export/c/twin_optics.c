@@ -120,10 +120,12 @@ static void compare(const problem *task, const float *pose, float scale, equatio
         if (precision == 0)
             continue;
         const float margin = shine(task->lamps[slot], pose, normal, direct, diffuse);
-        float seen = margin >= 0, error = error_of(root, precision, gain * (seen * direct[0] + diffuse[0]), &slope);
+        float seen = margin >= 0;
+        float error = error_of(root, precision, gain * (seen * direct[0] + diffuse[0]), &slope);
         if (fabsf(margin) < 5 * VIEW_EDGE && fabsf(error) > 1) {
             /* Near the edge of the view, the reading says on which side of it the lamp is. */
-            const float other = error_of(root, precision, gain * ((1 - seen) * direct[0] + diffuse[0]), &other_slope);
+            const float other_signal = gain * ((1 - seen) * direct[0] + diffuse[0]);
+            const float other = error_of(root, precision, other_signal, &other_slope);
             const float price = margin * margin / (VIEW_EDGE * VIEW_EDGE * scale);
             if (student(other) + price < student(error))
                 seen = 1 - seen, error = other, slope = other_slope, out->cost += price;
@@ -140,7 +142,8 @@ static void compare(const problem *task, const float *pose, float scale, equatio
         out->used += root > floor_root();
         for (int column = 0; column < 7; column++)
             diffuse[column] = slope * gain * (diffuse[column] + seen * direct[column]);
-        const float row[POSE] = {diffuse[1], diffuse[2], diffuse[3], diffuse[0], dot(diffuse + 4, along_a), dot(diffuse + 4, along_b)};
+        const float row[POSE] = {diffuse[1], diffuse[2], diffuse[3], diffuse[0],
+                                 dot(diffuse + 4, along_a), dot(diffuse + 4, along_b)};
         const float weight = (TAILS + 1) / (TAILS + error * error);
         for (int i = 0; i < POSE; i++) {
             out->gradient[i] += weight * row[i] * error;

@@ -30,12 +30,13 @@ static float solve(const equations *system, float damping, float *vector)
 
 static int is_known(const candidate *found, int count, float cost)
 {
-    for (int earlier = 0; earlier < count; earlier++) {
+    const float *pose = found[count].pose;
+    for (const candidate *other = found; other < found + count; other++) {
         float apart2 = 0;
         for (int i = 0; i < POSE; i++)
-            apart2 += (found[count].pose[i] - found[earlier].pose[i]) * (found[count].pose[i] - found[earlier].pose[i]);
-        if (apart2 < 0.25f * fminf(found[earlier].variance, 0.01f * HEIGHT * HEIGHT) && !found[earlier].aside &&
-            cost >= found[earlier].cost)
+            apart2 += (pose[i] - other->pose[i]) * (pose[i] - other->pose[i]);
+        if (apart2 < 0.25f * fminf(other->variance, 0.01f * HEIGHT * HEIGHT) && !other->aside &&
+            cost >= other->cost)
             return 1;
     }
     return 0;

@@ -1,7 +1,6 @@
 /* Refine the best coarse cells; if none explains the reading, ask what else could. */
 
 enum { USUAL, OTHER_LEVEL, TILTED, OTHER_LEADER }; /* then: each lamp left out in turn */
-enum { OK, DEGRADED, NO_FIX };
 enum { MOST_FOUND = 4 * STARTS + FEW_LAMPS };
 
 static float distance(const float *a, const float *b)
@@ -11,13 +10,17 @@ static float distance(const float *a, const float *b)
 }
 
 /* The best cell away from the `count` starts before it, as a start and a rough cost. */
-static float next_cell(const problem *task, const float *rss, int leader, float level_spread, float (*starts)[4], int count)
+static float next_cell(const problem *task, const float *rss, int leader, float level_spread,
+                       float (*starts)[4], int count)
 {
     const float peak = rss[leader] / UNIT, low = sqrtf(fmaxf(FLOOR, 0.0f) / peak), peak_root = sqrtf(peak);
     float roots[NEAR], least = INFINITY;
-    for (int slot = 0; slot < NEAR; slot++)
-        roots[slot] = task->precisions[slot] > 0 ? fmaxf(sqrtf(fmaxf(rss[task->lamps[slot]] / rss[leader], 0.0f)), low) : -1.0f;
-    const float lit = fmaxf(low * 1.00001f, 0.14f); /* a dark lamp may be a blocked one: it has no say in the level */
+    for (int slot = 0; slot < NEAR; slot++) {
+        const float share = fmaxf(rss[task->lamps[slot]] / rss[leader], 0.0f);
+        roots[slot] = task->precisions[slot] > 0 ? fmaxf(sqrtf(share), low) : -1.0f;
+    }
+    /* A dark lamp may be a blocked one, so it has no say in the level. */
+    const float lit = fmaxf(low * 1.00001f, 0.14f);
     for (long cell = 0; cell < (long)CELLS_X * CELLS_Y * CELLS_Z; cell++) {
         const uint8_t *expected = CELL_ROOTS + cell * LUXFIX_LAMPS;
         if (CELL_PEAKS[cell] == 0 || expected[leader] < 64)
@@ -34,7 +37,8 @@ static float next_cell(const problem *task, const float *rss, int leader, float 
         float cost = 0.05f / (level_spread + 0.05f) * fminf(fabsf(level_root - 1), 0.3f);
         for (int slot = 0; slot < NEAR && cost < least; slot++)
             if (roots[slot] >= 0) {
-                const float root = gain * expected[task->lamps[slot]], miss = fabsf((root > low ? root : low) - roots[slot]);
+                const float root = gain * expected[task->lamps[slot]];
+                const float miss = fabsf((root > low ? root : low) - roots[slot]);
                 cost += miss < 0.35f ? miss : 0.35f;
             }
         for (int earlier = 0; earlier < count && cost < least; earlier++)
@@ -44,7 +48,8 @@ static float next_cell(const problem *task, const float *rss, int leader, float 
             least = cost;
             for (int axis = 0; axis < 3; axis++)
                 starts[count][axis] = place[axis];
-            starts[count][LEVEL] = fminf(fmaxf(2 * logf(level_root + 1e-9f), -3 * level_spread), 3 * level_spread);
+            const float level = 2 * logf(level_root + 1e-9f);
+            starts[count][LEVEL] = fminf(fmaxf(level, -3 * level_spread), 3 * level_spread);
         }
     }
     return least;
@@ -59,12 +64,14 @@ static float take_in(problem *task, const float *rss, int leader, float relative
         const int lamp = task->lamps[slot];
         const float signal = fminf(fmaxf(rss[lamp] / UNIT, fmaxf(FLOOR, -0.9f * SHIFT)), 1e15f);
         const float level = fmaxf(signal, 0.0f), root = sqrtf(signal + SHIFT);
-        const float noise = NOISE_CONSTANT + level * (NOISE_SHOT + LAMPS[LAMP_COLUMNS * lamp + NOISE_RELATIVE] * level);
+        const float own = LAMPS[LAMP_COLUMNS * lamp + NOISE_RELATIVE];
+        const float noise = NOISE_CONSTANT + level * (NOISE_SHOT + own * level);
         const float precision = isfinite(rss[lamp]) ? 2 * root / sqrtf(noise) : 0.0f;
         const float extra = relative * root * precision / 2, growth = 1 + extra * extra;
         task->roots[slot] = root, task->precisions[slot] = precision / sqrtf(growth);
         price += logf(growth);
-        if (lamp == leader) /* a lamp set aside might have read anything: a poorer guess, the finer the noise */
+        /* A lamp set aside might have read anything: a poorer guess, the finer the noise. */
+        if (lamp == leader)
             *waste = 2 * logf(fmaxf(root * precision / 30, 1.0f));
     }
     return price;
@@ -94,7 +101,7 @@ static int judge(const candidate *found, int count, const candidate *best, float
     const float spare = (float)(best->used - DIMS), aside = (float)best->aside, *pose = best->pose;
     float difficulty[7] = {DIFFICULTY_SHAPE[4] == 0};
     if (!isfinite(best->score) || !(best->variance > 0) || aside > spare)
-        return NO_FIX;
+        return LUXFIX_NO_FIX;
     look_up(&DIFFICULTY, 0, pose, pose, 1.0f, difficulty);
     const float unrest = fmaxf(best->cost - aside * student(SLACK * TOO_DIM), 0.0f);
     const float deviation = sqrtf(best->variance * (6 + unrest) / (6 + spare) + JITTER * JITTER);
@@ -102,7 +109,7 @@ static int judge(const candidate *found, int count, const candidate *best, float
     const float most_tilt = 3 * fmaxf(ANY_TILT, TILT_SPREAD);
     int sound = explains(best, SLACK * SLACK) && spare > 0 && fabsf(pose[LEVEL]) < 0.1f + 4 * LEVEL_SPREAD &&
                 pose[TILT_A] * pose[TILT_A] + pose[TILT_B] * pose[TILT_B] < most_tilt * most_tilt;
-    *fix = (luxfix_fix){pose[X], pose[Y], pose[Z], own};
+    *fix = (luxfix_fix){pose[X], pose[Y], LUXFIX_DIMS == 2 ? PLANE_Z : pose[Z], own};
     for (const candidate *rival = found; rival < found + count; rival++) {
         const float apart = distance(rival->pose, pose);
         if (rival->score < best->score + RIVALRY && apart > 0.5f * own) {
@@ -110,7 +117,7 @@ static int judge(const candidate *found, int count, const candidate *best, float
             sound &= apart < 1.5f * own;
         }
     }
-    return sound ? OK : DEGRADED;
+    return sound ? LUXFIX_OK : LUXFIX_DEGRADED;
 }
 
 int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix *fix)
@@ -128,7 +135,7 @@ int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix
             second = lamp;
     }
     if (leader < 0)
-        return NO_FIX;
+        return LUXFIX_NO_FIX;
     const float length = normal ? sqrtf(dot(normal, normal)) : 0.0f;
     const int given = length > 0 && isfinite(length);
     const float multiple = given ? MULTIPLE_WITH_NORMAL : MULTIPLE;
@@ -144,11 +151,13 @@ int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix
             break;
         if (lead < 0 || (theory == TILTED && (given || heard < DIMS + 3)))
             continue;
-        const float lean = theory == TILTED ? ANY_TILT : sqrtf(fmaxf(1 - task.normal[Z] * task.normal[Z], 0.0f));
+        const float known_lean = sqrtf(fmaxf(1 - task.normal[Z] * task.normal[Z], 0.0f));
+        const float lean = theory == TILTED ? ANY_TILT : known_lean;
         const float level_spread = theory == OTHER_LEVEL ? ANY_LEVEL : LEVEL_SPREAD;
         const float tilt = theory == TILTED ? ANY_TILT : given ? NORMAL_SPREAD : TILT_SPREAD;
         const int surprising = theory == OTHER_LEVEL || theory == TILTED;
-        float waste = 0, price = take_in(&task, rss, lead, PER_UNSEEN_TILT * fmaxf(lean - 2 * TILT_SPREAD, 0.0f), &waste);
+        const float unseen = PER_UNSEEN_TILT * fmaxf(lean - 2 * TILT_SPREAD, 0.0f);
+        float waste = 0, price = take_in(&task, rss, lead, unseen, &waste);
         price += (surprising ? SURPRISE : 0) - (theory == OTHER_LEVEL ? 2 * logf(ANY_LEVEL) : 0);
         if (left_out >= 0) {
             if (task.lamps[left_out] == leader || task.precisions[left_out] == 0)
@@ -179,8 +188,8 @@ int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix
             count++;
         }
     }
-    int status = count ? judge(found, count, best, multiple, fix) : NO_FIX;
-    for (int slot = 0; slot < NEAR && status == OK; slot++)
-        status = isfinite(rss[NEIGHBOURS[leader * NEAR + slot]]) ? OK : DEGRADED;
+    int status = count ? judge(found, count, best, multiple, fix) : LUXFIX_NO_FIX;
+    for (int slot = 0; slot < NEAR && status == LUXFIX_OK; slot++)
+        status = isfinite(rss[NEIGHBOURS[leader * NEAR + slot]]) ? LUXFIX_OK : LUXFIX_DEGRADED;
     return status;
 }

@@ -1,0 +1,148 @@
+"""The files of an export, with what they cost and what they lose."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+from typing import cast
+
+import numpy as np
+
+from luxfix.arrays import Floats
+from luxfix.errors import InputError
+from luxfix.export.guard import guard_source, rounded
+from luxfix.export.literals import defines, fragment, string, table_bytes
+from luxfix.export.methods import Networked, method_source, working_bytes
+from luxfix.export.onnx_graph import CARRIES, onnx_model, run_onnx
+from luxfix.export.twin import compact, twin_source
+from luxfix.files import check_outputs, writing
+from luxfix.locators.knn import Knn
+from luxfix.locators.locator import Locator
+from luxfix.locators.twin.model import Twin
+from luxfix.locators.wknn_dnn import WknnDnn
+from luxfix.records import Survey
+
+_NETWORKS = "wknn-dnn, axis-nets or axis-regressor"
+_DRAWN_ROWS = 1000
+_FARTHEST_M = 4000
+# From benchmarks/firmware.py: code with libm, and stack before what grows with the model.
+_TWIN_CODE, _TWIN_STACK, _GUARDED_CODE, _GUARDED_STACK = 10_500, 2_500, 5_500, 800
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Files that belong together, and what to tell of them."""
+
+    files: dict[Path, bytes]
+    findings: tuple[str, ...]
+
+    def save(self, inputs: Sequence[Path | None] = ()) -> None:
+        """Write every file, and replace none until all are written, nor any of `inputs`."""
+        for folder in {path.parent for path in self.files}:
+            folder.mkdir(exist_ok=True)
+        check_outputs(self.files, inputs)
+        with ExitStack() as stack:
+            for path, content in self.files.items():
+                file = stack.enter_context(writing(path))
+                file.write(content)
+                file.flush()
+
+
+def export_c(locator: Locator, folder: Path | str, test: Survey | None = None) -> Bundle:
+    """`luxfix_model.h` and `.c`. The accuracy lost is measured on `test`, if given."""
+    model, lamps = _exportable(locator), len(locator.lamp_names)
+    if isinstance(model, Twin):
+        small = compact(model)
+        body, device = twin_source(small), locator.model_copy(update={"model": small})
+        code, stack = _TWIN_CODE, _TWIN_STACK + 12 * small.atlas.lamps.shape[1]
+        losses = ["The twin's tables are made coarser where they would not fit a microcontroller."]
+        losses += ["Its final learned correction is dropped."] if model.correction else []
+        test = test or _drawn(locator, model)
+    else:
+        assert locator.guard
+        guard = guard_source(locator.guard)
+        body = f"{method_source(model)}\n{guard}"
+        device = locator.model_copy(update={"guard": rounded(locator.guard)})
+        code, stack = _GUARDED_CODE, _GUARDED_STACK + 12 * lamps + working_bytes(model)
+        losses = [
+            "The method is kept whole, in floats. The fingerprints behind radius95 and the status are "
+            f"rounded to 16 bits, and take {table_bytes(guard):,} of those bytes."
+        ]
+    if test:
+        losses.append(_loss(locator, device.locate(test).positions, test, "the exported tables"))
+    header = Template(fragment("luxfix_model.h")).substitute(
+        method=locator.method,
+        lamps=lamps,
+        dims=locator.dims,
+        names="".join(f"    /* {at} */ {string(name)}, \\\n" for at, name in enumerate(locator.lamp_names)),
+        demodulator="",
+    )
+    source = "\n".join([fragment("preamble.c"), defines({"PLANE_Z": locator.plane_z}), body])
+    tables = table_bytes(source)
+    size = (
+        f"Size: {tables:,} bytes of tables. Estimated for a Cortex-M4, with code and libm: "
+        f"{(tables + code) / 1024:.0f} KB of flash and {stack / 1024:.1f} KB of RAM."
+    )
+    texts = {"luxfix_model.h": header, "luxfix_model.c": source}
+    return Bundle({Path(folder, name): text.encode() for name, text in texts.items()}, (size, *losses))
+
+
+def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) -> Bundle:
+    """One ONNX file. The accuracy lost is measured on `test`, if given."""
+    if not isinstance(locator.model, Networked):
+        hint = ", or use --format c" if isinstance(locator.model, Twin | Knn) else ""
+        raise InputError(f"The method {locator.method} has no ONNX form. Fit {_NETWORKS}{hint}.")
+    _exportable(locator)
+    assert locator.guard
+    content = onnx_model(locator, locator.model, locator.guard)
+    findings = [
+        f"Size: {len(content):,} bytes. The method is kept whole, in floats.",
+        f"Input `readings`: {', '.join(locator.lamp_names)}. Output `position`: x, y, z in metres.",
+        CARRIES,
+    ]
+    if test:
+        positions = run_onnx(content, test.with_lamps(locator.lamp_names).readings)
+        findings.append(_loss(locator, positions, test, "the graph"))
+    return Bundle({Path(path): content}, tuple(findings))
+
+
+def _exportable(locator: Locator) -> Twin | Networked | Knn:
+    model = locator.model
+    # A user's subclass may predict in its own way.
+    if not isinstance(model, Twin | Networked | Knn) or not type(model).__module__.startswith("luxfix."):
+        raise InputError(f"The method {locator.method} cannot be exported. Fit twin, wknn, knn, {_NETWORKS}.")
+    if isinstance(model, WknnDnn) and model.circles:
+        raise InputError("wknn-dnn with estimate=trilateration cannot be exported. Fit with estimate=wknn.")
+    if locator.guard:
+        reach = np.abs(locator.guard.fingerprints.positions).max()
+    else:
+        reach = np.abs(cast(Twin, model).rules.bounds).max()
+    if reach > _FARTHEST_M:
+        raise InputError(
+            f"The site is {reach:,.0f} m from its origin, and past {_FARTHEST_M:,} m floats lose the "
+            "millimetres. Move the survey's and the lamps' origin into the building, and fit again."
+        )
+    return model
+
+
+def _drawn(locator: Locator, twin: Twin) -> Survey:
+    positions, readings = twin.draw(_DRAWN_ROWS, seed=1)
+    source = "the twin's own simulation (--test TABLE uses real ones)"
+    return Survey(lamp_names=locator.lamp_names, readings=readings, positions=positions, source=source)
+
+
+def _loss(locator: Locator, positions: Floats, test: Survey, exported: str) -> str:
+    def errors(estimates: Floats) -> str:
+        misses = np.linalg.norm((estimates - test.positions)[:, : locator.dims if test.has_z else 2], axis=1)
+        found = misses[np.isfinite(misses)]
+        if not len(found):
+            return "no fix"
+        median, p90 = 100 * np.quantile(found, [0.5, 0.9])
+        return f"median {median:.2f} cm, 90th percentile {p90:.2f} cm, {len(misses) - len(found)} with no fix"
+
+    return (
+        f"Error on {len(test):,} rows of {test.source}, computed in Python:\n"
+        f"  {'the full model':20} {errors(locator.locate(test).positions)}\n"
+        f"  {exported:20} {errors(positions)}"
+    )

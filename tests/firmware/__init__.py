@@ -1,0 +1,64 @@
+"""Run exported C on this machine and on an emulated Cortex-M4."""
+
+import ctypes
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", "-Wshadow", "-O2"]
+CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+HERE = Path(__file__).parent
+
+
+class Run(NamedTuple):
+    fixes: np.ndarray  # x, y, z and radius95
+    status: np.ndarray
+    instructions: np.ndarray
+    flash: int
+    ram: int
+
+
+def execute(folder, *command, **options):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def pointer(values):
+    return None if values is None else values.ctypes.data_as(ctypes.c_void_p)
+
+
+def on_host(folder, readings, normals=None):
+    """The fixes and status codes of the C in a folder."""
+    execute(folder, "cc", *STRICT, "-shared", "-fPIC", "luxfix_model.c", "-o", "model.so", "-lm")
+    locate = ctypes.CDLL(str(Path(folder, "model.so").resolve())).luxfix_locate
+    fixes = np.empty((len(readings), 4), np.float32)
+    facing = [None] * len(readings) if normals is None else np.ascontiguousarray(normals, np.float32)
+    rows = zip(np.ascontiguousarray(readings, np.float32), facing, fixes, strict=True)
+    return fixes, np.array([locate(*map(pointer, row)) for row in rows])
+
+
+def missing_tools():
+    """The Debian packages that `on_cortex` needs and that are not here."""
+    programs = {"arm-none-eabi-gcc": "gcc-arm-none-eabi", "qemu-system-arm": "qemu-system-arm"}
+    missing = [package for program, package in programs.items() if not shutil.which(program)]
+    if missing or not Path(execute(HERE, "arm-none-eabi-gcc", "-print-file-name=libm.a").strip()).is_file():
+        missing.append("libnewlib-arm-none-eabi")
+    return missing
+
+
+def on_cortex(folder, readings):
+    """Link the C in a folder into firmware, and run it on these readings."""
+    compiler = ["arm-none-eabi-gcc", *STRICT, *CORTEX_M4, "-ffunction-sections", "-fdata-sections"]
+    linking = ["--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections", "-T", HERE / "board.ld"]
+    execute(folder, *compiler, *linking, "-I.", HERE / "main.c", "luxfix_model.c", "-lm", "-o", "image.elf")
+    text, data, bss = map(int, execute(folder, "arm-none-eabi-size", "image.elf").split()[6:9])
+    readings.astype("<f4").tofile(Path(folder, "in.bin"))
+    board = ["-machine", "mps2-an386", "-nodefaults", "-display", "none", "-icount", "shift=0"]
+    execute(folder, "qemu-system-arm", *board, "-semihosting", "-kernel", "image.elf")
+    rows = np.fromfile(Path(folder, "out.bin"), [("fix", "<f4", 4), ("counts", "<u4", 3)])
+    status, instructions, stack = rows["counts"].T
+    return Run(rows["fix"], status, instructions, text + data, data + bss + int(stack.max()))

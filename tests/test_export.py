@@ -1,0 +1,199 @@
+"""The exported C and ONNX are compiled or loaded, run, and compared with Python."""
+
+import json
+import re
+import shutil
+import sys
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import onnxruntime
+import pytest
+from firmware import STRICT, execute, missing_tools, on_cortex, on_host
+
+import luxfix
+from luxfix.export import export_c, export_onnx
+from luxfix.records import STATUS_NAMES
+
+NETWORKS = ["wknn-dnn", "axis-nets", "axis-regressor"]
+QUICK = {"wknn-dnn": {"epochs": 30}, "axis-nets": {"iterations": 40}, "axis-regressor": {"epochs": 30}}
+CEILING = np.array([[0.7, 0.9, 3], [3.9, 0.6, 3], [4.3, 3.1, 2.8], [0.5, 2.7, 3], [2.2, 1.9, 3.1]])
+ODD_NAMES = ("*/ #error", 'a"b\\', "??/", "Küche 灯\n7", "$lamps %s /*")
+
+needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+
+
+def room(rows, seed, flat=False):
+    """Readings of about a microwatt under a lopsided ceiling."""
+    rng = np.random.default_rng(seed)
+    positions = rng.uniform([0, 0, 0.8], [4.6, 3.4, 0.8 if flat else 1.4], (rows, 3))
+    rays = CEILING - positions[:, None]
+    watts = 4e-6 * rays[..., 2] ** 2 / np.sum(rays**2, axis=2) ** 2 * rng.normal(1, 0.01, (rows, 5))
+    return luxfix.Survey(lamp_names=tuple("ABCDE"), readings=watts, positions=positions)
+
+
+def with_faults(readings):
+    """The readings; then without their brightest lamp, with it blocked, and too bright; then no light."""
+    brightest = readings == readings.max(axis=1, keepdims=True)
+    faults = [np.where(brightest, value, readings) for value in (np.nan, np.inf, 0)]
+    nothing = np.outer([0, -1, np.nan], np.ones(readings.shape[1]))
+    return np.concatenate([readings, *faults, 1000 * readings, nothing])
+
+
+def assert_agrees(locator, fixes, status, readings, sound):
+    """To 1 mm on the first `sound` rows, and on nearly all of the faulty ones after them."""
+    python = locator.locate(readings)
+    np.testing.assert_allclose(fixes[:sound, :3], python.positions[:sound], atol=1e-3, rtol=0)
+    # Rounding can swap two neighbours that are all but tied.
+    close = np.isclose(fixes, np.c_[python.positions, python.radius95], 0.01, 1e-3, equal_nan=True)
+    assert np.mean(close.all(axis=1) & (STATUS_NAMES[status] == python.status)) > 0.995
+
+
+def assert_graph_agrees(locator, readings):
+    (content,) = export_onnx(locator, "unwritten.onnx").files.values()
+    session = onnxruntime.InferenceSession(content)
+    assert tuple(json.loads(session.get_modelmeta().custom_metadata_map["lamp_names"])) == locator.lamp_names
+    (positions,) = session.run(["position"], {"readings": readings.astype(np.float32)})
+    expected = locator.locate(readings).positions
+    expected[~np.isfinite(readings).all(axis=1)] = np.nan
+    np.testing.assert_allclose(positions, expected, atol=1e-3, rtol=1e-5)
+    assert np.isnan(positions[-3:]).all()
+
+
+@pytest.fixture(scope="module")
+def lobby(shared):
+    """A method's locator for the lobby, and the test rows."""
+    lamps = luxfix.read_lamps(shared / "lobby/lamps.csv")
+    test = luxfix.read_survey(shared / "lobby/test.csv", lamps.names)
+
+    @cache
+    def fit(method):
+        rows = {"twin": 50, "wknn": "all"}.get(method, 200)
+        survey = luxfix.read_survey(shared / f"lobby/survey_{rows}.csv")
+        locator = luxfix.fit(survey, lamps=lamps, method=method, settings=QUICK.get(method))
+        return locator, test.with_lamps(locator.lamp_names)
+
+    return fit
+
+
+@needs_cc
+@pytest.mark.parametrize("method", [*NETWORKS, "wknn"])
+def test_c_agrees_over_the_lobby(lobby, method, tmp_path):
+    locator, test = lobby(method)
+    export_c(locator, tmp_path).save()
+    readings = with_faults(test.readings)
+    assert_agrees(locator, *on_host(tmp_path, readings), readings, len(test))
+
+
+@pytest.mark.parametrize("method", NETWORKS)
+def test_onnx_agrees_over_the_lobby(lobby, method):
+    locator, test = lobby(method)
+    assert_graph_agrees(locator, with_faults(test.readings))
+
+
+@needs_cc
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("knn", {"metric": "manhattan", "root": False}),
+        ("wknn", {"k": 1}),
+        ("wknn-dnn", {"epochs": 20, "hidden": (9,), "root": False, "activation": "tanh", "estimate": "knn"}),
+        ("axis-nets", {"iterations": 10, "hidden": (9,), "blend": False, "root": False}),
+    ],
+)
+def test_microwatts_in_three_dimensions(method, settings, tmp_path):
+    locator = luxfix.fit(room(1500, 0), method=method, settings=settings)
+    export_c(locator, tmp_path).save()
+    readings = with_faults(room(200, 1).readings)
+    assert_agrees(locator, *on_host(tmp_path, readings), readings, 200)
+    if method in NETWORKS:
+        assert_graph_agrees(locator, readings)
+
+
+@needs_cc
+def test_twin_uses_a_normal_and_gives_no_fix_in_the_dark(tmp_path):
+    locator = luxfix.fit(room(40, 0, flat=True), lamps=luxfix.Lamps(tuple("ABCDE"), CEILING))
+    export_c(locator, tmp_path).save()
+    truth, normal = room(50, 1, flat=True).positions, np.array([0.2, -0.1, 0.95**0.5])
+    rays = CEILING - truth[:, None]
+    readings = 4e-6 * rays[..., 2] * (rays @ normal) / np.sum(rays**2, axis=2) ** 2
+    fixes, _ = on_host(tmp_path, readings, np.tile(3 * normal, (50, 1)))
+    assert np.median(np.linalg.norm(fixes[:, :3] - truth, axis=1)) < 0.03
+    fixes, status = on_host(tmp_path, with_faults(readings)[-3:])
+    assert np.isnan(fixes).all() and (status == 2).all()
+
+
+@pytest.mark.parametrize("method", ["twin", "wknn-dnn"])
+def test_on_a_cortex_m4(lobby, method, tmp_path):
+    if missing := missing_tools():
+        pytest.skip(f"the emulated Cortex-M4 needs {', '.join(missing)}")
+    locator, test = lobby(method)
+    bundle = export_c(locator, tmp_path)
+    bundle.save()
+    done = on_cortex(tmp_path, test.readings)
+    flash_kb, ram_kb = map(float, re.findall(r"([\d.]+) KB", bundle.findings[0]))
+    assert (done.flash / 1024, done.ram / 1024) == pytest.approx((flash_kb, ram_kb), rel=0.2)
+    if method != "twin":
+        assert_agrees(locator, done.fixes, done.status, test.readings, len(test))
+        return
+    python = locator.locate(test)
+    errors = np.linalg.norm((done.fixes[:, :3] - test.positions)[:, :2], axis=1)
+    assert np.nanmedian(errors) < 1.1 * luxfix.evaluate(locator, test).scores.median_m
+    assert np.mean(STATUS_NAMES[done.status] == python.status) > 0.98
+    assert np.nanmedian(done.fixes[:, 3] / python.radius95) == pytest.approx(1, abs=0.05)
+    assert done.flash <= 64 * 1024 and done.ram <= 8 * 1024
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
+def test_any_lamp_name_stays_text_and_cpp_links(tmp_path):
+    export_c(luxfix.fit(replace(room(300, 0), lamp_names=ODD_NAMES), method="wknn"), tmp_path).save()
+    (tmp_path / "main.cpp").write_text(
+        '#include <cstdio>\n#include "luxfix_model.h"\n'
+        "int main() { const char *names[] = LUXFIX_LAMP_NAMES; float rss[LUXFIX_LAMPS] = {}; luxfix_fix fix;"
+        'for (auto name : names) std::printf("%s|", name);'
+        "return luxfix_locate(rss, nullptr, &fix) != LUXFIX_NO_FIX; }"
+    )
+    execute(tmp_path, "cc", *STRICT, "-c", "luxfix_model.c")
+    execute(tmp_path, "c++", "-Wall", "-Wextra", "-Werror", "main.cpp", "luxfix_model.o", "-o", "main")
+    assert sorted(execute(tmp_path, "./main", encoding="utf-8").split("|")[:-1]) == sorted(ODD_NAMES)
+
+
+def test_command_reports_size_and_loss(run, tmp_path):
+    luxfix.fit(room(300, 0), method="wknn").save("site.lfx")
+    room(20, 1).to_frame().to_csv("test.csv", index=False)
+    done = run("export", "site.lfx", "--format", "c", "-o", "out", "--test", "test.csv")
+    # Per row, 8 floats of the method and 9 halves of the guard; then the scaling and the steps.
+    assert f"{300 * (8 * 4 + 9 * 2) + 18 * 4:,} bytes of tables" in done.out
+    assert "20 rows of test.csv" in done.out
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["luxfix_model.c", "luxfix_model.h"]
+
+
+def test_command_loses_nothing(run, tmp_path):
+    luxfix.fit(room(300, 0), method="wknn").save("luxfix_model.c")
+    before = (tmp_path / "luxfix_model.c").read_bytes()
+    for options, cause in [
+        (["-o", "."], "also an input"),
+        (["-o", "luxfix_model.c"], "is a file"),
+        (["-o", "luxfix_model.c", "--format", "onnx"], "also an input"),
+        (["-o", "site.onnx"], "wknn has no ONNX form"),
+        (["-o", "no/such"], "no folder"),
+    ]:
+        done = run("export", "luxfix_model.c", *options)
+        assert done.code == 2 and cause in done.err
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_refusals_name_the_cause(tmp_path):
+    survey = room(300, 0)
+    with pytest.raises(luxfix.InputError, match="kernel-ridge cannot be exported"):
+        export_c(luxfix.fit(survey, method="kernel-ridge"), tmp_path)
+    far = replace(survey, positions=survey.positions + np.array([9000, 0, 0]))
+    with pytest.raises(luxfix.InputError, match="from its origin"):
+        export_c(luxfix.fit(far, method="wknn"), tmp_path)
+
+
+def test_missing_onnx_names_its_extra(lobby, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(luxfix.InputError, match=r"\[onnx\]"):
+        export_onnx(lobby("axis-nets")[0], "unwritten.onnx")
