@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from luxfix.extras import require
 
 DEFAULT_BAUD = 115_200
 _LONGEST_LINE = 1 << 17  # characters; at a wrong baud rate a line may never end
+_MOST_BUFFERS = 200
+_NEARLY_DRY = 256  # bytes
 _PORT_NAME = re.compile(r"(\\\\\.\\)?COM\d+|/dev/(tty.+|cu\..+|serial.+|rfcomm\d+|pts/\d+)", re.IGNORECASE)
 
 
@@ -39,13 +42,18 @@ def open_port(name: str | Path, baud: int = DEFAULT_BAUD) -> Iterator[Any]:
         yield port
 
 
-def port_bytes(port: Any) -> Iterator[bytes]:
-    """What an open port delivers, as it arrives; empty during a silence. Losing the device is an error."""
-    while True:
-        try:
+def port_bytes(port: Any, fresh: bool = False) -> Iterator[bytes]:
+    """What an open port delivers, as it arrives; empty during a silence. `fresh` drops what was waiting."""
+    try:
+        # A full buffer holds back more behind it, so read until the line runs nearly dry.
+        for _ in range(_MOST_BUFFERS if fresh else 0):
+            if len(port.read(port.in_waiting)) < _NEARLY_DRY:
+                break
+            time.sleep(0.002)
+        while True:
             yield port.read(port.in_waiting or 1)
-        except OSError:
-            raise InputError(f"Lost the port {port.name}. Check the cable, and start again.") from None
+    except OSError:
+        raise InputError(f"Lost the port {port.name}. Check the cable, and start again.") from None
 
 
 def port_lines(name: str | Path, baud: int = DEFAULT_BAUD) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Floats, Ints
 from luxfix.demodulation.estimator import MAINS_HZ, alias, taper
 
 CLIPPED_SHARE = 0.005  # clipping a share of the samples shrinks every amplitude by about that share
@@ -21,11 +21,20 @@ def is_clipped(ordered: Floats, adc_range: tuple[float, float] | None) -> bool:
         return False
     if (span := ordered[-1] - ordered[0]) == 0:
         return True
-    counts = np.unique(np.round((ordered - ordered[0]) / span, 7), return_counts=True)[1]
-    # A sinusoid's crest is at most 2.4 times as full as the next level; clean square waves have few levels.
-    return len(counts) > 8 and any(
-        end[0] >= max(few, 3 * end[1:4].max() + 1) for end in (counts, counts[::-1])
-    )
+    levels, counts = np.unique(np.round((ordered - ordered[0]) / span, 7), return_counts=True)
+    if len(levels) <= 8:  # clean square waves
+        return False
+    return _piled_up(levels, counts, few) or _piled_up(1 - levels[::-1], counts[::-1], few)
+
+
+def _piled_up(depths: Floats, counts: Ints, few: int) -> bool:
+    """Whether the outermost level is far fuller than all those in the eighth of the span behind it.
+
+    A sinusoid's crest is at most 2.4 times as full as the next level. The next levels alone would not do:
+    real converters favour some codes tenfold.
+    """
+    behind = counts[1 : max(4, int(np.searchsorted(depths, 1 / 8)))]
+    return bool(counts[0] >= few and counts[0] > 3 * behind.max())
 
 
 def plausible_range(ordered: Floats) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Bools, Floats
 from luxfix.demodulation.estimator import MAINS_HZ, alias
 from luxfix.errors import InputError
 from luxfix.records import Lamps
@@ -22,6 +22,7 @@ _LOWEST_BIN = 3  # under it, a tone passes for drift
 _COLLISION_BINS = 1.5  # the taper passes 17% of a tone this far away
 _CLEAR_BINS = 2  # and at most 2.7% from here on
 _SPACING_BINS = 4  # between proposed lamps: movement widens their lines
+_MARGINS = (8, 4, 2, 1)  # on both distances, while the lamps fit: room for drifting clocks
 _MOST_CANDIDATES = 5000
 _SEARCHES = 20
 
@@ -123,7 +124,7 @@ def propose_plan(
     mains_hz: Sequence[float] = MAINS_HZ,
     lowest_hz: float | None = None,
 ) -> Floats:
-    """Frequencies free of collisions, from `lowest_hz` (200 Hz, or a tenth of the rate) to 0.45 × the rate."""
+    """Frequencies without collisions, from `lowest_hz` (200 Hz or 0.1 × the rate) to 0.45 × the rate."""
     bin_hz = rate_hz / window_length(rate_hz, window_s)
     lowest_hz = min(200, rate_hz / 10) if lowest_hz is None else lowest_hz
     if count < 1:
@@ -139,9 +140,19 @@ def propose_plan(
     grain = 10.0 ** math.floor(math.log10(bin_hz))  # round numbers are easier to set
     first, last = math.ceil(low / grain), math.floor(high / grain)
     candidates = grain * np.arange(first, last + 1, max(1, (last - first) // _MOST_CANDIDATES))
-    harmonics = alias(np.outer(candidates, _HARMONICS), rate_hz)
     mains = alias(np.outer(_checked_mains(mains_hz), _MAINS_HARMONICS).ravel(), rate_hz)
-    clear = _CLEAR_BINS * bin_hz
+    for margin in _MARGINS:
+        if len(plan := _search(count, candidates, mains, rate_hz, margin * bin_hz)) == count:
+            return np.sort(plan).round(9)
+    raise InputError(
+        f"At {rate_hz:g} Hz with a window of {window_s:g} s, the best plan found fits {len(plan)} lamps, "
+        f"not {count}. Lengthen the window or raise the rate."
+    )
+
+
+def _search(count: int, candidates: Floats, mains: Floats, rate_hz: float, bin_hz: float) -> list[float]:
+    """Up to `count` of the candidates that keep clear of each other: the best of some greedy searches."""
+    harmonics, clear = alias(np.outer(candidates, _HARMONICS), rate_hz), _CLEAR_BINS * bin_hz
     sound = _apart(candidates[:, None], mains, clear) & _apart(candidates[:, None], harmonics, clear)
     best: list[float] = []
     random = np.random.default_rng(0)
@@ -157,16 +168,12 @@ def propose_plan(
                 & _apart(candidates[left, None], harmonics[pick], clear)
                 & _apart(harmonics[left], candidates[pick], clear)
             ]
-        if len(plan) == count:
-            return np.sort(plan).round(9)
-        best = max(best, plan, key=len)
-    raise InputError(
-        f"Only {len(best)} lamps fit at {rate_hz:g} Hz with a window of {window_s:g} s, not {count}, "
-        "in the best plan found. Lengthen the window or raise the rate."
-    )
+        if len(best := max(best, plan, key=len)) == count:
+            break
+    return best
 
 
-def _apart(some: Floats, others: Floats, distance: float) -> np.ndarray:
+def _apart(some: Floats, others: Floats, distance: float) -> Bools:
     return np.asarray((np.abs(some - others) >= distance).all(axis=1))
 
 

@@ -1,0 +1,84 @@
+"""A survey from tape-measured stops, with a capture file for each."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from luxfix.arrays import Floats
+from luxfix.demodulation.captures import Capture, agreed_rate, read_capture
+from luxfix.demodulation.windows import Demodulator
+from luxfix.errors import InputError
+from luxfix.progress import track
+from luxfix.records import Lamps, Survey
+from luxfix.tables import read_poses
+from luxfix.tables.blocks import Block
+from luxfix.tables.headers import name_key
+from luxfix.tables.signals import its_columns
+from luxfix.tables.sources import read_blocks
+
+log = logging.getLogger(__name__)
+
+_CAPTURE_COLUMNS = ("capture", "captures", "capture_file", "capture file", "file", "filename", "path")
+_UNSTEADY = 0.2  # the spread of a stop's windows, as a share of its strongest lamp
+
+
+def stop_reading(capture: Capture, demodulator: Demodulator) -> Floats:
+    """One reading for a receiver at rest: each lamp's median over the windows, which ignores a passer-by."""
+    demodulator.restart(capture.source)
+    windows = demodulator.feed(capture.samples).readings
+    demodulator.finish(demodulator.samples)
+    sound = windows[~np.isnan(windows).any(axis=1)]
+    if not len(sound) or 2 * demodulator.faults["clipped"] > len(windows):
+        fault = demodulator.faults.most_common(1)[0][0]
+        mend = "Lower the gain, and take every stop again" if fault == "clipped" else "Take this stop again"
+        raise InputError(f"{capture.source} is {fault}. {mend}.")
+    low, median, high = np.percentile(sound, [25, 50, 75], axis=0)
+    if (high - low).max() > _UNSTEADY * median.max():
+        log.warning("%s is unsteady. If the receiver moved or was shaded, take it again.", capture.source)
+    return np.asarray(median)
+
+
+def capture_paths(stops: Path) -> list[Path]:
+    """The capture file of each stop. Names are relative to the table."""
+    paths: dict[Path, Path] = {}
+    for block in map(Block.without_empty_rows, read_blocks(stops)):
+        names = [name_key(heading.text) for heading in block.headings]
+        if not (found := [names.index(name) for name in _CAPTURE_COLUMNS if name in names]):
+            raise InputError(
+                f"{stops} has no column capture: {its_columns(block)}. "
+                "Name each stop's file in it, or record the stops with --port."
+            )
+        for row, name in enumerate(block.texts(found[0])):
+            path = stops.parent / PureWindowsPath(name).as_posix()
+            if not path.is_file():
+                problem = f"there is no file {path}" if name else "the stop has no capture"
+                raise InputError(f"{block.where(row)}: {problem}. Name its file, relative to the table.")
+            if path.resolve() in paths:
+                raise InputError(f"{block.where(row)}: a stop above also has {name}. Give each its own file.")
+            paths[path.resolve()] = path
+    return list(paths.values())
+
+
+def survey_from_stops(
+    stops: Path,
+    lamps: Lamps,
+    rate_hz: float | None = None,
+    window_s: float = 1.0,
+    *,
+    column: str | None = None,
+    adc_range: tuple[float, float] | None = None,
+) -> Survey:
+    """One row for each stop in a table of x, y, capture and optionally z, normals and an id."""
+    poses = read_poses(stops)
+    demodulator: Demodulator | None = None
+    readings = []
+    for path in track(capture_paths(stops), "Demodulating, stop"):
+        capture = read_capture(path, column)
+        rate = agreed_rate(capture, rate_hz)
+        if demodulator is None or demodulator.rate_hz != rate:
+            demodulator = Demodulator(lamps, rate, window_s, adc_range=adc_range)
+            demodulator.warn_of_collisions()
+        readings.append(stop_reading(capture, demodulator))
+    return replace(poses, lamp_names=lamps.names, readings=np.array(readings))
