@@ -9,7 +9,8 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.metrics import Scores, position_errors, score
-from luxfix.records import Fixes, Survey
+from luxfix.records import Fixes, Odometry, Readings, Survey
+from luxfix.tables import Source, match_truth
 
 if TYPE_CHECKING:
     from luxfix.locators.locator import Locator
@@ -33,21 +34,47 @@ class Evaluation:
         return {"method": self.method, "dims": self.dims, **asdict(self.scores)}
 
 
-def evaluate(locator: "Locator", test: Survey, *, dims: int | None = None) -> Evaluation:
-    """Locate every test row and score it: in 3D for a 3D model, else horizontally, unless `dims` says."""
+def evaluate(
+    locator: "Locator",
+    test: Readings,
+    *,
+    dims: int | None = None,
+    truth: Source | None = None,
+    track: bool = False,
+    smooth: bool = False,
+    odometry: Odometry | None = None,
+) -> Evaluation:
+    """Locate every test row and score it: in 3D for a 3D model, else horizontally, unless `dims` says.
+
+    `test` is a survey, or readings with a `truth` table to join by `t`. A track (`track`, `smooth` or
+    `odometry`) runs through every reading, and is scored where there is a truth.
+    """
+    from luxfix import tracking
+
     dims = dims or locator.dims
-    check_truth(test, dims)
+    scored = np.ones(len(test), bool)
+    if truth is not None:
+        scored, test = match_truth(test, truth)
+    if not isinstance(test, Survey):
+        raise InputError(f"{test.source} has no true positions. Read it with read_survey, or give `truth`.")
+    check_truth(test.take(scored), dims)
     if dims == 3 and not (locator.dims == 3 or locator.has_z):
         raise InputError("The model gives no height, so its errors cannot be 3D. Leave out --3d.")
     test = test.with_lamps(locator.lamp_names)
     # The first call compiles or loads kernels, which a running system has long since paid for.
     locator.locate(test.take(np.arange(0, len(test), max(1, len(test) // _WARM_UP_ROWS))))
     start = perf_counter()
-    fixes = locator.locate(test)
-    seconds = perf_counter() - start
-    result = evaluate_fixes(fixes, test, name=locator.method, dims=dims)
+    if smooth:
+        name, fixes = f"{locator.method}, smoothed", tracking.smooth(locator, test, odometry)
+    elif track or odometry:
+        name, fixes = f"{locator.method}, tracked", tracking.Tracker(locator, odometry).track(test)
+    else:
+        name, fixes = locator.method, locator.locate(test)
+    seconds = (perf_counter() - start) / len(test)
+    test = test.take(scored)
+    result = evaluate_fixes(fixes.take(scored), test, name=name, dims=dims)
     repeated = int(locator.repeats(test).sum())
-    scores = replace(result.scores, repeated_rows=repeated, time_per_fix_s=seconds / len(test))
+    scores = replace(result.scores, repeated_rows=repeated, time_per_fix_s=seconds)
     return replace(result, scores=scores)
 
 

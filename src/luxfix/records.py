@@ -47,6 +47,7 @@ class Readings:
     readings: Floats  # (rows, lamps)
     normals: Floats | None = None  # (rows, 3) unit vectors; a row of NaN is unknown
     extras: pd.DataFrame = field(default_factory=pd.DataFrame)  # t, ids and odometry, by row
+    clipped: Bools | None = None  # (rows,) where the detector saturated
     source: str = "the readings"  # what messages call them
 
     def __len__(self) -> int:
@@ -83,6 +84,8 @@ class Survey(Readings):
         parts = [self.extras, pd.DataFrame(self.positions[:, : len(axes)], columns=list(axes))]
         if self.normals is not None:
             parts.append(pd.DataFrame(self.normals, columns=["nx", "ny", "nz"]))
+        if self.clipped is not None:
+            parts.append(pd.DataFrame({"clipped": self.clipped}))
         return pd.concat([*parts, pd.DataFrame(self.readings, columns=list(self.lamp_names))], axis=1)
 
 
@@ -103,15 +106,31 @@ class Lamps:
 
 
 @dataclass(frozen=True, eq=False)
+class Odometry:
+    """Odometry on a clock of its own. Each row is a turn and then a drive, which ended at its `t`."""
+
+    t: Floats  # in order
+    distance: Floats
+    turn_deg: Floats
+    source: str = "the odometry"
+
+
+@dataclass(frozen=True, eq=False)
 class Fixes:
     """One fix per reading. A `no_fix` row has NaN for its position and radius."""
 
     positions: Floats  # (rows, 3)
     radius95: Floats
     status: NDArray[np.str_]
+    heading_deg: Floats | None = None  # of a track with odometry; NaN while unknown
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def take(self, rows: Ints | Bools) -> "Fixes":
+        """These rows alone."""
+        headings = None if self.heading_deg is None else self.heading_deg[rows]
+        return Fixes(self.positions[rows], self.radius95[rows], self.status[rows], headings)
 
     def to_frame(self, with_z: bool = True, extras: pd.DataFrame | None = None) -> pd.DataFrame:
         """The fixes as a table, after the `t` and id columns among the `extras` of their readings."""
@@ -121,4 +140,5 @@ class Fixes:
             {name: column.array for name, column in labels if name not in ODOMETRY}
             | dict(zip(axes, self.positions.T, strict=False))
             | {"radius95": self.radius95, "status": self.status}
+            | ({} if self.heading_deg is None else {"heading_deg": self.heading_deg})
         )

@@ -1,24 +1,32 @@
 """`luxfix fit` and `luxfix locate`."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from luxfix import ports
 from luxfix.cli.options import (
     ColumnsOption,
     DbmOption,
     LampsOption,
+    OdometryOption,
     PaperOption,
     SceneOption,
     SeedOption,
     SetOption,
+    SmoothOption,
     SyntheticOption,
     ThreeDOption,
+    TrackOption,
+    TruthOption,
     parse_settings,
     read_site,
 )
+from luxfix.errors import InputError
 from luxfix.locators.registry import DEFAULT_METHOD, method_names
 
 log = logging.getLogger(__name__)
@@ -29,6 +37,7 @@ def fit(
     survey: Annotated[
         Path | None, Argument(metavar="[SURVEY]", help="Readings with their true positions.")
     ] = None,
+    truth: TruthOption = None,
     lamps: LampsOption = None,
     scene: SceneOption = None,
     columns: ColumnsOption = None,
@@ -45,8 +54,8 @@ def fit(
     from luxfix.locators import fitting
 
     changes = parse_settings(settings)
-    check_outputs([output], [survey, lamps, scene, *map(Path, changes.values())])
-    rows, lamp_table, room = read_site(survey, lamps, scene, columns, dbm)
+    check_outputs([output], [survey, truth, lamps, scene, *map(Path, changes.values())])
+    rows, lamp_table, room = read_site(survey, lamps, scene, columns, dbm, truth)
     locator = fitting.fit(
         rows,
         lamps=lamp_table,
@@ -65,19 +74,55 @@ def fit(
 
 def locate(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model from `luxfix fit`.")],
-    readings: Annotated[Path, Argument(metavar="READINGS", help="A table, or - for standard input.")],
+    readings: Annotated[
+        Path, Argument(metavar="READINGS", help="A table, a serial port, or - for standard input.")
+    ],
     output: Annotated[Path | None, Option("--output", "-o", metavar="TABLE", help="Where to write.")] = None,
+    track: TrackOption = False,
+    smooth: SmoothOption = False,
+    odometry: OdometryOption = None,
+    form: Annotated[
+        Literal["csv", "jsonl"] | None,
+        Option("--format", help="CSV or JSON Lines. [default: by -o, else csv]"),
+    ] = None,
+    baud: Annotated[int, Option(metavar="N", min=1, help="The speed of a serial port.")] = ports.DEFAULT_BAUD,
     dbm: DbmOption = False,
 ) -> None:
-    """Turn readings into positions."""
-    from luxfix import progress
+    """Turn readings into positions, from a table or as they arrive."""
+    from luxfix import progress, tables, tracking
     from luxfix.files import check_outputs
     from luxfix.locators.loading import load
-    from luxfix.tables import iter_readings, write_table
+    from luxfix.records import Fixes, Readings
 
-    check_outputs([output], [model, readings])
+    check_outputs([output], [model, readings, odometry])
+    tables.check_table_path(output, form == "jsonl")
+    if form == "csv" and output and output.suffix.lower() not in ("", ".csv", ".txt", ".dat"):
+        raise InputError(f"Cannot write CSV to {output}. End the name with .csv, or leave out --format.")
+    on_port = ports.is_port(readings)
+    live = not smooth and (on_port or tables.is_stream(readings))
+    if smooth and on_port:
+        raise InputError("--smooth needs a whole recorded run, and a port never ends. Use --track.")
     locator = load(model)
-    chunks = iter_readings(readings, locator.lamp_names, dbm=dbm)
-    if output and str(readings) != "-":
-        chunks = progress.track(chunks, "Locating, batch")
-    write_table((locator.locate(chunk).to_frame(locator.has_z, chunk.extras) for chunk in chunks), output)
+    names, wheels = locator.lamp_names, tables.read_odometry(odometry) if odometry else None
+    solve: Callable[[Readings], Fixes] = (
+        tracking.Tracker(locator, wheels).track if track or wheels else locator.locate
+    )
+
+    if smooth:
+        chunks = iter([tables.read_readings(readings, names, dbm=dbm)])
+        solve = partial(tracking.smooth, locator, odometry=wheels)
+    elif live:
+        locator.locate([1.0] * len(names))  # loads the kernels, for which the first line should not wait
+        if on_port:
+            lines = ports.port_lines(readings, baud)
+            chunks = tables.stream_readings(lines, names, dbm=dbm, source=str(readings))
+        else:
+            chunks = tables.iter_readings(readings, names, dbm=dbm)
+    else:
+        chunks = tables.iter_readings(readings, names, dbm=dbm)
+        chunks = progress.track(chunks, "Locating, batch") if output else chunks
+    frames = (solve(chunk).to_frame(locator.has_z, chunk.extras) for chunk in chunks)
+    if live:
+        tables.write_live_table(frames, output, form == "jsonl")
+    else:
+        tables.write_table(frames, output, form == "jsonl")

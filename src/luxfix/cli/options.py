@@ -31,6 +31,14 @@ SyntheticOption = Annotated[
 ]
 SeedOption = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
 DbmOption = Annotated[bool, Option("--dbm", help="The readings are in dBm.")]
+TruthOption = Annotated[
+    Path | None, Option("--truth", metavar="TABLE", help="True positions from a tracker, joined by t.")
+]
+TrackOption = Annotated[bool, Option("--track", help="Filter the fixes, by t or by distance and turn_deg.")]
+SmoothOption = Annotated[bool, Option("--smooth", help="Track a recorded run, using later rows too.")]
+OdometryOption = Annotated[
+    Path | None, Option("--odometry", metavar="TABLE", help="Track with this t, distance and turn_deg.")
+]
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:
@@ -45,11 +53,16 @@ def parse_settings(pairs: list[str] | None) -> dict[str, str]:
 
 
 def read_site(
-    survey_path: Path | None, lamps_path: Path | None, scene_path: Path | None, columns: str | None, dbm: bool
+    survey_path: Path | None,
+    lamps_path: Path | None,
+    scene_path: Path | None,
+    columns: str | None,
+    dbm: bool,
+    truth: Path | None = None,
 ) -> tuple[Survey | None, Lamps | None, Scene | None]:
     """A survey with its lamp table or scene, which then say what columns are lamps."""
     from luxfix.scene import read_scene
-    from luxfix.tables import read_lamps, read_survey
+    from luxfix.tables import join_truth, read_lamps, read_readings, read_survey
 
     if lamps_path and scene_path:
         raise InputError("Give --lamps or --scene, not both: a scene has its own lamps.")
@@ -58,4 +71,8 @@ def read_site(
     names = lamps.names if lamps else scene.lamp_names if scene else None
     if columns:
         names = tuple(name.strip() for name in columns.split(",") if name.strip())
+    if truth:
+        if not survey_path:
+            raise InputError("--truth gives the positions of readings. Name the table of readings too.")
+        return join_truth(read_readings(survey_path, names, dbm=dbm), truth), lamps, scene
     return read_survey(survey_path, names, dbm=dbm) if survey_path else None, lamps, scene

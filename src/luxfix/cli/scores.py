@@ -11,12 +11,16 @@ from luxfix.cli.options import (
     ColumnsOption,
     DbmOption,
     LampsOption,
+    OdometryOption,
     PaperOption,
     SceneOption,
     SeedOption,
     SetOption,
+    SmoothOption,
     SyntheticOption,
     ThreeDOption,
+    TrackOption,
+    TruthOption,
     parse_settings,
     read_site,
 )
@@ -24,6 +28,7 @@ from luxfix.cli.printing import print_json, print_table
 from luxfix.errors import InputError
 
 if TYPE_CHECKING:
+    from luxfix.records import Survey
     from luxfix.report.page import Page
 
 log = logging.getLogger(__name__)
@@ -45,9 +50,13 @@ def evaluate(
     model: Annotated[
         Path | None, typer.Argument(metavar="MODEL", help="A model from `luxfix fit`; none with --fixes.")
     ] = None,
-    truth: Annotated[
+    table: Annotated[
         Path | None, typer.Argument(metavar="TEST", help="Readings with their true positions.")
     ] = None,
+    truth: TruthOption = None,
+    track: TrackOption = False,
+    smooth: SmoothOption = False,
+    odometry: OdometryOption = None,
     fixes: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Score these fixes, one per test row, not a model.")
     ] = None,
@@ -66,14 +75,26 @@ def evaluate(
     """Measure the errors of a model, or of any program's fixes."""
     from luxfix import evaluation
     from luxfix.report.score_tables import evaluation_table
-    from luxfix.tables import read_fixes, read_lamps, read_poses, read_survey
+    from luxfix.tables import (
+        match_truth,
+        read_fixes,
+        read_lamps,
+        read_odometry,
+        read_poses,
+        read_readings,
+        read_survey,
+    )
 
-    files = [path for path in (model, truth) if path]  # with --fixes, the only one is the test table
+    files = [path for path in (model, table) if path]  # with --fixes, the only one is the test table
+    if fixes and (track or smooth or odometry):
+        raise InputError("--fixes are scored as they are. To track, give a model and its readings.")
+    if fixes and truth and not files:
+        files = [fixes]  # their own t joins them to the truth
     if len(files) != (1 if fixes else 2):
         raise InputError("Give a model and a test table (MODEL TEST), or --fixes TABLE and a test table.")
     if horizontal and three_d:
         raise InputError("--horizontal and --3d ask for different errors. Give one of them.")
-    _check_report(report, figures, [*files, fixes, lamps])
+    _check_report(report, figures, [*files, fixes, lamps, truth, odometry])
     dims = 2 if horizontal else 3 if three_d else None
     lamp_table = read_lamps(lamps) if lamps else None
 
@@ -81,8 +102,15 @@ def evaluate(
         found, has_z = read_fixes(fixes)
         if three_d and not has_z:
             raise InputError(f"{fixes} has no z column, so its errors cannot be 3D. Leave out --3d.")
-        test = read_poses(files[0])
-        if report or figures:  # only the signal maps need readings, so a table of truth alone will do
+        if truth:
+            matched, test = match_truth(read_readings(files[0], ()), truth)
+            if len(found) == len(test):  # otherwise the scoring says what is wrong
+                found, test = found.take(matched), test.take(matched)
+        else:
+            test = read_poses(files[0])
+        if (
+            report or figures
+        ) and not truth:  # only the signal maps need readings, so a table of truth alone will do
             try:
                 test = read_survey(files[0], lamp_table.names if lamp_table else None, dbm=dbm)
             except InputError as error:
@@ -93,7 +121,11 @@ def evaluate(
 
         locator = load(files[0])
         lamp_table = lamp_table.with_lamps(locator.lamp_names) if lamp_table else locator.lamps
-        result = evaluation.evaluate(locator, read_survey(files[1], locator.lamp_names, dbm=dbm), dims=dims)
+        rows = (read_readings if truth else read_survey)(files[1], locator.lamp_names, dbm=dbm)
+        wheels = read_odometry(odometry) if odometry else None
+        result = evaluation.evaluate(
+            locator, rows, dims=dims, truth=truth, track=track, smooth=smooth, odometry=wheels
+        )
 
     if as_json:
         print_json(result.to_dict())
@@ -120,6 +152,7 @@ def compare(
         int | None,
         typer.Option(metavar="N", help="Runs to average. [default: 1 to 5, more for a small survey]"),
     ] = None,
+    truth: TruthOption = None,
     lamps: LampsOption = None,
     scene: SceneOption = None,
     columns: ColumnsOption = None,
@@ -140,15 +173,20 @@ def compare(
     """
     from luxfix import comparison
     from luxfix.report.score_tables import comparison_table
-    from luxfix.tables import read_survey
+    from luxfix.tables import join_truth, read_readings, read_survey
 
     changes = parse_settings(settings)
-    _check_report(report, figures, [survey, test, lamps, scene, *map(Path, changes.values())])
-    surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm)
+    _check_report(report, figures, [survey, test, truth, lamps, scene, *map(Path, changes.values())])
+    surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm, truth)
     assert surveyed is not None
+    tested: Survey | None
+    if test and truth:
+        tested = join_truth(read_readings(test, surveyed.lamp_names, dbm=dbm), truth)
+    else:
+        tested = read_survey(test, surveyed.lamp_names, dbm=dbm) if test else None
     result = comparison.compare(
         surveyed,
-        read_survey(test, surveyed.lamp_names, dbm=dbm) if test else None,
+        tested,
         methods=None if methods is None else methods.replace(",", " ").split(),
         split=split.value,
         repeats=repeats,

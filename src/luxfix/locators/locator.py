@@ -15,7 +15,7 @@ from luxfix.files import PathLike
 from luxfix.locators.archive import Stored, write_archive
 from luxfix.locators.contract import Method, Solution, Solver
 from luxfix.locators.guard import Guard
-from luxfix.records import NO_FIX, STATUS_NAMES, Fixes, Lamps, Readings
+from luxfix.records import DEGRADED, NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Readings
 from luxfix.tables import read_readings
 
 _CHUNK_ROWS = 512
@@ -42,6 +42,10 @@ class Locator(Stored):
 
         NaN is "not measured". `normals` is the way the receiver faces, once or for each reading.
         """
+        if isinstance(readings, dict | pd.Series):
+            readings = pd.DataFrame([readings])
+        if isinstance(readings, pd.DataFrame):
+            readings = read_readings(readings, self.lamp_names)
         signals, facing = self._arrays(readings, normals)
         count = len(signals)
         result = Solution(np.empty((count, 3)), np.empty(count), np.empty(count, int))
@@ -49,6 +53,8 @@ class Locator(Stored):
             on_all_cores(partial(self._solve, signals, facing, result), count, _CHUNK_ROWS)
         if self.dims == 2:
             result.positions[:, 2] = self.plane_z
+        if isinstance(readings, Readings) and readings.clipped is not None:
+            result.codes[readings.clipped & (result.codes == OK)] = DEGRADED
         lost = result.codes == NO_FIX
         result.positions[lost] = result.radius95[lost] = np.nan
         return Fixes(result.positions, result.radius95, STATUS_NAMES[result.codes])
@@ -81,12 +87,8 @@ class Locator(Stored):
             whole[rows] = part
 
     def _arrays(
-        self, readings: ArrayLike | pd.DataFrame | Readings, normals: ArrayLike | None
+        self, readings: ArrayLike | Readings, normals: ArrayLike | None
     ) -> tuple[Floats, Floats | None]:
-        if isinstance(readings, dict | pd.Series):
-            readings = pd.DataFrame([readings])
-        if isinstance(readings, pd.DataFrame):
-            readings = read_readings(readings, self.lamp_names)
         if isinstance(readings, Readings):
             normals = readings.normals if normals is None else normals
             readings = readings.with_lamps(self.lamp_names).readings

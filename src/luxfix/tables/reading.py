@@ -50,9 +50,16 @@ def read_poses(source: Source) -> Survey:
     return read_survey(source, ())
 
 
+def read_truth(source: Source) -> Survey:
+    """A tracker's poses, as a survey without lamps. Where it lost the receiver, the position is NaN."""
+    blocks = _with_readings(_filled_blocks(source), (), False)
+    poses = _join([Survey(**vars(readings), positions=_coordinates(block)) for block, readings in blocks])
+    return replace(poses, has_z=_fill_z(poses.positions))
+
+
 def read_readings(source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False) -> Readings:
     """Readings to locate, one per row: a row of empty cells is one in which nothing was measured."""
-    if _is_stream(source) and columns:
+    if is_stream(source) and columns:
         if parts := list(iter_readings(source, columns, dbm=dbm)):
             return _join(parts)
         raise InputError(f"{source} has a header but no rows. Send some readings.")
@@ -61,7 +68,7 @@ def read_readings(source: Source, columns: Sequence[str] | None = None, *, dbm: 
 
 def iter_readings(source: Source, columns: Sequence[str], *, dbm: bool = False) -> Iterator[Readings]:
     """Readings in chunks, from a table of any length. A pipe, or "-", is read as it arrives."""
-    if _is_stream(source):
+    if is_stream(source):
         name = "standard input" if str(source) == "-" else str(source)
         return batch_readings(waiting_lines(str(source)), columns, dbm, name)
     return (part for _, part in _with_readings(read_blocks(source, columns, whole=False), columns, dbm))
@@ -99,7 +106,8 @@ def read_fixes(source: Source) -> tuple[Fixes, bool]:
     return Fixes(positions, radius95, STATUS_NAMES[codes.astype(int)]), has_z
 
 
-def _is_stream(source: Source) -> bool:
+def is_stream(source: Source) -> bool:
+    """Whether a source is standard input or a pipe, and so can be read only once."""
     if isinstance(source, pd.DataFrame):
         return False
     return str(source) == "-" or Path(source).is_fifo() or Path(source).is_char_device()

@@ -6,14 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
 from luxfix.records import Readings, natural_order
 from luxfix.tables.blocks import Block
+from luxfix.tables.cells import is_missing
 from luxfix.tables.headers import name_key
 from luxfix.tables.limits import check_lamp_count
 
 _MAX_DBM = 60.0  # a kilowatt
+_FLAGS = dict.fromkeys(["true", "yes", "y", "t", "wahr"], True) | dict.fromkeys(
+    ["false", "no", "n", "f", "falsch"], False
+)
 _NO_EXTRAS = pd.DataFrame()  # copying is several times cheaper than building
 
 
@@ -129,6 +133,7 @@ def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
         readings=values,
         normals=_normals(block),
         extras=_extras(block, set(lamps.values())),
+        clipped=_clipped(block),
         source=block.source,
     )
 
@@ -168,6 +173,24 @@ def _normals(block: Block) -> Floats | None:
     lengths = np.hypot.reduce(normals, axis=1)
     block.refuse(lengths == 0, "nx, ny, nz are all 0, which is no direction. Use 0, 0, 1 for facing up.")
     return np.asarray(normals / lengths[:, None])
+
+
+def _clipped(block: Block) -> Bools | None:
+    """The `clipped` column: true or false, or a count of clipped samples."""
+    place = block.only([p for p, heading in enumerate(block.headings) if name_key(heading.text) == "clipped"])
+    if place is None:
+        return None
+    texts = block.texts(place)
+    flags = {}
+    for text in dict.fromkeys(texts):
+        try:
+            flag = _FLAGS.get(text.casefold())
+            flags[text] = (
+                not is_missing(text) and float(text.replace(",", ".")) != 0 if flag is None else flag
+            )
+        except ValueError:
+            raise block.bad_cell(texts.index(text), place, "is not a flag. Use true or false") from None
+    return np.array([flags[text] for text in texts], bool)
 
 
 def _extras(block: Block, lamps: set[int]) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import decimal_mark
 from luxfix.tables.delimited import HEAD_ROWS, Layout, no_header, text_blocks, text_columns
 from luxfix.tables.headers import find_header, trimmed
+from luxfix.tables.json_lines import json_blocks
 from luxfix.tables.limits import check_size
 
 Source = PathLike | pd.DataFrame
@@ -49,6 +50,8 @@ def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as plain .xlsx or CSV.")
     elif signature.startswith(b"\x1f\x8b"):
         raise InputError(f"{path} is compressed. Unpack it first.")
+    elif signature.startswith((b'{"', b'{ "')) or signature == b"\xef\xbb\xbf{":
+        blocks = json_blocks(path, whole)
     else:
         blocks = text_blocks(path, lamps, whole)
     for order, block in enumerate(blocks):

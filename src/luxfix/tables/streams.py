@@ -17,6 +17,7 @@ from luxfix.tables.blocks import Block
 from luxfix.tables.cells import decimal_mark
 from luxfix.tables.delimited import HEAD_ROWS, Layout, find_layout, no_header, split
 from luxfix.tables.headers import is_data, known_names, trimmed
+from luxfix.tables.json_lines import json_cells, json_row
 from luxfix.tables.limits import MAX_LINE
 from luxfix.tables.signals import lamp_columns, readings_of, refuse_decibels
 
@@ -70,6 +71,12 @@ def _await_header(
         for place, line in enumerate(lines):
             number += 1
             line = line[:MAX_LINE].lstrip("\ufeff")
+            if line.lstrip().startswith("{") or line.rstrip().endswith("}"):
+                if known_names(keys := list(json_cells(line) or ()), columns):
+                    parser = _JsonParser(Layout(keys, ""), columns, dbm, source, number - 1)
+                    return parser, [line, *lines[place + 1 :]]
+                if number < HEAD_ROWS:
+                    continue
             found = find_layout([line], columns)
             known = known_names(found[0].header, columns) if found else 0
             if found and known:
@@ -103,17 +110,20 @@ class _Parser:
         rows = {}
         for line in lines:
             self.number += 1
-            cells = split(line, self.layout.delimiter)
-            if trimmed(cells) == self.layout.header and not is_data(cells):  # the device has restarted
-                continue
             try:
-                row = self.layout.row(cells, f"{self.source}, line {self.number}")
+                row = self._row(line, f"{self.source}, line {self.number}")
             except InputError as error:
                 row = self._give_up(error)
             if row is not None:
                 rows[self.number] = row
         if rows:
             yield from self._readings(rows)
+
+    def _row(self, line: str, where: str) -> list[str] | None:
+        cells = split(line, self.layout.delimiter)
+        if trimmed(cells) == self.layout.header and not is_data(cells):  # the device has restarted
+            return None
+        return self.layout.row(cells, where)
 
     def _readings(self, rows: dict[int, list[str]]) -> Iterator[Readings]:
         block = self._block(rows)
@@ -141,3 +151,13 @@ class _Parser:
     def _give_up(self, error: InputError) -> list[str]:
         log.warning("%s The line counts as nothing measured.", error)
         return self.empty_row
+
+
+class _JsonParser(_Parser):
+    """Turns JSON Lines into readings. The first object's keys are the header."""
+
+    def _row(self, line: str, where: str) -> list[str] | None:
+        if not line.strip():
+            return None
+        cells = json_row(line, where)
+        return [cells.get(key, "") for key in self.layout.header]

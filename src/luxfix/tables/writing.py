@@ -61,6 +61,26 @@ def write_table(
                 file.flush()  # the file may be a named pipe
 
 
+def write_live_table(frames: Iterable[pd.DataFrame], path: PathLike | None, json_lines: bool = False) -> None:
+    """Write a table that cannot be made again: Ctrl-C or a lost device keeps the rows that came before."""
+    stops: list[BaseException] = []
+
+    def until_stopped() -> Iterator[pd.DataFrame]:
+        started = False
+        try:
+            for frame in frames:
+                started = True
+                yield frame
+        except (KeyboardInterrupt, InputError) as stop:
+            if not started:
+                raise
+            stops.append(stop)
+
+    write_table(until_stopped(), path, json_lines)
+    if stops:
+        raise stops[0]
+
+
 def _alike(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     header = None
     for frame in frames:

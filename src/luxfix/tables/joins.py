@@ -1,0 +1,103 @@
+"""Tables on a clock of their own, joined to readings by `t`: a tracker's truth, and odometry."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from luxfix.arrays import Bools, Floats
+from luxfix.errors import InputError
+from luxfix.records import ODOMETRY, Odometry, Readings, Survey
+from luxfix.tables.reading import read_readings, read_truth
+from luxfix.tables.sources import Source
+
+log = logging.getLogger(__name__)
+
+MAX_GAP_S = 1.0
+_SAME_S = 1e-6  # the rounding of a Unix time, or of milliseconds made seconds
+
+
+def join_truth(readings: Readings, truth: Source) -> Survey:
+    """The readings that a table of `t,x,y` covers, in their order, with positions and normals interpolated.
+
+    A reading is left out if it lies beyond the table's ends or in a gap of over a second.
+    """
+    matched, survey = match_truth(readings, truth)
+    return survey.take(matched)
+
+
+def match_truth(readings: Readings, truth: Source) -> tuple[Bools, Survey]:
+    """Which readings have a truth, and all of them as a survey whose other positions are NaN."""
+    times, poses = _times(readings), read_truth(truth)
+    known = _times(poses)
+    positions = _interpolate(times, known, poses.positions, poses.source)
+    matched = ~np.isnan(positions[:, 0])
+    if not matched.any():
+        raise InputError(
+            f"No row of {readings.source} ({_span(times)}) has a truth in {poses.source} ({_span(known)}). "
+            f"Put both on one clock, in seconds, with rows of truth at most {MAX_GAP_S:g} s apart."
+        )
+    log.info(
+        "Matched %s of %s rows of %s to %s (%s).",
+        *(f"{matched.sum():,}", f"{len(times):,}", readings.source, poses.source, _span(known)),
+    )
+    normals = readings.normals
+    if poses.normals is not None:
+        facing = _interpolate(times, known, poses.normals)
+        lengths = np.linalg.norm(facing, axis=1, keepdims=True)
+        facing /= np.where(lengths > 0.1, lengths, np.nan)  # halfway through a flip it could face any way
+        normals = facing if normals is None else np.where(np.isnan(normals), facing, normals)
+    fields: dict[str, Any] = dict(vars(readings), positions=positions, has_z=poses.has_z, normals=normals)
+    return matched, Survey(**fields)
+
+
+def read_odometry(source: Source) -> Odometry:
+    """A table of `t,distance,turn_deg`, each row the motion since the row before."""
+    rows = read_readings(source, ())
+    if missing := [name for name in ("t", *ODOMETRY) if name not in rows.extras]:
+        raise InputError(
+            f"{rows.source} has no column {' or '.join(missing)}. Odometry needs t, distance and turn_deg."
+        )
+    table = rows.extras[["t", *ODOMETRY]].dropna(how="all")
+    if table.empty:
+        raise InputError(f"{rows.source} has no rows under its header. Add some, or check the file.")
+    if (faults := table["t"].isna() | (table["t"].diff() < 0)).any():
+        raise InputError(
+            f"{rows.source}, row {table.index[faults][0] + 1} under the header: t is missing or goes "
+            "backwards. Give every row its time, in order."
+        )
+    t, distance, turn_deg = table.to_numpy(float).T.copy()
+    return Odometry(t, distance, turn_deg, rows.source)
+
+
+def _times(rows: Readings) -> Floats:
+    if "t" not in rows.extras:
+        raise InputError(f"{rows.source} has no column t, by which readings and truth are joined. Add it.")
+    return rows.extras["t"].to_numpy(float)
+
+
+def _span(times: Floats) -> str:
+    times = times[~np.isnan(times)]
+    return f"t = {times.min():.12g} to {times.max():.12g} s" if len(times) else "no t"
+
+
+def _interpolate(times: Floats, known: Floats, values: Floats, source: str | None = None) -> Floats:
+    """Values at these times, or NaN. Rows with one time are averaged, if those of `source` agree."""
+    usable = ~np.isnan(known) & ~np.isnan(values).any(axis=1)
+    if not usable.any():
+        return np.full((len(times), 3), np.nan)
+    groups = pd.DataFrame(values[usable]).groupby(known[usable])
+    if source and (clashes := (groups.max() - groups.min()).max(axis=1) > 0.05).any():
+        raise InputError(
+            f"{source} has positions over 5 cm apart at t = {clashes.idxmax():.12g} s. "
+            "Keep one run in a table, and write t with enough decimals."
+        )
+    means = groups.mean()
+    known = means.index.to_numpy(float)
+    edges = np.r_[-np.inf, known, np.inf]
+    after = np.searchsorted(known, times) + 1
+    since, until = times - edges[after - 1], edges[after] - times
+    covered = (since + until <= MAX_GAP_S + _SAME_S) | (np.minimum(since, until) <= _SAME_S)
+    between = np.column_stack([np.interp(times, known, axis) for axis in means.to_numpy().T])
+    return np.where(covered[:, None], between, np.nan)

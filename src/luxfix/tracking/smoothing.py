@@ -1,0 +1,92 @@
+"""A recorded track in hindsight: Rauch-Tung-Striebel smoothing, tuned by what the filter learned."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from luxfix import progress
+from luxfix.arrays import Floats
+from luxfix.records import DEGRADED, NO_FIX
+from luxfix.tracking import model
+from luxfix.tracking.filtering import Bank, Estimate, Filter, estimate_of
+from luxfix.tracking.model import CANDIDATES, Belief, Sighting, Tuning
+from luxfix.tracking.motion import Step
+
+# Tunings are averaged on the scales on which the candidates are evenly spread.
+_SCALED = np.column_stack([CANDIDATES.agility, np.log(CANDIDATES.white), np.log(1 - CANDIDATES.memory)])
+_TUNING_ROWS = 15
+
+
+class _Row(NamedTuple):
+    number: int
+    step: Step
+    seen: Sighting | None  # the fix, if this track took it
+    code: int
+    tuning: Floats
+
+
+@dataclass
+class _Stretch:
+    """The rows of one unbroken track."""
+
+    bank: Bank
+    fixes: int = 0
+    rows: list[_Row] = field(default_factory=list)
+
+
+def smoothed(rows: Iterable[tuple[Estimate, Step]]) -> list[Estimate]:
+    """The track through these fixes, each with the step that led to it, from past and later rows alike."""
+    forward, estimates = Filter(), []
+    stretches: list[_Stretch] = []
+    rival: _Stretch | None = None
+    for number, (fix, step) in enumerate(rows):
+        estimates.append(forward.update(fix, step))
+        if not forward.bank or not (step.known or forward.seen):
+            continue
+        if not stretches or stretches[-1].bank is not forward.bank:
+            moved = rival is not None and rival.bank is forward.bank
+            stretches.append(rival if rival and moved else _Stretch(forward.bank))
+        if forward.rival and not (rival and rival.bank is forward.rival):
+            rival = _Stretch(forward.rival)
+        for stretch in [stretches[-1], rival] if rival and forward.rival else [stretches[-1]]:
+            seen = forward.seen if stretch.bank.fixes > stretch.fixes else None
+            code = fix.code if seen else max(estimates[-1].code, DEGRADED)
+            stretch.fixes = stretch.bank.fixes
+            stretch.rows.append(_Row(number, step, seen, code, stretch.bank.weights @ _SCALED))
+
+    # A stretch that took over rewrites the rows at the end of the one before.
+    for stretch in stretches:
+        _smooth(stretch.rows, estimates)
+    return estimates
+
+
+def _smooth(rows: list[_Row], estimates: list[Estimate]) -> None:
+    """Replace the estimates of one stretch, up to its last fix: nothing later bears on the rest."""
+    while rows[-1].seen is None:
+        rows.pop()
+    first = rows[0].seen
+    assert first is not None
+    scaled = uniform_filter1d(np.array([row.tuning for row in rows]), _TUNING_ROWS, axis=0, mode="nearest")
+    tunings = [Tuning(each[:1], np.exp(each[1:2]), 1 - np.exp(each[2:])) for each in scaled]
+    beliefs, usuals = [model.begin(first, tunings[0])], [first.usual]
+    for row, tuning in progress.track(zip(rows[1:], tunings[1:], strict=True), "Filtering, row", len(rows)):
+        belief, _ = model.predict(beliefs[-1], row.step, tuning, usuals[-1])
+        beliefs.append(model.correct(belief, row.seen, tuning)[0] if row.seen else belief)
+        usuals.append(row.seen.usual if row.seen else usuals[-1])
+
+    later = beliefs[-1]
+    for place in progress.track(range(len(rows) - 1, -1, -1), "Smoothing, row"):
+        row, now = rows[place], beliefs[place]
+        if place + 1 < len(rows):
+            expected, jacobian = model.predict(now, rows[place + 1].step, tunings[place + 1], usuals[place])
+            gain = np.linalg.solve(expected.covariance[0], jacobian[0] @ now.covariance[0]).T
+            later = Belief(
+                now.mean + (later.mean - expected.mean) @ gain.T,
+                now.covariance + gain @ (later.covariance - expected.covariance) @ gain.T,
+            )
+        if row.code != NO_FIX:
+            state = later.mean[0], later.covariance[0]
+            estimates[row.number] = estimate_of(*state, len(first.position), usuals[place], row.code)
