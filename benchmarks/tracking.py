@@ -17,13 +17,13 @@ ROWS, SIGMA_M = 800, 0.04
 ERRORS = {"white": (1, 0, 0), "overlap": (0.05, 0.75, 0.2), "model": (0.1, 0, 0.9), "mixed": (0.5, 0.1, 0.4)}
 
 
-def drive(random, stride, sloppiness):
+def drive(random, stride, sloppiness, arm):
     """A robot that turns, drives and waits, and odometry with a scale error, a veer and noise."""
     turns = np.where(random.random(ROWS) < 0.15, random.normal(0, 1.2, ROWS), 0)
     distances = np.where(np.arange(ROWS) % 200 < 170, stride, 0)
     turns *= distances > 0
     facing = np.exp(1j * (random.uniform(0, 7) + np.cumsum(turns)))
-    path = np.cumsum(distances * facing) + 0.05 * facing  # the receiver is ahead of the axle
+    path = np.cumsum(distances * facing) + arm * facing  # the receiver is ahead of the axle
     noise = sloppiness * random.normal(size=(2, ROWS))
     turned = 1.04 * turns + 0.05 * distances + noise[0] * np.sqrt(distances + abs(turns))
     return path, {"distance": distances * (0.95 + noise[1]), "turn_deg": np.degrees(turned)}
@@ -57,14 +57,15 @@ def show(label, errors, fixes):
     ok = np.mean(np.concatenate([each.status for each in fixes]) == "ok")
     median, p90 = 100 * np.percentile(errors, [50, 90])
     figures = f"{median:5.2f} / {p90:5.2f} cm  radius {100 * np.median(radii):5.2f}"
-    print(f"{label:40} {figures}  coverage {np.mean(errors <= radii):6.1%}  ok {ok:6.1%}", flush=True)
+    print(f"{label:44} {figures}  coverage {np.mean(errors <= radii):6.1%}  ok {ok:6.1%}", flush=True)
 
 
 def simulated():
     locator = SimpleNamespace(dims=2, plane_z=0.0, lamp_names=("a", "b"), locate=hand_on)
     runs = {
-        "good odometry": lambda random: drive(random, 0.05, 0.02),
-        "poor odometry": lambda random: drive(random, 0.15, 0.12),
+        "good odometry": lambda random: drive(random, 0.05, 0.02, 0),
+        "good odometry, 5 cm arm": lambda random: drive(random, 0.05, 0.02, 0.05),
+        "poor odometry, 20 cm arm": lambda random: drive(random, 0.15, 0.12, 0.2),
         "walk, 10 Hz": lambda random: walk(random, 0.1),
     }
     for name, run in runs.items():
@@ -89,7 +90,7 @@ def robot():
         for options in ({}, {"track": True}, {"smooth": True}):
             result = luxfix.evaluate(locator, test, **options)
             show(f"{name}, {result.method}", result.errors, [result.fixes])
-            print(f"{'':40} {1e6 * result.scores.time_per_fix_s:.0f} µs a row")
+            print(f"{'':44} {1e6 * result.scores.time_per_fix_s:.0f} µs a row")
 
 
 if __name__ == "__main__":

@@ -39,13 +39,13 @@ def line(rows=120, dims=2):
     return t, np.outer(t, [0.4, -0.2, 0.05][:dims])
 
 
-def robot(rows=200):
-    """The path of a receiver 6 cm ahead of the axle, the heading, and odometry that is short and veers."""
+def robot(rows=200, arm=0.2):
+    """The path of a receiver ahead of the axle, the heading, and odometry that is short and veers."""
     random = np.random.default_rng(1)
     turns = np.where(random.random(rows) < 0.2, random.normal(0, 60, rows), 0)
     heading = 130 + np.cumsum(turns)
     facing = np.exp(1j * np.radians(heading))
-    path = np.cumsum(0.1 * facing) + 0.06 * facing
+    path = np.cumsum(0.1 * facing) + arm * facing
     odometry = {"distance": np.full(rows, 0.093), "turn_deg": 1.03 * turns + random.normal(0.3, 0.7, rows)}
     return np.column_stack([path.real, path.imag]), heading, odometry
 
@@ -77,6 +77,13 @@ def test_odometry_finds_the_heading():
     assert np.abs((fixes.heading_deg - heading + 180) % 360 - 180)[30:].mean() < 4
     assert errors(fixes, truth).mean() < 0.65 * errors(echo().locate(rows), truth).mean()
     assert (fixes.positions[:, 2] == 0.8).all()
+
+
+def test_an_error_that_turns_with_the_robot_is_removed():
+    truth, _, odometry = robot(arm=0)
+    leaning = robot(arm=0.04)[0]
+    fixes = Tracker(echo()).track(table((leaning + noisy(leaning)) / 2, **odometry))
+    assert errors(fixes, truth)[50:].mean() < 0.025
 
 
 def test_rows_one_at_a_time_give_the_batch_exactly():

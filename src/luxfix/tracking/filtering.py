@@ -64,8 +64,8 @@ class Bank:
 
 def estimate_of(mean: Floats, covariance: Floats, dims: int, usual: float, code: int) -> Estimate:
     """What is reported of a state."""
-    radius = model.radius_of(covariance[:dims, :dims], usual)
-    return Estimate(mean[:dims], radius, code, model.heading_of(mean, covariance))
+    position, spread = model.position_of(mean, covariance, dims, usual)
+    return Estimate(position, model.radius_of(spread, usual), code, model.heading_of(mean, covariance))
 
 
 class Filter:

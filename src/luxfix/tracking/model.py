@@ -13,7 +13,7 @@ from itertools import pairwise, product, starmap
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, expit
 
 from luxfix.arrays import Floats
 from luxfix.tracking.motion import Drive, Step
@@ -27,6 +27,7 @@ _LEFT = np.array([[0.0, -1.0], [1.0, 0.0]])
 _SPEED_VARIANCE = 1.0  # (m/s)², of a receiver about which nothing is known
 _TURN_FAULT_VARIANCE = 0.05**2  # of the veer in radians a metre, and of the scale of turns
 _ARM_VARIANCE = 0.1**2  # m²
+_LEAN_SHARE = 0.5  # of a fix's variance: what may come from a receiver that leans
 _HIDDEN_SHARE = 0.5  # of a fix's variance: an error that stays the same all along cannot be seen
 _HEADING_LIMIT = math.radians(20)  # a heading with a larger standard deviation is not reported
 
@@ -159,6 +160,22 @@ def correct(belief: Belief, seen: Sighting, tuning: Tuning) -> tuple[Belief, Flo
 def sigma_of(radius95: float, dims: int) -> float:
     """The standard deviation on each axis of a round Gaussian with this radius."""
     return max(radius95 / math.sqrt(chdtri(dims, 0.05)), 1e-6)
+
+
+def position_of(mean: Floats, covariance: Floats, dims: int, usual: float) -> tuple[Floats, Floats]:
+    """The position and its covariance, without an error of the fixes that turns with the robot.
+
+    A receiver that leans gives such an error, and it looks just like an arm. Bayes' rule tells them apart by
+    size: the error is a part of the fixes' own, while an arm may be far longer.
+    """
+    arm, doubt = complex(*mean[ARM]), covariance[ARM, ARM].trace() / 2
+    lean = _LEAN_SHARE * usual**2
+    small, large = lean + doubt, lean + doubt + _ARM_VARIANCE
+    chance = expit(math.log(large / small) - abs(arm) ** 2 / 2 * (1 / small - 1 / large))
+    offset = np.zeros(dims)
+    offset[:2] = lean / small * _product_by(arm) @ mean[HEADING]
+    spread = covariance[:dims, :dims] + chance * (1 - chance) * np.outer(offset, offset)
+    return mean[:dims] - chance * offset, spread
 
 
 def radius_of(covariance: Floats, usual: float) -> float:
