@@ -107,6 +107,7 @@ def test_a_garbled_sample_costs_its_windows_but_not_the_clock(garbage):
         lambda cells: "\r\n".join(["adc", *cells, ""]),
         lambda cells: ", ".join(cells),
         lambda cells: " ".join(cells),
+        lambda cells: "adc,note\n" + ",ok\n".join(cells) + ",ok",
         lambda cells: "[" + ", ".join(cells) + "]\n",
         lambda cells: ";".join(cells).replace(".", ","),
         lambda cells: "# rate, 2000\n" + ",\n".join(cells),

@@ -20,7 +20,7 @@ from luxfix.errors import InputError, suggest
 from luxfix.files import PathLike, read_text
 from luxfix.ports import DEFAULT_BAUD, is_port, open_port, port_bytes
 from luxfix.tables.blocks import Block
-from luxfix.tables.cells import is_number
+from luxfix.tables.cells import decimal_mark, is_number
 from luxfix.tables.headers import name_key
 from luxfix.tables.sources import read_blocks
 
@@ -71,7 +71,9 @@ def read_capture(path: PathLike, column: str | None = None) -> Capture:
         return _read_wav(path, column)
     tabular = column is not None or signature in (b"PAR1", b"PK\3\4")
     samples = _read_column(path, column) if tabular else _read_plain(path)
-    if not len(samples) or np.mean(~np.isfinite(samples)) > _MOST_GARBLED:
+    if not len(samples):
+        raise InputError(f"{path} holds no samples. Check the recording.")
+    if np.mean(~np.isfinite(samples)) > _MOST_GARBLED:
         raise InputError(
             f"{path} is not a capture: {np.isfinite(samples).sum():,} of its {len(samples):,} values are "
             "numbers. Give one sample a line, one comma-separated line, or a WAV file."
@@ -104,7 +106,9 @@ def _read_plain(path: Path) -> Floats:
     text = read_text(path)
     lines = text[:_PIECE].splitlines(keepends=True)[:200]
     data = [place for place, line in enumerate(lines) if values_in(line) and not line.startswith("#")]
-    if is_table(lines):
+    if _has_decimal_commas(lines, data):
+        text = text.replace(",", ".")
+    elif is_table(lines):
         if data[:1] == [0]:
             raise InputError(
                 f"{path} has several values a line, or decimal commas, and no header. "
@@ -118,6 +122,14 @@ def _read_plain(path: Path) -> Floats:
     text = re.sub(r"[,;]{2,}(?=\r|\n|$)", "", text).strip().removeprefix("[").removesuffix("]")
     pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
     return np.concatenate(list(parse_samples(pieces, str(path))))
+
+
+def _has_decimal_commas(lines: list[str], data: list[int]) -> bool:
+    """Whether a header of one name stands over values like 1,5, which without it could be two columns."""
+    if not data or not data[0] or not re.fullmatch(r"[^\s,;#]+( [(\[].*)?", lines[data[0] - 1].strip()):
+        return False
+    cells = [lines[place] for place in data]
+    return all(map(is_number, cells)) and decimal_mark(cells) == ","
 
 
 def _read_column(path: Path, column: str | None) -> Floats:
@@ -135,7 +147,9 @@ def _sample_column(block: Block, column: str | None) -> int:
             if name_key(column) in (name_key(heading.text), name_key(heading.name)):
                 return place
         raise InputError(f"{block.source} has no column {column}. {suggest(column, names)}")
-    numeric = [place for place in range(len(names)) if block.share_of_numbers(place)]
+    numeric = [
+        p for p, heading in enumerate(block.headings) if heading.role != "t" and block.share_of_numbers(p)
+    ]
     signals = [place for place in numeric if block.headings[place].role == "signal"] or numeric
     if len(signals) != 1 or is_number(names[signals[0]]):
         raise InputError(

@@ -100,8 +100,8 @@ def record_survey(
         return True
 
     if stops is None:
-        while (row := _ask_position(ask, logbook.axes)) is not None:
-            record(row)
+        while (position := _ask_position(ask, logbook.axes)) is not None:
+            record(position)
         return
     if logbook.axes and stops.has_z != ("z" in logbook.axes):
         raise InputError(f"Only one of {stops.source} and {logbook.path} has z. Give both a z, or neither.")

@@ -18,15 +18,15 @@ _HEAD = 4096  # characters that show whether the text is a table
 _LONGEST_GREETING = 50_000
 
 
-def values_in(line: str) -> int:
-    """How many values a line holds, or zero if it is mostly words."""
+def values_in(line: str, share: float = 0.5) -> int:
+    """How many values a line holds, or zero unless more than this share of them are numbers."""
     cells = re.findall(r'[^,;\s"]+', line[:_HEAD])
-    return len(cells) if 2 * sum(map(is_number, cells)) > len(cells) else 0
+    return len(cells) if sum(map(is_number, cells)) > share * len(cells) else 0
 
 
 def is_table(lines: Iterable[str]) -> bool:
     """Whether these lines are rows of several columns, which would be wrong to read as one signal."""
-    widths = [width for width in map(values_in, lines) if width]
+    widths = [width for line in lines if not line.startswith("#") and (width := values_in(line, 0))]
     return len(widths) >= 5 and sum(1 < width <= MOST_COLUMNS for width in widths) > len(widths) / 3
 
 
