@@ -81,6 +81,14 @@ def test_clipped_windows_are_flagged_and_empty(limits, known):
     assert np.isnan(readings.readings).all(axis=1).tolist() == [False, False, True]
 
 
+def test_a_limit_once_seen_is_kept_until_it_is_passed():
+    second = 8 * (signal(1, noise=1) / 8).round()  # so coarse that light clipping leaves no pile
+    top = np.sort(second)[-15]
+    light, heavy = second.clip(0, top), (second + 60).clip(0, top)
+    readings = luxfix.demodulate(np.r_[light, heavy, light, second + 60, light], LAMPS, RATE, step_s=1)
+    assert readings.extras["clipped"].tolist() == [False, True, True, False, False]
+
+
 @pytest.mark.parametrize("shape", [np.positive, np.sign, np.round])
 @pytest.mark.parametrize("hertz", [250, 215, 333.3])
 def test_clean_waves_are_not_taken_for_clipped(shape, hertz):

@@ -1,5 +1,7 @@
 """What makes a window's amplitudes untrustworthy."""
 
+import math
+
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
@@ -7,25 +9,44 @@ from luxfix.demodulation.estimator import MAINS_HZ, alias, taper
 
 CLIPPED_SHARE = 0.005  # clipping a share of the samples shrinks every amplitude by about that share
 _CHANCE_COUNT = 6  # samples that share a value by chance
+_SQUARE_LEVELS = 8  # clean square waves have few levels, and all are piles
 _WILD_SPREADS = 2
 
 
-def is_clipped(ordered: Floats, adc_range: tuple[float, float] | None) -> bool:
-    """Whether a window, given as its sorted samples, lies against the converter's or amplifier's limit.
+class ClipDetector:
+    """Says of each window in turn whether it lies against the converter's or amplifier's limit.
 
-    Without a known range, a limit shows as samples piled up on the highest or lowest value.
+    Without a known range, a limit shows as samples piled up on the highest or lowest value. It is then
+    remembered, to catch lighter clipping, until a sample passes it.
     """
-    few = max(3, round(CLIPPED_SHARE * len(ordered)))
-    if adc_range is not None:
-        return bool(ordered[few - 1] <= adc_range[0] or ordered[-few] >= adc_range[1])
-    if ordered[few - 1] > ordered[0] and ordered[-few] < ordered[-1]:
-        return False
-    if (span := ordered[-1] - ordered[0]) == 0:
-        return True
-    levels, counts = np.unique(np.round((ordered - ordered[0]) / span, 7), return_counts=True)
-    if len(levels) <= 8:  # clean square waves
-        return False
-    return _piled_up(levels, counts, few) or _piled_up(1 - levels[::-1], counts[::-1], few)
+
+    def __init__(self, adc_range: tuple[float, float] | None) -> None:
+        self.known = adc_range is not None
+        self.low, self.high = adc_range or (-math.inf, math.inf)
+
+    def __call__(self, ordered: Floats) -> bool:
+        """Judge a window by its sorted samples."""
+        few = max(3, round(CLIPPED_SHARE * len(ordered)))
+        if not self.known:
+            if ordered[0] == ordered[-1]:
+                return True
+            self._learn(ordered, few)
+        return bool(ordered[few - 1] <= self.low or ordered[-few] >= self.high)
+
+    def _learn(self, ordered: Floats, few: int) -> None:
+        lowest, highest = ordered[0], ordered[-1]
+        if lowest < self.low:
+            self.low = -math.inf
+        if highest > self.high:
+            self.high = math.inf
+        if ordered[few - 1] > lowest and ordered[-few] < highest:
+            return
+        levels, counts = np.unique(np.round((ordered - lowest) / (highest - lowest), 7), return_counts=True)
+        if len(levels) > _SQUARE_LEVELS:
+            if _piled_up(levels, counts, few):
+                self.low = lowest
+            if _piled_up(1 - levels[::-1], counts[::-1], few):
+                self.high = highest
 
 
 def _piled_up(depths: Floats, counts: Ints, few: int) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from luxfix.arrays import Floats
 from luxfix.demodulation.captures import Capture, agreed_rate
 from luxfix.demodulation.estimator import MOST_EXTRA_TERMS, design
-from luxfix.demodulation.faults import is_clipped, plausible_range, stray_tone_hz
+from luxfix.demodulation.faults import ClipDetector, plausible_range, stray_tone_hz
 from luxfix.demodulation.plans import check_plan, usable_frequencies, window_length
 from luxfix.errors import InputError
 from luxfix.records import Lamps, Readings
@@ -63,6 +63,7 @@ class Demodulator:
         self.windows = self.samples = 0
         self.faults: Counter[str] = Counter()
         self._held: Floats = np.empty(0)  # the last samples received
+        self._is_clipped = ClipDetector(self.adc_range)
         self._mistuned = False
 
     def warn_of_collisions(self) -> None:
@@ -125,7 +126,7 @@ class Demodulator:
         ordered = np.sort(window[1:-1])
         if not np.isfinite(ordered[[0, -1]]).all():
             return "garbled"
-        if is_clipped(ordered, self.adc_range):
+        if self._is_clipped(ordered):
             return "clipped"
         low, high = plausible_range(ordered)
         if ordered[0] < low or ordered[-1] > high:
