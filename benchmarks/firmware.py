@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from common import public
 
 import luxfix
@@ -35,8 +36,14 @@ def measure(label, locator):
     with tempfile.TemporaryDirectory() as folder:
         export_c(locator, folder).save()
         done = on_cortex(folder, test.readings)
-    python, device = locator.locate(test).positions[:, :2], done.fixes[:, :2]
-    medians = [np.nanmedian(np.linalg.norm(xy - test.positions[:, :2], axis=1)) for xy in (python, device)]
+    show(label, done, locator, test)
+
+
+def show(label, done, locator, test):
+    python, device, truth = (
+        rows[:, : locator.dims] for rows in (locator.locate(test).positions, done.fixes, test.positions)
+    )
+    medians = [np.nanmedian(np.linalg.norm(fixes - truth, axis=1)) for fixes in (python, device)]
     print(
         f"{label:28} flash {done.flash / 1024:5.1f} KB  RAM {done.ram / 1024:3.1f} KB  "
         f"instructions: median {np.median(done.instructions):9,.0f}, most {done.instructions.max():10,}  "
@@ -46,8 +53,26 @@ def measure(label, locator):
     )
 
 
+def measure_from_samples():
+    """The whole chain on the walk: a twin behind the demodulator, with 2,000 16-bit samples a window."""
+    lamps, truth = luxfix.read_lamps(public("walk/lamps.csv")), pd.read_csv(public("walk/truth.csv"))
+    samples = luxfix.read_capture(public("walk/capture.txt")).samples
+    rows = luxfix.demodulate(samples, lamps, 2000)
+    times = rows.extras["t"].to_numpy()
+    positions = np.column_stack([np.interp(times, truth["t"], truth[axis]) for axis in "xyz"])
+    whole = luxfix.Survey(lamp_names=rows.lamp_names, readings=rows.readings, positions=positions)
+    locator = luxfix.fit(whole.take((times >= truth["t"].min()) & (times < 29.5)), lamps=lamps)
+    later = (times >= 30.5) & (times <= truth["t"].max())
+    windows = np.lib.stride_tricks.sliding_window_view(samples, 2000)[::200]
+    with tempfile.TemporaryDirectory() as folder:
+        export_c(locator, folder, rate_hz=2000).save()
+        done = on_cortex(folder, windows[later], from_samples=True)
+    show("twin from samples, walk", done, locator, whole.take(later))
+
+
 if __name__ == "__main__":
     if missing := missing_tools():
         sys.exit(f"This needs the Debian packages {', '.join(missing)}.")
     for case in [(Path(path).stem, luxfix.load(path)) for path in sys.argv[1:]] or fitted():
         measure(*case)
+    measure_from_samples()

@@ -31,10 +31,14 @@ def pointer(values):
     return None if values is None else values.ctypes.data_as(ctypes.c_void_p)
 
 
+def library(folder):
+    execute(folder, "cc", *STRICT, "-shared", "-fPIC", "luxfix_model.c", "-o", "model.so", "-lm")
+    return ctypes.CDLL(str(Path(folder, "model.so").resolve()))
+
+
 def on_host(folder, readings, normals=None):
     """The fixes and status codes of the C in a folder."""
-    execute(folder, "cc", *STRICT, "-shared", "-fPIC", "luxfix_model.c", "-o", "model.so", "-lm")
-    locate = ctypes.CDLL(str(Path(folder, "model.so").resolve())).luxfix_locate
+    locate = library(folder).luxfix_locate
     fixes = np.empty((len(readings), 4), np.float32)
     facing = [None] * len(readings) if normals is None else np.ascontiguousarray(normals, np.float32)
     rows = zip(np.ascontiguousarray(readings, np.float32), facing, fixes, strict=True)
@@ -50,13 +54,15 @@ def missing_tools():
     return missing
 
 
-def on_cortex(folder, readings):
-    """Link the C in a folder into firmware, and run it on these readings."""
+def on_cortex(folder, readings, from_samples=False):
+    """Link the C in a folder into firmware, and run it on rows of readings, or of 16-bit samples."""
     compiler = ["arm-none-eabi-gcc", *STRICT, *CORTEX_M4, "-ffunction-sections", "-fdata-sections"]
+    if from_samples:
+        compiler += [f"-DSAMPLES={readings.shape[1]}", "-DLUXFIX_SAMPLE=uint16_t"]
     linking = ["--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections", "-T", HERE / "board.ld"]
     execute(folder, *compiler, *linking, "-I.", HERE / "main.c", "luxfix_model.c", "-lm", "-o", "image.elf")
     text, data, bss = map(int, execute(folder, "arm-none-eabi-size", "image.elf").split()[6:9])
-    readings.astype("<f4").tofile(Path(folder, "in.bin"))
+    readings.astype("<u2" if from_samples else "<f4").tofile(Path(folder, "in.bin"))
     board = ["-machine", "mps2-an386", "-nodefaults", "-display", "none", "-icount", "shift=0"]
     execute(folder, "qemu-system-arm", *board, "-semihosting", "-kernel", "image.elf")
     rows = np.fromfile(Path(folder, "out.bin"), [("fix", "<f4", 4), ("counts", "<u4", 3)])

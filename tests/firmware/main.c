@@ -16,6 +16,22 @@ enum { PAINT = 0x5AFEC0DE, PAINTED_WORDS = 8192, LOOPS = 500000 };
 
 extern uint32_t stack_top[];
 
+#ifdef SAMPLES
+static LUXFIX_SAMPLE input[SAMPLES];
+static luxfix_demodulator demodulator;
+
+static int locate(luxfix_fix *fix)
+{
+    float rss[LUXFIX_LAMPS];
+    luxfix_demodulate(&demodulator, input, rss);
+    return luxfix_locate(rss, 0, fix);
+}
+#else
+static float input[LUXFIX_LAMPS];
+
+static int locate(luxfix_fix *fix) { return luxfix_locate(input, 0, fix); }
+#endif
+
 static int semihost(int operation, const void *arguments)
 {
     register int first __asm__("r0") = operation;
@@ -43,15 +59,17 @@ static __attribute__((noinline)) void locate_all(void)
 {
     const int in = call(OPEN, (uintptr_t)"in.bin", 1, 6), out = call(OPEN, (uintptr_t)"out.bin", 5, 7);
     const float scale = instructions_per_tick();
-    float rss[LUXFIX_LAMPS];
     result row;
     volatile uint32_t *stack, *word;
     __asm__ volatile("mov %0, sp" : "=r"(stack));
     for (word = stack - PAINTED_WORDS; word < stack; word++)
         *word = PAINT;
-    while (call(READ, in, (uintptr_t)rss, sizeof rss) == 0) {
+#ifdef SAMPLES
+    luxfix_demodulator_init(&demodulator, LUXFIX_RATE_HZ, LUXFIX_WINDOW_S);
+#endif
+    while (call(READ, in, (uintptr_t)input, sizeof input) == 0) {
         const uint32_t start = TIMER[1];
-        row.status = luxfix_locate(rss, 0, &row.fix);
+        row.status = locate(&row.fix);
         row.instructions = (uint32_t)(scale * (float)(start - TIMER[1]));
         for (word = stack - PAINTED_WORDS; *word == PAINT; word++) {}
         row.stack_bytes = (uintptr_t)stack_top - (uintptr_t)word;

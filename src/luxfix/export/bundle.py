@@ -11,6 +11,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
+from luxfix.export.demodulator import demodulator_code
 from luxfix.export.guard import guard_source, rounded
 from luxfix.export.literals import defines, fragment, string, table_bytes
 from luxfix.export.methods import Networked, method_source, working_bytes
@@ -49,15 +50,31 @@ class Bundle:
                 file.flush()
 
 
-def export_c(locator: Locator, folder: Path | str, test: Survey | None = None) -> Bundle:
-    """`luxfix_model.h` and `.c`. The accuracy lost is measured on `test`, if given."""
-    model, lamps = _exportable(locator), len(locator.lamp_names)
+def export_c(
+    locator: Locator,
+    folder: Path | str,
+    test: Survey | None = None,
+    rate_hz: float | None = None,
+    window_s: float | None = None,
+) -> Bundle:
+    """`luxfix_model.h` and `.c`. The accuracy lost is measured on `test`, if given.
+
+    Lamps with frequencies add a demodulator for this rate and window (by default 1 s), and an example.
+    """
+    model, lamps, receiver = _exportable(locator), len(locator.lamp_names), None
+    if locator.lamps and locator.lamps.frequencies_hz is not None:
+        receiver = demodulator_code(locator.lamps, rate_hz, 1.0 if window_s is None else window_s)
+    elif (rate_hz, window_s) != (None, None):
+        raise InputError(
+            "A rate and a window are for the demodulator, and this model's lamps have no frequencies. "
+            "Fit with --lamps and a table that has frequency_hz."
+        )
     if isinstance(model, Twin):
         small = compact(model)
         body, device = twin_source(small), locator.model_copy(update={"model": small})
         code, stack = _TWIN_CODE, _TWIN_STACK + 12 * small.atlas.lamps.shape[1]
-        losses = ["The twin's tables are made coarser where they would not fit a microcontroller."]
-        losses += ["Its final learned correction is dropped."] if model.correction else []
+        notes = ["The twin's tables are made coarser where they would not fit a microcontroller."]
+        notes += ["Its final learned correction is dropped."] if model.correction else []
         test = test or _drawn(locator, model)
     else:
         assert locator.guard
@@ -65,27 +82,31 @@ def export_c(locator: Locator, folder: Path | str, test: Survey | None = None) -
         body = f"{method_source(model)}\n{guard}"
         device = locator.model_copy(update={"guard": rounded(locator.guard)})
         code, stack = _GUARDED_CODE, _GUARDED_STACK + 12 * lamps + working_bytes(model)
-        losses = [
+        notes = [
             "The method is kept whole, in floats. The fingerprints behind radius95 and the status are "
             f"rounded to 16 bits, and take {table_bytes(guard):,} of those bytes."
         ]
     if test:
-        losses.append(_loss(locator, device.locate(test).positions, test, "the exported tables"))
+        notes.append(_loss(locator, device.locate(test).positions, test, "the exported tables"))
     header = Template(fragment("luxfix_model.h")).substitute(
         method=locator.method,
         lamps=lamps,
         dims=locator.dims,
         names="".join(f"    /* {at} */ {string(name)}, \\\n" for at, name in enumerate(locator.lamp_names)),
-        demodulator="",
+        demodulator=receiver.header if receiver else "",
     )
     source = "\n".join([fragment("preamble.c"), defines({"PLANE_Z": locator.plane_z}), body])
+    source += f"\n{receiver.source}" if receiver else ""
     tables = table_bytes(source)
     size = (
         f"Size: {tables:,} bytes of tables. Estimated for a Cortex-M4, with code and libm: "
         f"{(tables + code) / 1024:.0f} KB of flash and {stack / 1024:.1f} KB of RAM."
     )
     texts = {"luxfix_model.h": header, "luxfix_model.c": source}
-    return Bundle({Path(folder, name): text.encode() for name, text in texts.items()}, (size, *losses))
+    if receiver:
+        texts["luxfix_example.c"] = receiver.example
+        notes += receiver.findings
+    return Bundle({Path(folder, name): text.encode() for name, text in texts.items()}, (size, *notes))
 
 
 def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) -> Bundle:

@@ -3,6 +3,8 @@
 #ifndef LUXFIX_MODEL_H
 #define LUXFIX_MODEL_H
 
+#include <stdint.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -2,7 +2,6 @@
 #include "luxfix_model.h"
 
 #include <math.h>
-#include <stdint.h>
 
 #if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
 #error "Compile this file without -ffast-math or -Ofast: it relies on NAN to tell a bad reading."

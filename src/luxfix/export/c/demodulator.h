@@ -1,0 +1,28 @@
+
+/* From ADC samples to readings. The window must be the one that the survey was demodulated with. */
+#define LUXFIX_RATE_HZ $rate /* 0 if none was given */
+#define LUXFIX_WINDOW_S $window
+#define LUXFIX_TONES $tones /* the lamps, then mains lines that would leak into them */
+#define LUXFIX_TERMS (3 + 2 * LUXFIX_TONES)
+
+#ifndef LUXFIX_SAMPLE
+#define LUXFIX_SAMPLE float /* to halve the window's RAM, build every file with -DLUXFIX_SAMPLE=uint16_t */
+#endif
+
+typedef struct {
+    /* The converter's limits. Set both after luxfix_demodulator_init if you know them; if not, clipping
+       is told from samples that pile up on one value. */
+    float lowest, highest;
+    long length; /* samples in a window */
+    uint32_t steps[LUXFIX_TONES + 1];
+    float unmix[LUXFIX_TERMS][LUXFIX_TERMS];
+} luxfix_demodulator;
+
+/* Call once. Returns 0, or 1 if this rate and window cannot measure the lamps, or make more than 2^20
+   samples. */
+int luxfix_demodulator_init(luxfix_demodulator *demodulator, float rate_hz, float window_s);
+
+/* Each lamp's peak amplitude in `length` samples, oldest first, in the unit of the samples. Returns 0,
+   or 1 for a window that is clipped or not finite: then every reading is NAN, which gives no fix. */
+int luxfix_demodulate(const luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples,
+                      float rss[LUXFIX_LAMPS]);

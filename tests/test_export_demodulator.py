@@ -1,0 +1,103 @@
+"""The exported demodulator against Python and planted tones, and the example from samples to fixes."""
+
+import io
+import shutil
+from ctypes import c_float
+
+import numpy as np
+import pandas as pd
+import pytest
+from firmware import STRICT, execute, library, missing_tools, on_cortex, pointer
+from numpy.lib.stride_tricks import sliding_window_view
+
+import luxfix
+from luxfix.export import export_c
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+
+
+@pytest.fixture(scope="module")
+def walk(shared):
+    """A locator for the walk, and its samples."""
+    lamps, truth = luxfix.read_lamps(shared / "walk/lamps.csv"), pd.read_csv(shared / "walk/truth.csv")
+    samples = luxfix.read_capture(shared / "walk/capture.txt").samples
+    rows = luxfix.demodulate(samples, lamps, 2000, step_s=0.05)
+    times = rows.extras["t"].to_numpy()
+    positions = np.column_stack([np.interp(times, truth["t"], truth[axis]) for axis in "xyz"])
+    survey = luxfix.Survey(lamp_names=rows.lamp_names, readings=rows.readings, positions=positions)
+    return luxfix.fit(survey.take((times > 18) & (times < 37)), lamps=lamps, method="wknn"), samples
+
+
+def demodulated(folder, windows, rate_hz, window_s, adc_range=None):
+    """The C's readings, or None if it refuses the rate."""
+    code, state = library(folder), np.zeros(10_000, np.float32)
+    if code.luxfix_demodulator_init(pointer(state), c_float(rate_hz), c_float(window_s)):
+        return None
+    state[:2] = adc_range or state[:2]
+    readings = np.empty((len(windows), 6), np.float32)
+    for window, row in zip(np.ascontiguousarray(windows, np.float32), readings, strict=True):
+        assert code.luxfix_demodulate(pointer(state), pointer(window), pointer(row)) == np.isnan(row).all()
+    return readings
+
+
+@pytest.mark.parametrize(("rate_hz", "window_s"), [(None, 1.0), (2000, 0.25), (2000, 0.1)])
+def test_agrees_with_python_on_the_walk(walk, rate_hz, window_s, tmp_path):
+    locator, samples = walk
+    export_c(locator, tmp_path, rate_hz=rate_hz, window_s=window_s).save()
+    windows = sliding_window_view(samples, round(2000 * window_s))[::200]
+    python = luxfix.demodulate(samples, locator.lamps, 2000, window_s, 0.1).readings
+    np.testing.assert_allclose(demodulated(tmp_path, windows, 2000, window_s), python, atol=0.001, rtol=0)
+
+
+def test_planted_tones_at_a_rate_given_only_at_run_time(walk, tmp_path):
+    locator, amplitudes = walk[0], np.array([5, 20, 1, 3, 40, 9])
+    export_c(locator, tmp_path, window_s=0.23).save()
+    t = np.arange(round(44_100 * 0.23)) / 44_100
+    tones = amplitudes @ np.sin(2 * np.pi * np.outer(locator.lamps.frequencies_hz, t) + amplitudes[:, None])
+    samples = 30_000 + 900 * t + 200 * np.sin(2 * np.pi * 200 * t) + tones
+    np.testing.assert_allclose(demodulated(tmp_path, [samples], 44_100, 0.23)[0], amplitudes, atol=0.01)
+    for rate_hz in (1700, 0, -2000, np.nan, np.inf):
+        assert demodulated(tmp_path, [], rate_hz, 0.23) is None
+
+
+@pytest.mark.parametrize("adc_range", [None, (0, 1700)])
+def test_clipped_and_lost_samples_give_no_reading(walk, adc_range, tmp_path):
+    locator, samples = walk
+    export_c(locator, tmp_path).save()
+    good = samples[2000:4000]
+    lost = np.where(np.arange(2000) == 700, np.nan, good)
+    windows = [good - 600, np.minimum(good, 1700), np.maximum(good - 1600, 0), lost, np.zeros(2000)]
+    readings = demodulated(tmp_path, windows, 2000, 1, adc_range)
+    assert np.isfinite(readings[0]).all() and np.isnan(readings[1:]).all()
+
+
+def test_example_goes_from_the_capture_to_fixes(walk, shared, run):
+    locator, samples = walk
+    locator.save("site.lfx")
+    assert run("export", "site.lfx", "--format", "c", "-o", "out").code == 0
+    execute("out", "cc", *STRICT, "luxfix_example.c", "luxfix_model.c", "-lm", "-o", "example")
+    text = execute("out", "./example", "2000", input=(shared / "walk/capture.txt").read_text())
+    fixes, rows = pd.read_csv(io.StringIO(text)), luxfix.demodulate(samples, locator.lamps, 2000)
+    np.testing.assert_allclose(fixes["t"], rows.extras["t"])
+    close = np.isclose(fixes[["x", "y", "z"]], locator.locate(rows).positions, atol=1e-3, equal_nan=True)
+    assert close.all(axis=1).mean() > 0.99  # rounding can swap two neighbours
+
+
+def test_from_samples_to_fixes_on_a_cortex_m4(walk, tmp_path):
+    if missing := missing_tools():
+        pytest.skip(f"the emulated Cortex-M4 needs {', '.join(missing)}")
+    locator, samples = walk
+    export_c(locator, tmp_path, rate_hz=2000).save()
+    done = on_cortex(tmp_path, samples[40_000:70_000].reshape(-1, 2000), from_samples=True)
+    python = locator.locate(luxfix.demodulate(samples[40_000:70_000], locator.lamps, 2000, step_s=1))
+    np.testing.assert_allclose(done.fixes[:, :3], python.positions, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--rate", 1000], "Nyquist"), (["--rate", "nan"], "rate must"), (["--window", 0], "window must")],
+)
+def test_a_bad_rate_or_window_writes_nothing(walk, run, tmp_path, options, cause):
+    walk[0].save("site.lfx")
+    done = run("export", "site.lfx", "-o", "out", *options)
+    assert done.code == 2 and cause in done.err and not (tmp_path / "out").exists()
