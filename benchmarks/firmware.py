@@ -21,7 +21,7 @@ CASES = [
     ("twin", 50),
     *((method, 200) for method in ("wknn-dnn", "axis-nets", "axis-regressor", "wknn", "knn")),
 ]
-CASES += [("wknn", "all")]
+CASES += [("twin", "all"), ("wknn", "all")]
 
 
 def fitted():

@@ -66,7 +66,8 @@ def test_clipped_and_lost_samples_give_no_reading(walk, adc_range, tmp_path):
     export_c(locator, tmp_path).save()
     good = samples[2000:4000]
     lost = np.where(np.arange(2000) == 700, np.nan, good)
-    windows = [good - 600, np.minimum(good, 1700), np.maximum(good - 1600, 0), lost, np.zeros(2000)]
+    heavily, lightly = np.minimum(good + 80, 1700), np.minimum(good, 1700)  # the first shows the limit
+    windows = [good - 600, heavily, lightly, np.maximum(good - 1600, 0), lost, np.zeros(2000)]
     readings = demodulated(tmp_path, windows, 2000, 1, adc_range)
     assert np.isfinite(readings[0]).all() and np.isnan(readings[1:]).all()
 

@@ -46,9 +46,9 @@ def demodulator_code(lamps: Lamps, rate_hz: float | None, window_s: float) -> De
     }
     source = "\n".join([defines(constants), array("TONES_HZ", tones), fragment("demodulator.c")])
     example = Template(fragment("luxfix_example.c")).substitute(most_samples=samples + 1)
-    state = 4 * ((DRIFT_TERMS + 2 * len(tones)) ** 2 + len(tones) + 4)
+    state = 4 * ((DRIFT_TERMS + 2 * len(tones)) ** 2 + len(tones) + 6)
     findings = (
-        f"The demodulator adds about 6 KB of flash, and {state:,} bytes of RAM besides its window's samples.",
+        f"The demodulator adds about 7 KB of flash, {state:,} bytes of RAM and its window of samples.",
         f"Its window is {window_s:g} s: give --window S if the survey's was another. {advice}",
     )
     return DemodulatorCode(header, source, example, findings)

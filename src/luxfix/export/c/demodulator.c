@@ -63,7 +63,9 @@ int luxfix_demodulator_init(luxfix_demodulator *demodulator, float rate_hz, floa
     const float length = rintf(rate_hz * window_s);
     float (*matrix)[LUXFIX_TERMS] = demodulator->unmix, ceilings[LAMP_TERMS] = {0};
     oscillators bank = {{0}, {0}};
-    demodulator->lowest = -INFINITY, demodulator->highest = INFINITY, demodulator->length = 0;
+    demodulator->lowest = demodulator->seen_low = -INFINITY;
+    demodulator->highest = demodulator->seen_high = INFINITY;
+    demodulator->length = 0;
     if (!(length >= 16 && length <= 1048576) || !can_measure(rate_hz, rate_hz / length))
         return 1;
     demodulator->length = (long)length;
@@ -123,26 +125,33 @@ static int is_piled(const LUXFIX_SAMPLE *samples, long count, float sign, long f
     return 1;
 }
 
-static int is_faulty(const luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, long count)
+/* A limit that a pile has shown is remembered, to catch lighter clipping, until a sample passes it. */
+static int is_faulty(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, long count)
 {
     const long few = (long)fmaxf(3.0f, rintf(CLIPPED_SHARE * (float)count));
-    float least = INFINITY, most = -INFINITY;
-    long low = 0, high = 0;
+    float low = demodulator->lowest, high = demodulator->highest, least = INFINITY, most = -INFINITY;
+    long under = 0, over = 0;
     for (long n = 0; n < count; n++) {
         const float value = (float)samples[n];
         if (!isfinite(value))
             return 1;
-        low += value <= demodulator->lowest, high += value >= demodulator->highest;
         least = value < least ? value : least, most = value > most ? value : most;
     }
-    if (isfinite(demodulator->lowest) && isfinite(demodulator->highest))
-        return low >= few || high >= few;
-    const float reach = (most - least) / 8;
-    return reach == 0 || is_piled(samples, count, 1, few, reach) || is_piled(samples, count, -1, few, reach);
+    if (!isfinite(low) || !isfinite(high)) {
+        const float reach = (most - least) / 8;
+        if (reach == 0)
+            return 1;
+        low = least < demodulator->seen_low ? -INFINITY : demodulator->seen_low;
+        high = most > demodulator->seen_high ? INFINITY : demodulator->seen_high;
+        demodulator->seen_low = low = is_piled(samples, count, -1, few, reach) ? least : low;
+        demodulator->seen_high = high = is_piled(samples, count, 1, few, reach) ? most : high;
+    }
+    for (long n = 0; n < count; n++)
+        under += (float)samples[n] <= low, over += (float)samples[n] >= high;
+    return under >= few || over >= few;
 }
 
-int luxfix_demodulate(const luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples,
-                      float rss[LUXFIX_LAMPS])
+int luxfix_demodulate(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, float rss[LUXFIX_LAMPS])
 {
     float sums[LUXFIX_TERMS] = {0};
     oscillators bank = {{0}, {0}};

@@ -13,6 +13,7 @@ typedef struct {
     /* The converter's limits. Set both after luxfix_demodulator_init if you know them; if not, clipping
        is told from samples that pile up on one value. */
     float lowest, highest;
+    float seen_low, seen_high; /* the limits that such piles have shown */
     long length; /* samples in a window */
     uint32_t steps[LUXFIX_TONES + 1];
     float unmix[LUXFIX_TERMS][LUXFIX_TERMS];
@@ -24,5 +25,4 @@ int luxfix_demodulator_init(luxfix_demodulator *demodulator, float rate_hz, floa
 
 /* Each lamp's peak amplitude in `length` samples, oldest first, in the unit of the samples. Returns 0,
    or 1 for a window that is clipped or not finite: then every reading is NAN, which gives no fix. */
-int luxfix_demodulate(const luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples,
-                      float rss[LUXFIX_LAMPS]);
+int luxfix_demodulate(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, float rss[LUXFIX_LAMPS]);
