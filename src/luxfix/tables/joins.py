@@ -62,6 +62,8 @@ def read_odometry(source: Source) -> Odometry:
     table = rows.extras[["t", *ODOMETRY]].dropna(how="all")
     if table.empty:
         raise InputError(f"{rows.source} has no rows under its header. Add some, or check the file.")
+    if blank := [name for name in ODOMETRY if table[name].isna().all()]:
+        raise InputError(f"{rows.source}: column {blank[0]} is empty. Fill it in, with 0 for none.")
     if (faults := table["t"].isna() | (table["t"].diff() < 0)).any():
         raise InputError(
             f"{rows.source}, row {table.index[faults][0] + 1} under the header: t is missing or goes "

@@ -13,6 +13,7 @@ from luxfix.tracking.motion import Step
 
 _SWITCH = 0.003  # the chance in each row that another tuning has become the right one
 _GATE = 18.0  # squared standard deviations; a fix further from the track is wild
+_USUAL_RANGE = 1.5  # what a fix's sigma has beyond this multiple of the recent ones is its own error alone
 _AGREEING = 3  # this many wild fixes that agree mean that the receiver was moved
 _MOST_WILD = 8  # this many in a row end a track, even if they do not agree
 LOST_M, LOST_S, LOST_ROWS = 2.0, 30.0, 200  # a track without fixes ends at this radius, time or count
@@ -35,8 +36,9 @@ class Bank:
         self.belief = model.begin(seen, CANDIDATES)
         self.weights = np.full(len(CANDIDATES.white), 1 / len(CANDIDATES.white))
 
-    def predict(self, step: Step) -> None:
-        self.belief, _ = model.predict(self.belief, step, CANDIDATES, self.usual)
+    def predict(self, step: Step, usual: float) -> None:
+        self.belief, _ = model.predict(self.belief, step, CANDIDATES, self.usual, usual)
+        self.usual = usual
         self.weights = (1 - _SWITCH) * self.weights + _SWITCH / len(self.weights)
 
     def take(self, seen: Sighting) -> bool:
@@ -48,7 +50,7 @@ class Bank:
             return False
         self.belief, likelihoods = model.correct(self.belief, seen, CANDIDATES)
         weights = self.weights * np.exp(likelihoods - likelihoods.max())
-        self.weights, self.usual, self.fixes = weights / weights.sum(), seen.usual, self.fixes + 1
+        self.weights, self.fixes = weights / weights.sum(), self.fixes + 1
         return True
 
     def merged(self) -> tuple[Floats, Floats]:
@@ -85,14 +87,17 @@ class Filter:
             self.bank = self.rival = None
         if self.bank and not step.known:
             return fix
-        for bank in filter(None, (self.bank, self.rival)):
-            bank.predict(step)
+        banks = [bank for bank in (self.bank, self.rival) if bank]
         if fix.code == NO_FIX:
+            for bank in banks:
+                bank.predict(step, bank.usual)
             return self._coast(fix, step)
 
         sigma = model.sigma_of(fix.radius95, len(fix.position))
         self._typical = self._typical**0.8 * sigma**0.2 if self.bank else sigma
-        self.seen = seen = Sighting(fix.position, sigma, min(sigma, self._typical))
+        self.seen = seen = Sighting(fix.position, sigma, min(sigma, _USUAL_RANGE * self._typical))
+        for bank in banks:
+            bank.predict(step, seen.usual)
         self._rows_unseen, self._seconds_unseen, self._least_radius = 0, 0.0, 0.0
         if not self.bank:
             self.bank = Bank(seen)

@@ -71,8 +71,8 @@ def begin(seen: Sighting, tuning: Tuning) -> Belief:
     return Belief(mean, covariance)
 
 
-def predict(belief: Belief, step: Step, tuning: Tuning, usual: float) -> tuple[Belief, Floats]:
-    """The belief one step later, and the step's Jacobian."""
+def predict(belief: Belief, step: Step, tuning: Tuning, before: float, usual: float) -> tuple[Belief, Floats]:
+    """The belief one step later, and the step's Jacobian. The fixes' usual sigma was `before`."""
     jacobian = np.tile(_EYE, (len(belief.mean), 1, 1))
     noise = np.zeros_like(jacobian)
     _diagonal(jacobian)[:, SLOW_ERROR] = tuning.memory[:, None]
@@ -83,7 +83,12 @@ def predict(belief: Belief, step: Step, tuning: Tuning, usual: float) -> tuple[B
     else:
         _diagonal(jacobian)[:, VELOCITY] = 0
         _diagonal(noise)[:, VELOCITY] = _SPEED_VARIANCE
-    if step.drive is None:  # a turn may have gone unrecorded
+    if step.drive is None:
+        # The slow error is counted in usual sigmas. With no wheels to say otherwise, a change of that unit
+        # must not foretell a jump of the fixes.
+        rescaled = (before - usual) * np.sqrt(1 - tuning.white) * tuning.memory
+        jacobian[:, POSITION, SLOW_ERROR] = rescaled[:, None, None] * np.eye(3)
+        # A turn may have gone unrecorded.
         _diagonal(jacobian)[:, HEADING] = 0.7
         _diagonal(noise)[:, HEADING] = 0.5 * (1 - 0.7**2)
         _diagonal(noise)[:, POSITION] += 0 if step.seconds > 0 else step.stride**2

@@ -25,6 +25,7 @@ class _Row(NamedTuple):
     step: Step
     seen: Sighting | None  # the fix, if this track took it
     code: int
+    usual: float
     tuning: Floats
 
 
@@ -55,7 +56,9 @@ def smoothed(rows: Iterable[tuple[Estimate, Step]]) -> list[Estimate]:
             seen = forward.seen if stretch.bank.fixes > stretch.fixes else None
             code = fix.code if seen else max(estimates[-1].code, DEGRADED)
             stretch.fixes = stretch.bank.fixes
-            stretch.rows.append(_Row(number, step, seen, code, stretch.bank.weights @ _SCALED))
+            stretch.rows.append(
+                _Row(number, step, seen, code, stretch.bank.usual, stretch.bank.weights @ _SCALED)
+            )
 
     # A stretch that took over rewrites the rows at the end of the one before.
     for stretch in stretches:
@@ -71,17 +74,22 @@ def _smooth(rows: list[_Row], estimates: list[Estimate]) -> None:
     assert first is not None
     scaled = uniform_filter1d(np.array([row.tuning for row in rows]), _TUNING_ROWS, axis=0, mode="nearest")
     tunings = [Tuning(each[:1], np.exp(each[1:2]), 1 - np.exp(each[2:])) for each in scaled]
-    beliefs, usuals = [model.begin(first, tunings[0])], [first.usual]
-    for row, tuning in progress.track(zip(rows[1:], tunings[1:], strict=True), "Filtering, row", len(rows)):
-        belief, _ = model.predict(beliefs[-1], row.step, tuning, usuals[-1])
-        beliefs.append(model.correct(belief, row.seen, tuning)[0] if row.seen else belief)
-        usuals.append(row.seen.usual if row.seen else usuals[-1])
+    beliefs, usuals = [model.begin(first, tunings[0])], [row.usual for row in rows]
+
+    def predict(place: int) -> tuple[Belief, Floats]:
+        return model.predict(
+            beliefs[place - 1], rows[place].step, tunings[place], *usuals[place - 1 : place + 1]
+        )
+
+    for place in progress.track(range(1, len(rows)), "Filtering, row"):
+        belief, seen = predict(place)[0], rows[place].seen
+        beliefs.append(model.correct(belief, seen, tunings[place])[0] if seen else belief)
 
     later = beliefs[-1]
     for place in progress.track(range(len(rows) - 1, -1, -1), "Smoothing, row"):
         row, now = rows[place], beliefs[place]
         if place + 1 < len(rows):
-            expected, jacobian = model.predict(now, rows[place + 1].step, tunings[place + 1], usuals[place])
+            expected, jacobian = predict(place + 1)
             gain = np.linalg.solve(expected.covariance[0], jacobian[0] @ now.covariance[0]).T
             later = Belief(
                 now.mean + (later.mean - expected.mean) @ gain.T,
