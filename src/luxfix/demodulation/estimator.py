@@ -26,7 +26,7 @@ MAINS_HZ = (50.0, 60.0)
 _MAINS_HARMONICS = (2, 4, 1, 6, 3, 8, 10, 12, 5, 7, 14, 16, 18, 20)
 MOST_EXTRA_TERMS = DRIFT_TERMS + 2 * len(MAINS_HZ) * len(_MAINS_HARMONICS)
 _HARMLESS_LEAK = 1e-4
-_MOST_ADDED_VARIANCE = 2.5  # the price in noise, as a factor, that a lamp may pay to be rid of the mains
+MOST_ADDED_VARIANCE = 2.5  # the price in noise, as a factor, that a lamp may pay to be rid of the mains
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ def design(frequencies_hz: Floats, rate_hz: float, length: int) -> Estimator:
 
     chosen = list(range(len(frequencies_hz)))
     unmix = np.linalg.inv(block(chosen))[lamps]
-    ceiling = _MOST_ADDED_VARIANCE * np.diag(unmix[:, lamps])
+    ceiling = MOST_ADDED_VARIANCE * np.diag(unmix[:, lamps])
     for tone in 2 * list(range(len(chosen), len(tones))):  # twice: removing one line may let another in
         leak = np.abs(unmix @ gram[np.ix_(places(chosen), places([tone])[-2:])]).max()
         if leak > _HARMLESS_LEAK and np.linalg.cond(wider := block([*chosen, tone])) < 1e4:

@@ -8,7 +8,7 @@ from luxfix.arrays import Floats, Ints
 from luxfix.demodulation.estimator import MAINS_HZ, alias, taper
 
 CLIPPED_SHARE = 0.005  # clipping a share of the samples shrinks every amplitude by about that share
-_CHANCE_COUNT = 6  # samples that share a value by chance
+CHANCE_COUNT = 6  # samples that share a value by chance
 _SQUARE_LEVELS = 8  # clean square waves have few levels, and all are piles
 _WILD_SPREADS = 2
 
@@ -56,7 +56,7 @@ def _piled_up(depths: Floats, counts: Ints, few: int) -> bool:
     real converters favour some codes tenfold.
     """
     behind = counts[1 : max(4, int(np.searchsorted(depths, 1 / 8)))]
-    return bool(counts[0] >= few and counts[0] > 3 * behind.max() + _CHANCE_COUNT)
+    return bool(counts[0] >= few and counts[0] > 3 * behind.max() + CHANCE_COUNT)
 
 
 def plausible_range(ordered: Floats) -> tuple[float, float]:

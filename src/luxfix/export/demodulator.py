@@ -7,8 +7,8 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.demodulation import Demodulator
-from luxfix.demodulation.estimator import _MOST_ADDED_VARIANCE, DRIFT_TERMS
-from luxfix.demodulation.faults import _CHANCE_COUNT, CLIPPED_SHARE
+from luxfix.demodulation.estimator import MOST_ADDED_VARIANCE, DRIFT_TERMS
+from luxfix.demodulation.faults import CHANCE_COUNT, CLIPPED_SHARE
 from luxfix.errors import InputError
 from luxfix.export.literals import array, defines, fragment, number
 from luxfix.records import Lamps
@@ -41,8 +41,8 @@ def demodulator_code(lamps: Lamps, rate_hz: float | None, window_s: float) -> De
     )
     constants = {
         "CLIPPED_SHARE": CLIPPED_SHARE,
-        "CHANCE_COUNT": _CHANCE_COUNT,
-        "MOST_ADDED_VARIANCE": 1.01 * _MOST_ADDED_VARIANCE,  # so that rounding drops no line that Python kept
+        "CHANCE_COUNT": CHANCE_COUNT,
+        "MOST_ADDED_VARIANCE": 1.01 * MOST_ADDED_VARIANCE,  # so that rounding drops no line that Python kept
     }
     source = "\n".join([defines(constants), array("TONES_HZ", tones), fragment("demodulator.c")])
     example = Template(fragment("luxfix_example.c")).substitute(most_samples=samples + 1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.export.literals import array, defines, fragment
-from luxfix.locators.fingerprints import _BLENDED, _STIFFNESS, Fingerprints
+from luxfix.locators.fingerprints import BLENDED, STIFFNESS, Fingerprints
 from luxfix.locators.guard import Guard
 
 _LEVELS = 2**16 - 1
@@ -30,9 +30,9 @@ def guard_source(guard: Guard) -> str:
     signals, step = _signals(prints)
     places, lows, steps = _places(prints)
     constants = {name.upper(): value for name, value in (*guard, *prints) if isinstance(value, float)}
-    constants |= {"FINGERPRINTS": len(signals), "BLENDED": min(_BLENDED, len(signals))}
+    constants |= {"FINGERPRINTS": len(signals), "BLENDED": min(BLENDED, len(signals))}
     parts = [
-        defines(constants | {"STIFFNESS": _STIFFNESS, "SIGNAL_STEP": step}),
+        defines(constants | {"STIFFNESS": STIFFNESS, "SIGNAL_STEP": step}),
         array("SIGNALS", signals, np.uint16),
         array("PLACES", places, np.uint16),
         array("PLACE_LOWS", lows),

@@ -13,8 +13,8 @@ from luxfix.locators.neighbours import find_nearest
 from luxfix.records import Survey
 
 _MOST_ROWS = 2048
-_BLENDED = 8
-_STIFFNESS = 0.03  # resists blends that reach far beyond their rows
+BLENDED = 8
+STIFFNESS = 0.03  # resists blends that reach far beyond their rows
 
 
 class Match(NamedTuple):
@@ -77,7 +77,7 @@ def _match(
     positions: Floats,
     difficulties: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
-    (count, lamps), k = readings.shape, min(_BLENDED, len(positions))
+    (count, lamps), k = readings.shape, min(BLENDED, len(positions))
     filled, blended, figures = readings.copy(), np.zeros((count, 3)), np.zeros((4, count))
     rows, distances, query = np.empty(k, np.int64), np.empty(k), np.empty(lamps)
     gram, weights = np.empty((k, k)), np.empty(k)
@@ -122,7 +122,7 @@ def _blend(query: Floats, columns: Floats, rows: Ints, gram: Floats, weights: Fl
         scatter += gram[first, first] - 2 * gram[first, 0] + gram[0, 0]
         trace += gram[first, first]
     for place in range(k):
-        gram[place, place] += _STIFFNESS * scatter / k + 1e-9 * (1 + trace)
+        gram[place, place] += STIFFNESS * scatter / k + 1e-9 * (1 + trace)
         weights[place] = 1.0
     solve_positive(gram, weights, k)
     total = float(weights.sum())
