@@ -32,4 +32,4 @@ def aligned(state: Calibration, whole: Survey, rows: Ints) -> tuple[Calibration,
 
     costs = {offset: roughly(shifted(offset)).cost() for offset in _OFFSETS_S.tolist()}
     best = min(costs, key=costs.__getitem__)
-    return (shifted(best), best) if costs[best] < 0.9 * costs[0.0] - 6 else (state, 0.0)
+    return (shifted(best), best) if costs[best] < 0.95 * costs[0.0] - 6 else (state, 0.0)
