@@ -1,12 +1,18 @@
-"""The floor seen from above, cut into square cells."""
+"""The floor seen from above: cut into square cells, and drawn with its walls, obstacles and lamps."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 
 from luxfix.arrays import Floats, Ints
+from luxfix.report.chart import INK
+from luxfix.scene import Scene
 
+LAMP_MARK = {"marker": "*", "facecolor": "white", "edgecolor": INK, "linewidth": 0.8, "zorder": 4}
+_MOST_LAMP_LABELS = 30
 _SMALLEST_SIDE_M = 0.1
 
 
@@ -50,3 +56,27 @@ class Floor:
         """The cell that each point lies in."""
         column, row = self.in_cells(points).astype(int).T
         return np.asarray(row * self.columns + column)
+
+
+def draw_room(axes: Axes, scene: Scene, height: float | None = None, named: bool = True) -> None:
+    """Draw the walls, obstacles and lamps to scale, over whatever the axes show.
+
+    Obstacles that reach the plane at `height` (by default the scene's first) are solid, and the others
+    dashed. Lamps are named unless there are too many to read.
+    """
+    width, depth, _ = scene.room.size
+    height = scene.heights[0] if height is None else height
+    for (x0, y0, z0), (x1, y1, z1) in scene.boxes:
+        solid = z0 <= height < z1
+        box = Rectangle((x0, y0), x1 - x0, y1 - y0, edgecolor=INK, facecolor="#cbd2d9", lw=0.8, zorder=3)
+        box.set(fill=solid, linestyle="-" if solid else "--")
+        axes.add_patch(box)
+    axes.add_patch(Rectangle((0, 0), width, depth, fill=False, edgecolor=INK, lw=2, zorder=3, clip_on=False))
+    few = len(scene.lamps) <= _MOST_LAMP_LABELS
+    x, y = scene.lamp_table().positions[:, :2].T
+    axes.scatter(x, y, 170 if few else 30, clip_on=False, **LAMP_MARK)  # type: ignore[arg-type]
+    plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
+    for lamp in scene.lamps if named and few else ():
+        label = axes.annotate(lamp.name, lamp.position[:2], (0, 9), textcoords="offset points", ha="center")
+        label.set(bbox=plate, in_layout=False, fontsize=9, zorder=5)
+    axes.set(xlim=(0, width), ylim=(0, depth), aspect="equal", xlabel="x (m)", ylabel="y (m)")

@@ -1,0 +1,43 @@
+"""What every plan starts from: a receiver's noise, and points on the floor."""
+
+import math
+
+import numpy as np
+
+from luxfix.arrays import Floats
+from luxfix.channel.poses import check_heights
+from luxfix.errors import InputError
+from luxfix.scene import Noise, Scene
+
+# A photodiode and its amplifier indoors by day. Lamps that wander by 1% matter more than its electronics.
+TYPICAL_NOISE = Noise(ambient_w_per_m2=2.0, relative=0.01)
+
+
+def with_noise(scene: Scene) -> tuple[Scene, bool]:
+    """The scene, with a typical receiver's noise if it has none, and whether that was assumed."""
+    if scene.noise is not None:
+        return scene, False
+    return scene.model_copy(update={"noise": TYPICAL_NOISE}), True
+
+
+def floor_cells(scene: Scene, most: int) -> tuple[int, int]:
+    """The columns and rows of at most `most` nearly square cells that tile the floor."""
+    width, depth, _ = scene.room.size
+    columns = min(max(round(math.sqrt(most * width / depth)), 1), most)
+    return columns, most // columns
+
+
+def floor_points(scene: Scene, height: float | None = None, most: int = 2500) -> Floats:
+    """The centres of those cells, as (n, 3), less any inside an obstacle. They run along x first.
+
+    The height is by default the first of the scene's.
+    """
+    (z,) = check_heights(scene, [scene.heights[0] if height is None else height])
+    columns, rows = floor_cells(scene, most)
+    row, column = np.divmod(np.arange(columns * rows), columns)
+    shares = np.column_stack([(column + 0.5) / columns, (row + 0.5) / rows])
+    points = np.column_stack([shares * scene.room.size[:2], np.full(len(shares), z)])
+    free = scene.is_free(points)
+    if not free.any():
+        raise InputError(f"Obstacles fill the room at a height of {z:g} m. Give another height.")
+    return points[free]
