@@ -2,6 +2,7 @@
 
 from luxfix.scene.model import Scene
 from luxfix.scene.parts import (
+    LUMENS_PER_WATT,
     MAX_BOUNCES,
     Bounces,
     Lamp,
@@ -15,6 +16,7 @@ from luxfix.scene.parts import (
 from luxfix.scene.reading import PRESETS, preset, preset_text, read_scene
 
 __all__ = [
+    "LUMENS_PER_WATT",
     "MAX_BOUNCES",
     "PRESETS",
     "Bounces",

@@ -12,8 +12,10 @@ from pydantic import (
 
 from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
+from luxfix.files import PathLike
 from luxfix.records import Lamps, natural_order
 from luxfix.scene.parts import Lamp, Noise, Obstacle, Receiver, Room, Table, Vector
+from luxfix.scene.writing import to_toml
 
 _NUDGE_M = 1e-6
 
@@ -68,6 +70,10 @@ class Scene(Table):
         positions = np.array([lamp.position for lamp in self.lamps], dtype=float)
         known = None if None in frequencies else np.array(frequencies)
         return Lamps(self.lamp_names, positions, known, "the scene")
+
+    def to_toml(self, folder: PathLike = ".") -> str:
+        """The text of a scene file that, saved in `folder`, reads back equal to this scene."""
+        return to_toml(self.model_dump(exclude_none=True, warnings=False), folder)
 
     def off_surfaces(self, positions: Floats) -> Floats:
         """Each position moved a micrometre into open air, or NaN where there is none so near."""

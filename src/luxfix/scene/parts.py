@@ -1,5 +1,6 @@
 """The tables of a scene file, and the values that each may hold."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -7,13 +8,20 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from luxfix.errors import InputError, suggest
+from luxfix.photometry import Photometry, read_photometry
 
 MAX_BOUNCES = 100
+LUMENS_PER_WATT = 300.0  # of optical power: typical of white LED light
 # Tables give these columns another meaning.
 _RESERVED = {"x", "y", "z", "nx", "ny", "nz", "t", "distance", "turn_deg", "radius95", "status"}
 _RESERVED |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}
@@ -33,6 +41,21 @@ def _three(value: Any) -> Any:
 
 
 Vector = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
+
+
+def _load(value: Any, info: ValidationInfo) -> Photometry:
+    """A path's beam. A scene file's context holds its folder, and a reader that opens each file once."""
+    if isinstance(value, Photometry):
+        return value
+    if not isinstance(value, str | Path):
+        raise InputError('it must name an IES or LDT file. Write its path in quotes, as in "lamp.ies".')
+    folder, read = info.context or (Path(), read_photometry)
+    return read(folder / str(value).replace("\\", "/"))
+
+
+PhotometricFile = Annotated[
+    Photometry, PlainValidator(_load), PlainSerializer(lambda beam: str(beam.path), return_type=str)
+]
 
 
 def check_bounces(bounces: object) -> Bounces:
@@ -119,6 +142,25 @@ class Lamp(Table):
     half_power_deg: Annotated[Number, Field(ge=1, lt=90)] = 60.0
     direction: Vector = (0.0, 0.0, -1.0)
     frequency_hz: Positive | None = None
+    photometry: PhotometricFile | None = None  # in place of half_power_deg
+    spin_deg: Annotated[Number, Field(ge=-360, le=360)] = 0.0
+    lumens: Positive | None = None
+
+    @property
+    def flux_lm(self) -> float:
+        """The light that it gives: as stated, or as in its photometric file, or as a white LED's would be."""
+        return self.lumens or (self.photometry.flux_lm if self.photometry else LUMENS_PER_WATT * self.power_w)
+
+    @model_validator(mode="after")
+    def _check_one_beam(self) -> Self:
+        if self.photometry and "half_power_deg" in self.model_fields_set:
+            raise InputError("photometry and half_power_deg both give the beam. Remove one.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _dump_one_beam(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = "half_power_deg" if self.photometry else None
+        return {key: value for key, value in dump(self).items() if key != unused}
 
     @field_validator("name")
     @classmethod

@@ -1,7 +1,9 @@
 """Scenes from TOML files and presets."""
 
 import tomllib
+from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 from pydantic import (
     ValidationError,
@@ -9,6 +11,7 @@ from pydantic import (
 
 from luxfix.errors import InputError, suggest
 from luxfix.files import PathLike, read_text
+from luxfix.photometry import read_photometry
 from luxfix.scene.model import Scene
 
 PRESETS = ("office", "wknn-dnn", "axis-nets")
@@ -33,7 +36,8 @@ def preset(name: str = "office") -> Scene:
 
 def _parse(text: str, source: str) -> Scene:
     try:
-        return Scene.model_validate(tomllib.loads("\n".join(text.splitlines())))
+        tables = tomllib.loads("\n".join(text.splitlines()))
+        return Scene.model_validate(tables, context=(Path(source).parent, cache(read_photometry)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{source} is not valid TOML: {error}. `luxfix init` prints an example.") from None
     except ValidationError as errors:
