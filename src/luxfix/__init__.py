@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from luxfix.channel import simulate as simulate
+    from luxfix.channel.impulse import impulse_response as impulse_response
     from luxfix.comparison import compare as compare
     from luxfix.demodulation import Demodulator as Demodulator
     from luxfix.demodulation import demodulate as demodulate
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from luxfix.locators.loading import load as load
     from luxfix.locators.locator import Locator as Locator
     from luxfix.locators.registry import register as register
+    from luxfix.planning import plan as plan
+    from luxfix.planning.stops import propose_stops as propose_stops
     from luxfix.records import Fixes as Fixes
     from luxfix.records import Lamps as Lamps
     from luxfix.records import Survey as Survey
@@ -46,9 +49,12 @@ _HOMES = {
     "demodulate": "demodulation",
     "evaluate": "evaluation",
     "fit": "locators.fitting",
+    "impulse_response": "channel.impulse",
     "join_truth": "tables",
     "load": "locators.loading",
+    "plan": "planning",
     "preset": "scene",
+    "propose_stops": "planning.stops",
     "read_capture": "demodulation",
     "read_lamps": "tables",
     "read_odometry": "tables",

@@ -37,17 +37,21 @@ def position_bound(
     check_free(channel.scene, points)
     dims = 3 if three_d else 2
     deviations = noise_std(channel.scene, channel.power(points, facing))[..., None]
-    slopes = _slopes(channel, points, facing, dims, tilt_known)
+    slopes = power_slopes(channel, points, facing, dims, tilt_known)
     slopes = np.divide(slopes, deviations, out=np.zeros_like(slopes), where=deviations > 0)
-    information = slopes.mT @ slopes
+    return least_covariance(slopes.mT @ slopes)[:, :dims, :dims]
+
+
+def least_covariance(information: Floats) -> Floats:
+    """The inverse of each of (n, k, k) Fisher matrices, or infinity where one is singular."""
     strengths = np.linalg.eigvalsh(information)
     determined = strengths[:, 0] > _SINGULAR * strengths[:, -1]
-    covariances = np.full((len(points), dims, dims), np.inf)
-    covariances[determined] = np.linalg.inv(information[determined])[:, :dims, :dims]
+    covariances = np.full(information.shape, np.inf)
+    covariances[determined] = np.linalg.inv(information[determined])
     return covariances
 
 
-def _slopes(channel: Channel, points: Floats, facing: Floats, dims: int, tilt_known: bool) -> Floats:
+def power_slopes(channel: Channel, points: Floats, facing: Floats, dims: int, tilt_known: bool) -> Floats:
     """Central differences of the power, as (n, lamps, unknowns); one-sided against a surface."""
     scene, seen = channel.scene, channel.direct(points, facing) > 0
 

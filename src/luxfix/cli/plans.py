@@ -1,0 +1,62 @@
+"""The command that says what accuracy a room's lamps allow."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from luxfix.cli.printing import print_json, print_table
+from luxfix.cli.scores import FiguresOption, JsonOption, ReportOption, _save_report
+from luxfix.errors import InputError
+from luxfix.files import check_outputs
+
+log = logging.getLogger(__name__)
+
+
+def plan(
+    scene: Annotated[Path, Argument(help="A TOML scene; `luxfix init` writes one.")],
+    height: Annotated[
+        float | None, Option(metavar="Z", help="Receiver height. [default: the scene's first]")
+    ] = None,
+    target: Annotated[float, Option(metavar="M", help="The error to stay within, in metres.")] = 0.1,
+    tilt: Annotated[float, Option(metavar="DEG", help="The receiver leans by up to this, unmeasured.")] = 0,
+    three_d: Annotated[bool, Option("--3d", help="The receiver's height is unknown too.")] = False,
+    as_json: JsonOption = False,
+    report: ReportOption = None,
+    figures: FiguresOption = None,
+) -> None:
+    """Map the best accuracy that a scene's lamps allow, and their light."""
+    from luxfix import planning
+    from luxfix.report import plan_words as words
+    from luxfix.scene import read_scene
+
+    check_outputs([report], [scene])
+    if figures:
+        _check_figures(figures, scene)
+    result = planning.plan(read_scene(scene), height, target_m=target, tilt_deg=tilt, three_d=three_d)
+    if result.noise_assumed:
+        log.info("%s has no [noise], so a typical receiver is assumed.", scene)
+    if height is None and len(result.scene.heights) > 1:
+        log.info(
+            "This is the plan at %g m, the scene's first height. --height picks another.", result.height_m
+        )
+    if as_json:
+        print_json(result.summary())
+    else:
+        print(*words.verdict(result), "", sep="\n")
+        print_table(words.accuracy_table(result))
+        print(words.light(result), words.CAUTION, sep="\n")
+    if report or figures:
+        from luxfix.report.plan import plan_report
+
+        _save_report(plan_report(result, scene.stem), report, figures)
+
+
+def _check_figures(folder: Path, scene: Path) -> None:
+    from luxfix.report.chart import chart_files
+    from luxfix.report.plan_charts import CHART_NAMES
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --figures the name of a folder.")
+    check_outputs(chart_files(folder, CHART_NAMES) if folder.exists() else [folder], [scene])

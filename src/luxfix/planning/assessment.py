@@ -1,0 +1,197 @@
+"""The accuracy that a room's lamps allow, over the whole floor."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from luxfix.arrays import Bools, Floats, Ints
+from luxfix.channel import Channel, noise_std, solve
+from luxfix.channel.fans import view_fan
+from luxfix.errors import InputError
+from luxfix.planning.ground import floor_cells, floor_points, with_noise
+from luxfix.planning.lookalikes import Lookalikes
+from luxfix.planning.sensitivity import Sensitivity
+from luxfix.progress import track
+from luxfix.scene import Noise, Receiver, Scene
+
+SLIGHT_TILT_DEG = 5.0  # a plan for a level receiver also says what this much lean would cost
+_MOST_TILT_DEG = 30.0  # the bound is taken about the upright pose
+_BLOCKED_LAMPS = 12  # at each point, the strongest lamps whose loss is searched for look-alikes
+_CELLS_PER_LAMP, _FEWEST_CELLS, _MOST_CELLS = 40, 3000, 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """The best possible result at each point of the floor, under one set of conditions."""
+
+    bound_m: Floats  # the least root-mean-square error; infinite where the readings do not give a position
+    ambiguous: Bools  # a distant place gives the same readings
+    target_m: float
+
+    @property
+    def errors_m(self) -> Floats:
+        """The bound, but infinite where the place is ambiguous."""
+        return np.where(self.ambiguous, np.inf, self.bound_m)
+
+    @property
+    def share_within(self) -> float:
+        """The share of the floor that is within the target and not ambiguous."""
+        return float(np.mean(self.errors_m <= self.target_m))
+
+    def percentile_m(self, percent: float) -> float | None:
+        """The error that this much of the floor is within, or None if less of it has a position."""
+        error = float(np.percentile(self.errors_m, percent, method="higher"))
+        return error if np.isfinite(error) else None
+
+    def summary(self) -> dict[str, float | None]:
+        return {
+            "share_within_target": self.share_within,
+            "share_ambiguous": float(self.ambiguous.mean()),
+            "median_m": self.percentile_m(50),
+            "p95_m": self.percentile_m(95),
+        }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Plan:
+    """Maps of a floor. Every array has one row for each of `points`."""
+
+    scene: Scene  # with the noise that was used
+    noise_assumed: bool
+    tilt_deg: float
+    dims: int
+    cells: tuple[int, int]  # the columns and rows that tile the floor
+    points: Floats
+    accuracy: Accuracy
+    lookalikes: Floats  # (n, 3): the place that an ambiguous point is taken for, or NaN
+    blocked: Accuracy  # without whichever lamp is missed most at each point
+    worst_lamp: Ints  # that lamp
+    leaning: Accuracy | None  # with `SLIGHT_TILT_DEG`, if the plan itself has no tilt
+    lamps_in_view: Ints
+    snr_db: Floats  # of the weakest lamp that a fix needs: the third strongest, or the fourth in 3D
+    illuminance_lx: Floats
+
+    @property
+    def height_m(self) -> float:
+        return float(self.points[0, 2])
+
+    @property
+    def target_m(self) -> float:
+        return self.accuracy.target_m
+
+    def summary(self) -> dict[str, Any]:
+        """The plan's figures, as `luxfix plan --json` prints them."""
+        return {
+            "height_m": self.height_m,
+            "target_m": self.target_m,
+            "tilt_deg": self.tilt_deg,
+            "dims": self.dims,
+            "noise_assumed": self.noise_assumed,
+            "points": len(self.points),
+            **self.accuracy.summary(),
+            "one_lamp_blocked": self.blocked.summary(),
+            "leaning": self.leaning and {"tilt_deg": SLIGHT_TILT_DEG, **self.leaning.summary()},
+            "lamps_in_view": _spread(self.lamps_in_view),
+            "snr_db": _spread(self.snr_db),
+            "illuminance_lx": _spread(self.illuminance_lx) | {"mean": float(self.illuminance_lx.mean())},
+        }
+
+
+def plan(
+    scene: Scene,
+    height: float | None = None,
+    *,
+    target_m: float = 0.1,
+    tilt_deg: float = 0.0,
+    three_d: bool = False,
+) -> Plan:
+    """Map the best possible error, and the light, at a height that is by default the scene's first.
+
+    `tilt_deg` is the most that the receiver leans without the locator being told. With `three_d` its height
+    is unknown too, and errors are 3D.
+    """
+    _check(scene, target_m, tilt_deg)
+    scene, noise_assumed = with_noise(scene)
+    most = int(np.clip(_CELLS_PER_LAMP * len(scene.lamps), _FEWEST_CELLS, _MOST_CELLS))
+    points, cells = floor_points(scene, height, most), floor_cells(scene, most)
+    cell_m = float(np.max(np.divide(scene.room.size[:2], cells)))
+    floor = Sensitivity.at(solve(scene), points, 3 if three_d else 2)
+
+    def assess(lean_deg: float) -> tuple[Accuracy, Floats, Lookalikes, Floats]:
+        search = Lookalikes(floor, cell_m, lean_deg, target_m)
+        places = search.find(np.arange(len(points)))
+        bound, without = floor.errors(lean_deg)
+        return Accuracy(bound, ~np.isnan(places[:, 0]), target_m), places, search, without
+
+    leaning = None if tilt_deg else assess(SLIGHT_TILT_DEG)[0]
+    accuracy, lookalikes, search, without = assess(tilt_deg)
+    blocked, worst_lamp = _one_lamp_blocked(accuracy, without, search)
+    return Plan(
+        scene=scene,
+        noise_assumed=noise_assumed,
+        tilt_deg=tilt_deg,
+        dims=floor.dims,
+        cells=cells,
+        points=points,
+        accuracy=accuracy,
+        lookalikes=lookalikes,
+        blocked=blocked,
+        worst_lamp=worst_lamp,
+        leaning=leaning,
+        lamps_in_view=np.count_nonzero(floor.direct, axis=1),
+        snr_db=_snr_db(floor),
+        illuminance_lx=illuminance(floor.channel, points),
+    )
+
+
+def illuminance(channel: Channel, points: Floats) -> Floats:
+    """Lux on a horizontal plane: Σ E Φ / P, for each lamp's irradiance E, lumens Φ and optical watts P.
+
+    Light counts from the whole hemisphere, reflections included, whatever the scene's receiver would see.
+    """
+    scene = channel.scene.model_copy(update={"receiver": Receiver(fov_deg=90)})
+    meter = replace(channel, scene=scene, view=view_fan(90, len(channel.view[1])))
+    lumens_per_w = np.array([lamp.flux_lm / lamp.power_w for lamp in scene.lamps])
+    return np.asarray(meter.power(points) @ lumens_per_w / scene.receiver.effective_area_m2)
+
+
+def _snr_db(floor: Sensitivity) -> Floats:
+    """20 log₁₀(P / s), with s the shot and thermal noise. The lamps' drift would only flatten the map."""
+    scene = floor.channel.scene
+    steady = (scene.noise or Noise()).model_copy(update={"relative": 0.0})
+    noise = noise_std(scene.model_copy(update={"noise": steady}), floor.power)[:, 0]
+    needed = min(floor.dims + 1, len(scene.lamps))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(20 * np.log10(np.sort(floor.power, axis=1)[:, -needed] / noise))
+
+
+def _one_lamp_blocked(accuracy: Accuracy, without: Floats, search: Lookalikes) -> tuple[Accuracy, Ints]:
+    """The worst at each point over the lamps that may be lost, and the lamp that does it."""
+    ambiguous, worst_lamp = accuracy.ambiguous.copy(), without.argmax(axis=1)
+    for lamps in track(search.strongest.T[:_BLOCKED_LAMPS], "Blocking each lamp"):
+        rows = np.flatnonzero(~ambiguous)
+        lost = rows[~np.isnan(search.find(rows, lamps[rows])[:, 0])]
+        ambiguous[lost], worst_lamp[lost] = True, lamps[lost]
+    return Accuracy(without.max(axis=1), ambiguous, accuracy.target_m), worst_lamp
+
+
+def _check(scene: Scene, target_m: float, tilt_deg: float) -> None:
+    if not 0 < target_m < max(scene.room.size):
+        raise InputError(
+            f"The target is {target_m:g} m. Give metres, above 0 and less than the room: 0.1 is 10 cm."
+        )
+    if not (tilt_deg == 0 or 1e-3 <= tilt_deg <= _MOST_TILT_DEG):
+        raise InputError(
+            f"The tilt is {tilt_deg:g}. Give the largest lean in degrees: 0, or 0.001 to {_MOST_TILT_DEG:g}."
+        )
+    if scene.noise and not (scene.noise.bandwidth_hz or scene.noise.relative):
+        raise InputError("The scene's [noise] is zero, which no receiver is. Give bandwidth_hz above 0.")
+
+
+def _spread(values: Floats | Ints) -> dict[str, float | None]:
+    picks = np.percentile(values, [0, 50, 100], method="lower")
+    return {
+        name: pick.item() if np.isfinite(pick) else None
+        for name, pick in zip(("min", "median", "max"), picks, strict=True)
+    }

@@ -1,0 +1,126 @@
+"""A plan in words and a table, for the terminal and the page."""
+
+import math
+
+import numpy as np
+
+from luxfix.planning import Accuracy, Plan
+from luxfix.planning.assessment import SLIGHT_TILT_DEG
+from luxfix.planning.lookalikes import REFLECTION_DOUBT
+from luxfix.report.table import MISSING, Table, centimetres, counted
+
+CAUTION = (
+    "These errors are the best possible from one reading (the Cramér-Rao bound). Real rooms do worse, "
+    "because lamps age, furniture moves and no calibration is perfect. Leave a margin, and test on site."
+)
+_ENOUGH, _NOTABLE = 0.95, 0.01  # of the floor
+
+
+def floor_share(share: float) -> str:
+    """A percentage that never rounds a part to all or to nothing."""
+    return f"{max(math.floor(1000 * share + 1e-9), share > 0) / 10:g}%"
+
+
+def target(plan: Plan) -> str:
+    return f"{100 * plan.target_m:g} cm"
+
+
+def verdict(plan: Plan) -> list[str]:
+    """Whether the lamps will do, where they fail, and what to change."""
+    accuracy, share = plan.accuracy, plan.accuracy.share_within
+    reach = f"a position within {target(plan)} on {floor_share(share)} of the floor"
+    if share >= _ENOUGH:
+        lines = [f"These lamps can meet the target: at best, they give {reach}."]
+    elif share:
+        lines = [f"These lamps fall short: even at best, they give {reach}."]
+    else:
+        lines = [f"These lamps fall short: nowhere do they give a sure position within {target(plan)}."]
+    unseen = plan.lamps_in_view <= plan.dims
+    if accuracy.ambiguous.any():
+        gaps = np.linalg.norm(plan.lookalikes - plan.points, axis=1)[accuracy.ambiguous]
+        lines.append(
+            f"On {floor_share(accuracy.ambiguous.mean())} of the floor, the light is too like that of "
+            f"another place, typically {np.median(gaps):.2g} m away, so the two can be confused."
+        )
+        if np.mean(accuracy.ambiguous & ~unseen) >= _NOTABLE:
+            lines[-1] += " This happens beside a row of lamps and in corners: stagger the lamps, or add one."
+    if unseen.any():
+        lines.append(
+            f"Fewer than {plan.dims + 1} lamps are in view on {floor_share(unseen.mean())} of the floor. "
+            "A position there is not dependable: add a lamp nearby, or widen the receiver's view."
+        )
+    weak = (accuracy.bound_m > plan.target_m) & ~accuracy.ambiguous & ~unseen
+    if weak.mean() >= _NOTABLE:
+        mend = (
+            "add lamps, or measure the receiver's tilt" if plan.tilt_deg else "add lamps, or average longer"
+        )
+        lines.append(f"On {floor_share(weak.mean())} of the floor the error is too large: {mend}.")
+    if share:
+        lines.append(
+            f"Whichever one lamp is blocked or fails, {floor_share(plan.blocked.share_within)} of the floor "
+            "stays within the target."
+        )
+    return lines
+
+
+def accuracy_table(plan: Plan) -> Table:
+    """The floor's errors as planned, and when things go less well."""
+
+    def row(name: str, accuracy: Accuracy) -> list[str]:
+        shares = accuracy.share_within, float(accuracy.ambiguous.mean())
+        return [name, *map(floor_share, shares), *(centimetres(accuracy.percentile_m(p)) for p in (50, 95))]
+
+    rows = [row(f"leaning up to {plan.tilt_deg:g}°" if plan.tilt_deg else "level", plan.accuracy)]
+    rows.append(row(f"{rows[0][0]}, one lamp blocked", plan.blocked))
+    if plan.leaning:
+        rows.append(row(f"leaning up to {SLIGHT_TILT_DEG:g}°", plan.leaning))
+    notes = [
+        f"Errors are {'3D' if plan.dims == 3 else 'horizontal'} and root-mean-square: some fixes are worse."
+    ]
+    if any(MISSING in cells for cells in rows):
+        notes.append("A dash means that too much of the floor has no sure position to give the figure.")
+    header = ["receiver", f"within {target(plan)}", "ambiguous", "median (cm)", "95% of floor (cm)"]
+    return Table(header, rows, notes)
+
+
+def light(plan: Plan) -> str:
+    """The illuminance and the lamps in view."""
+    lux, fewest, most = plan.illuminance_lx, plan.lamps_in_view.min(), plan.lamps_in_view.max()
+    seen = ("" if fewest == most else f"{fewest} to ") + counted(most, "lamp")
+    return (
+        f"The light averages {lux.mean():,.0f} lux, from {lux.min():,.0f} to {lux.max():,.0f}. "
+        f"The receiver sees {seen}."
+    )
+
+
+def assumptions(plan: Plan) -> list[str]:
+    """All that the figures rest on."""
+    scene, receiver, noise = plan.scene, plan.scene.receiver, plan.scene.noise
+    assert noise is not None
+    shares, bounces = scene.room.reflectance.by_face, scene.room.bounces
+    walls = " to ".join(f"{share:.0%}" for share in sorted({min(shares[:4]), max(shares[:4])}))
+    followed = "All reflections are" if bounces == "all" else f"Reflections up to order {bounces} are"
+    pose = (
+        f"It leans by up to {plan.tilt_deg:g}° to any side, and the lean is not measured."
+        if plan.tilt_deg
+        else "It is held exactly level."
+    )
+    typical = "none was given, so a typical receiver is assumed, with " if plan.noise_assumed else ""
+    lines = [
+        f"Room: the walls scatter {walls} of the light, the ceiling {shares[5]:.0%} and the floor "
+        f"{shares[4]:.0%}. {followed if bounces else 'No reflections are'} counted. Nobody is in the room.",
+        f"Receiver: {receiver.area_cm2:g} cm², seeing up to {receiver.fov_deg:g}° from its axis. Its height, "
+        f"{plan.height_m:g} m, is {'estimated too' if plan.dims == 3 else 'known'}. {pose}",
+        f"Noise: {typical}a bandwidth of {noise.bandwidth_hz:,g} Hz, {noise.ambient_w_per_m2:g} W/m² of "
+        f"daylight, and each lamp's reading wandering by {100 * noise.relative:g}%.",
+        "Calibration: each lamp's place, beam and output are known exactly, and a blocked lamp is noticed.",
+        f"Ambiguity: a place is ambiguous if one reading in 100 or more would be taken for a separate place "
+        f"over {target(plan)} away, with reflected light trusted to {REFLECTION_DOUBT:.0%}. It never counts "
+        f"as within the target, and nor does a place with fewer than {plan.dims} lamps in view.",
+        f"Verdict: the target is met if {_ENOUGH:.0%} of the floor that is free of obstacles is within it.",
+    ]
+    if guessed := sum(not (lamp.lumens or lamp.photometry) for lamp in scene.lamps):
+        lines.append(
+            f"Light: no lumens were given for {counted(guessed, 'lamp')}, so a white LED's are assumed."
+        )
+    return lines
