@@ -1,0 +1,218 @@
+"""Proposing where to hang lamps, and how many."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from luxfix.arrays import Floats, Ints
+from luxfix.channel.poses import Seed, generator
+from luxfix.errors import InputError
+from luxfix.planning.assessment import plan
+from luxfix.planning.ground import floor_points, with_noise
+from luxfix.planning.layouts_ceiling import (
+    SPACING_M,
+    ceiling_places,
+    lamp_frequencies,
+    regular_grids,
+    with_lamps_at,
+)
+from luxfix.planning.layouts_search import Choices, anneal
+from luxfix.progress import track
+from luxfix.scene import Scene
+
+FEWEST_LAMPS, MOST_LAMPS = 3, 100
+_SEARCH_POINTS = 1000
+_AMBIGUOUS = 0.005  # of the floor. With more, the runners-up are checked too
+_STARTS = 4
+_HOPE = 1.02  # a count that one start leaves this near the target gets the full search
+_RETRIES = 3  # when the full channel finds a proposal short of what the search expected
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A scene, and how it does over the floor by the full channel."""
+
+    scene: Scene
+    median_m: float  # of the bound on the root mean square error
+    p95_m: float
+    ambiguous: float  # the share of the floor that reads like a distant place
+    sure_p95_m: float  # with that share counted as having no position
+    least_lux: float
+    mean_lux: float
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The proposed layout, beside the best regular grid of as many lamps if one fits."""
+
+    layout: Layout
+    grid: Layout | None
+    height: float
+    noise_assumed: bool
+
+
+def propose_layout(
+    scene: Scene,
+    count: int | None = None,
+    *,
+    target_m: float | None = None,
+    lux: float = 0,
+    height: float | None = None,
+    seed: Seed = 0,
+) -> Proposal:
+    """Place `count` copies of the scene's first lamp, or as few as bound 95% of the floor by `target_m`.
+
+    They hang at that lamp's height, and give at least `lux` everywhere on the plane at `height`.
+    """
+    _check_request(count, target_m, lux)
+    noisy, assumed = with_noise(scene)
+    points, random = floor_points(scene, height, _SEARCH_POINTS), generator(seed)
+    height, lamp = float(points[0, 2]), scene.lamps[0]
+    if height >= lamp.position[2]:
+        raise InputError(
+            f"The receiver at {height:g} m is not below lamp {lamp.name} at {lamp.position[2]:g} m, the "
+            "model for all. Give a lower height, or raise that lamp."
+        )
+    search = _Search(
+        Choices.tabulate(noisy, ceiling_places(scene), points), target_m or math.inf, lux, random
+    )
+    places, layout = search.settle(count)
+    grid = _best_grid(noisy, len(places), points)
+    if grid is not None:
+        regular = _assess(with_lamps_at(scene, grid), height)
+        if regular.sure_p95_m < layout.sure_p95_m and regular.least_lux >= lux:
+            places, layout = grid, regular
+    frequencies = lamp_frequencies(scene, len(places))
+
+    def finished(layout: Layout, at: Floats) -> Layout:
+        return replace(layout, scene=with_lamps_at(scene, at[np.lexsort(at.T[::-1])], frequencies))
+
+    return Proposal(
+        finished(layout, places), None if grid is None else finished(regular, grid), height, assumed
+    )
+
+
+def _check_request(count: int | None, target_m: float | None, lux: float) -> None:
+    if (count is None) == (target_m is None):
+        raise InputError("Say how many lamps with exactly one of --count N and --target M.")
+    if count is not None and count not in range(FEWEST_LAMPS, MOST_LAMPS + 1):
+        raise InputError(f"The count is {count}. Give a number of lamps from {FEWEST_LAMPS} to {MOST_LAMPS}.")
+    if target_m is not None and not 0 < target_m < math.inf:
+        raise InputError(f"The target is {target_m:g}. Give an error in metres, above 0, such as 0.05.")
+    if not 0 <= lux < math.inf:
+        raise InputError(f"The illuminance is {lux:g}. Give lux, 0 or more, such as 300.")
+
+
+@dataclass
+class _Search:
+    """A search on the tabulated room, whose aims tighten whenever the full channel finds it short."""
+
+    choices: Choices
+    target_m: float
+    lux: float
+    random: np.random.Generator
+
+    def settle(self, count: int | None) -> tuple[Floats, Layout]:
+        """The places of `count` lamps or of the fewest, once the full channel agrees that they will do."""
+        most = len(self.choices.spread_out(MOST_LAMPS, generator(0)))
+        if most < (count or FEWEST_LAMPS):
+            raise InputError(
+                f"The ceiling has room for about {most} lamps {SPACING_M:g} m apart, not "
+                f"{count or FEWEST_LAMPS}. Ask for fewer, or check that the room's size is in metres."
+            )
+        lamps, lux, retries = count or self.fewest(most), self.lux, 0
+        while True:
+            chosen, layout = self.least_ambiguous(self.ranked(lamps, lux, _STARTS))
+            bright, expected = layout.least_lux >= self.lux, self.choices.dimmest(chosen)
+            if bright and layout.sure_p95_m <= self.target_m and layout.sure_p95_m < math.inf:
+                return self.choices.places[chosen], layout
+            if not bright and expected >= lux and layout.least_lux > 0 and retries < _RETRIES:
+                lux, retries = self.lux * expected / layout.least_lux, retries + 1
+            elif count is None and lamps < most and retries < 2 * _RETRIES:
+                lamps, retries = min(lamps + 1 + lamps // 20, most), retries + 1
+            else:
+                raise self.failure(lamps, layout.sure_p95_m, layout.least_lux, lamps == most)
+
+    def least_ambiguous(self, ranked: list[Ints]) -> tuple[Ints, Layout]:
+        """The first layout with next to no look-alikes, which the bound cannot see, or else the best."""
+        scene, places, checked = self.choices.scene, self.choices.places, []
+        for chosen in track(ranked, "Checking with the full channel"):
+            layout = _assess(with_lamps_at(scene, places[chosen]), self.choices.points[0, 2])
+            checked.append((chosen, layout))
+            if layout.ambiguous <= _AMBIGUOUS:
+                break
+        return min(checked, key=lambda pair: (pair[1].least_lux < self.lux, pair[1].sure_p95_m))
+
+    def ranked(self, count: int, lux: float, starts: int) -> list[Ints]:
+        """Some annealed layouts, best first."""
+        runs = []
+        for _ in track(range(starts), f"Placing {count} lamps"):
+            start = self.choices.spread_out(count, self.random)
+            if len(start) < count:  # a crowded ceiling, which was found to hold them from this start
+                start = self.choices.spread_out(count, generator(0))
+            runs.append(anneal(self.choices, start, lux, self.random))
+        return [layout for _, layout in sorted(runs, key=lambda run: run[0])]
+
+    def fewest(self, most: int) -> int:
+        """The least count that meets the aims: by doubling, then bisection."""
+        too_few, enough = FEWEST_LAMPS - 1, most + 1
+        for _ in track(range(2 * MOST_LAMPS.bit_length()), "Trying numbers of lamps"):
+            count = min(2 * too_few, most) if enough > most else (too_few + enough) // 2
+            (chosen,) = self.ranked(count, self.lux, 1)
+            p95_m, least_lux = _percentile(self.choices.bounds(chosen), 95), self.choices.dimmest(chosen)
+            if p95_m <= _HOPE * self.target_m and least_lux >= self.lux:
+                enough = count
+            elif count == most:
+                raise self.failure(count, p95_m, least_lux, at_limit=True)
+            else:
+                too_few = count
+            if enough - too_few == 1:
+                break
+        return enough
+
+    def failure(self, count: int, p95_m: float, least_lux: float, at_limit: bool) -> InputError:
+        lamps, more = (f"Even {count} lamps", "") if at_limit else (f"{count} lamps", "more lamps, ")
+        if least_lux < self.lux:
+            return InputError(
+                f"{lamps} cannot give {self.lux:g} lx everywhere: the best layout found leaves "
+                f"{least_lux:.0f} lx at its dimmest point. Ask for {more}less light or a brighter first lamp."
+            )
+        if p95_m >= max(self.choices.scene.room.size):
+            return InputError(
+                f"{lamps} leave over 5% of the floor without a sure position. "
+                f"Give {more}wider beams or a wider field of view."
+            )
+        return InputError(
+            f"{lamps} cannot reach {self.target_m:g} m: the best layout found bounds 95% of the floor by "
+            f"{p95_m:.3g} m. Give a larger target, or a receiver with less noise."
+        )
+
+
+def _best_grid(scene: Scene, count: int, points: Floats) -> Floats | None:
+    """The regular grid with the least 95th-percentile bound."""
+    grids = regular_grids(scene, count)
+    if not grids:
+        return None
+    choices = Choices.tabulate(scene, np.concatenate(grids), points)
+    layouts = np.arange(len(choices.places)).reshape(-1, count)
+    return grids[int(np.argmin([_percentile(choices.bounds(layout), 95) for layout in layouts]))]
+
+
+def _assess(scene: Scene, height: float) -> Layout:
+    maps = plan(scene, height)
+    accuracy, lux = maps.accuracy, maps.illuminance_lx
+    return Layout(
+        scene=scene,
+        median_m=_percentile(accuracy.bound_m, 50),
+        p95_m=_percentile(accuracy.bound_m, 95),
+        ambiguous=float(accuracy.ambiguous.mean()),
+        sure_p95_m=_percentile(accuracy.errors_m, 95),
+        least_lux=float(lux.min()),
+        mean_lux=float(lux.mean()),
+    )
+
+
+def _percentile(bounds: Floats, percent: float) -> float:
+    """Without interpolation, which an infinite bound would turn into NaN."""
+    return float(np.percentile(bounds, percent, method="higher"))

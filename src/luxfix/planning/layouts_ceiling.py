@@ -1,0 +1,113 @@
+"""Where lamps may hang, regular grids of them, and the scene that a list of places makes."""
+
+import math
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+from scipy.spatial.distance import pdist
+
+from luxfix.arrays import Bools, Floats
+from luxfix.demodulation.plans import propose_plan
+from luxfix.errors import InputError
+from luxfix.scene import Scene
+
+CLEARANCE_M = 0.3  # from a lamp's centre to a wall or an obstacle
+SPACING_M = 0.5  # between lamps' centres
+_FINEST_PITCH_M = 0.1
+_MOST_PLACES = 700
+_ROW_SAMPLES = 2000
+
+
+def can_hang(scene: Scene, places: Floats) -> Bools:
+    """Which of (n, 2) places, at the first lamp's height, keep clear of walls and obstacles."""
+    z, clearance = scene.lamps[0].position[2], CLEARANCE_M - 1e-9
+    clear = np.all((places >= clearance) & (places <= np.subtract(scene.room.size[:2], clearance)), axis=1)
+    for low, high in scene.boxes:
+        if low[2] < z < high[2] + clearance:
+            clear &= np.any((places <= low[:2] - clearance) | (places >= high[:2] + clearance), axis=1)
+    return np.asarray(clear)
+
+
+def ceiling_places(scene: Scene) -> Floats:
+    """The (n, 2) places to choose from: the finest lattice that has not too many of them."""
+    sides = np.array(scene.room.size[:2])
+    pitch = max(_FINEST_PITCH_M, math.sqrt(sides.prod() / _MOST_PLACES) / 4)
+    while True:
+        steps = np.ceil(np.maximum(sides - 2 * CLEARANCE_M, 0) / pitch).astype(int) + 1
+        lines = [
+            np.linspace(CLEARANCE_M, side - CLEARANCE_M, n) for side, n in zip(sides, steps, strict=True)
+        ]
+        places = np.stack(np.meshgrid(*lines, indexing="ij"), axis=2).reshape(-1, 2).round(2)
+        places = places[can_hang(scene, places)]
+        if not len(places):
+            raise InputError(
+                f"At the first lamp's height, no place is {CLEARANCE_M:g} m clear of walls and obstacles. "
+                "Check the room's size, in metres, and that lamp's z."
+            )
+        if len(places) <= _MOST_PLACES:
+            return places
+        pitch *= 1.05
+
+
+def regular_grids(scene: Scene, count: int) -> list[Floats]:
+    """Grids of exactly `count` lamps, in rows along x or y, whose cells are nearest to square.
+
+    Rows are evenly spaced. They share the lamps by their free length, and spread them evenly over it.
+    """
+    sides, grids = scene.room.size[:2], []
+    for along in (0, 1):
+        square = round(math.sqrt(count * sides[1 - along] / sides[along]))
+        square = min(max(square, 2), count - 1)
+        for rows in range(max(square - 1, 2), min(square + 2, count)):
+            samples = np.empty((rows, _ROW_SAMPLES, 2))
+            samples[..., along] = (np.arange(_ROW_SAMPLES) + 0.5) / _ROW_SAMPLES * sides[along]
+            samples[..., 1 - along] = (np.arange(rows)[:, None] + 0.5) / rows * sides[1 - along]
+            grid = _fill_rows(scene, samples, count)
+            if len(grid) == count and pdist(grid).min() >= SPACING_M:
+                grids.append(grid.round(2))
+    return grids
+
+
+def _fill_rows(scene: Scene, rows: Floats, count: int) -> Floats:
+    """Lamps spread over rows of (rows, samples, 2) places. One too near an obstacle moves along its row."""
+    reach = round(CLEARANCE_M / math.dist(rows[0, 0], rows[0, 1]))
+    masks = [can_hang(scene, row) for row in rows]
+    # A row's free length runs right up to the walls that it meets.
+    spans = [row[maximum_filter1d(mask, 2 * reach + 1)] for row, mask in zip(rows, masks, strict=True)]
+    ends = np.cumsum([len(span) for span in spans])
+    shares = np.diff(np.round(ends / max(ends[-1], 1) * count), prepend=0)
+    lamps = [
+        row[mask][np.abs(row[mask] - span[int((lamp + 0.5) / share * len(span))]).sum(axis=1).argmin()]
+        for row, mask, span, share in zip(rows, masks, spans, shares, strict=True)
+        for lamp in range(int(share))
+    ]
+    return np.array(lamps)
+
+
+def with_lamps_at(scene: Scene, places: Floats, frequencies: Floats | None = None) -> Scene:
+    """The scene with copies of its first lamp, named L1, L2..., at (n, 2) places and no others."""
+    model = scene.lamps[0]
+    lamps = tuple(
+        model.model_copy(
+            update={
+                "name": f"L{index + 1}",
+                "position": (x, y, model.position[2]),
+                "frequency_hz": None if frequencies is None else float(frequencies[index]),
+            }
+        )
+        for index, (x, y) in enumerate(places.tolist())
+    )
+    return scene.model_copy(update={"lamps": lamps})
+
+
+def lamp_frequencies(scene: Scene, count: int) -> Floats | None:
+    """If the first lamp has a frequency: the scene's own where they suffice, or a plan from the lowest up."""
+    if scene.lamps[0].frequency_hz is None:
+        return None
+    own = list(dict.fromkeys(lamp.frequency_hz for lamp in scene.lamps if lamp.frequency_hz))
+    if len(own) >= count:
+        return np.array(own[:count])
+    # The sampling rate is not known, so the plan is made for an ample one.
+    lowest = min(own)
+    window_s = max(1.0, 100 * count / lowest)
+    return propose_plan(count, 10 * lowest, window_s, lowest_hz=lowest)
