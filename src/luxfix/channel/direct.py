@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.channel.luminaires import Luminaires, luminaires_of, nearest_order, read_beam
 from luxfix.compiled import kernel
 from luxfix.scene import Scene
 
@@ -25,21 +26,44 @@ class Beams(NamedTuple):
     positions: Floats  # (lamps, 3)
     axes: Floats  # (lamps, 3) unit vectors
     powers_w: Floats
-    orders: Floats
+    orders: Floats  # for a lamp with a table, that of the nearest cosine beam
+    luminaires: Luminaires
 
 
 def beams_of(scene: Scene) -> Beams:
     axes = np.array([lamp.direction for lamp in scene.lamps], dtype=float)
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    nearest = {beam: nearest_order(beam) for beam in {lamp.photometry for lamp in scene.lamps} if beam}
+    orders = [
+        nearest[lamp.photometry] if lamp.photometry else lambertian_order(lamp.half_power_deg)
+        for lamp in scene.lamps
+    ]
     return Beams(
         scene.lamp_table().positions,
-        axes / np.linalg.norm(axes, axis=1, keepdims=True),
+        axes,
         np.array([lamp.power_w for lamp in scene.lamps], dtype=float),
-        np.array([lambertian_order(lamp.half_power_deg) for lamp in scene.lamps]),
+        np.array(orders),
+        luminaires_of(scene.lamps, axes),
     )
 
 
 @kernel
 def intensity(beams: Beams, lamp: int, x: float, y: float, z: float) -> float:
+    """W/sr along a unit vector: I = P · candela / lumens for a lamp with a table, or else a cosine beam's.
+
+    Numba counts references to every array at each call of this, so hot loops call `cosine_intensity`
+    where no lamp has a table. That is six times faster.
+    """
+    starts, sides, tables = beams.luminaires
+    if not len(tables) or starts[lamp] < 0:
+        return cosine_intensity(beams, lamp, x, y, z)
+    side = (sides[lamp, 0], sides[lamp, 1], sides[lamp, 2])
+    axis = (beams.axes[lamp, 0], beams.axes[lamp, 1], beams.axes[lamp, 2])
+    return float(beams.powers_w[lamp] * read_beam(tables, starts[lamp], side, axis, x, y, z)[0])
+
+
+@kernel
+def cosine_intensity(beams: Beams, lamp: int, x: float, y: float, z: float) -> float:
     """I = P (m + 1) / 2π · cos^m θ, in W/sr, along the unit vector (x, y, z) at θ from the lamp's axis."""
     cosine = max(x * beams.axes[lamp, 0] + y * beams.axes[lamp, 1] + z * beams.axes[lamp, 2], 0.0)
     order = beams.orders[lamp]
@@ -80,4 +104,7 @@ def line_of_sight(
             cosine = -(x * normals[row, 0] + y * normals[row, 1] + z * normals[row, 2])
             # A lamp exactly on the edge of the view is in it, whichever way the rounding falls.
             if cosine > max(cos_fov - 1e-12, 0.0) and not is_blocked(pose, source, boxes):
-                out[row, lamp] = intensity(beams, lamp, x, y, z) * cosine / distance**2
+                if len(beams.luminaires.tables):
+                    out[row, lamp] = intensity(beams, lamp, x, y, z) * cosine / distance**2
+                else:
+                    out[row, lamp] = cosine_intensity(beams, lamp, x, y, z) * cosine / distance**2

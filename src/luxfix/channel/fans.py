@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.channel.direct import Beams, intensity
+from luxfix.channel.direct import Beams, cosine_intensity, intensity
 from luxfix.channel.hits import BATCH
 from luxfix.compiled import kernel
 
@@ -64,4 +64,7 @@ def beam_weights(
         x = float(a) * frame[0, 0] + b * frame[1, 0] + c * frame[2, 0]
         y = float(a) * frame[0, 1] + b * frame[1, 1] + c * frame[2, 1]
         z = float(a) * frame[0, 2] + b * frame[1, 2] + c * frame[2, 2]
-        out[ray] = intensity(beams, lamp, float(x), float(y), float(z)) * solid_angles[ray]
+        if len(beams.luminaires.tables):
+            out[ray] = intensity(beams, lamp, float(x), float(y), float(z)) * solid_angles[ray]
+        else:
+            out[ray] = cosine_intensity(beams, lamp, float(x), float(y), float(z)) * solid_angles[ray]

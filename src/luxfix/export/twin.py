@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import zoom
 
 from luxfix.arrays import Floats
+from luxfix.channel.luminaires import Luminaires
 from luxfix.export.literals import array, defines, fragment
 from luxfix.locators.twin import misfit, optics, solver
 from luxfix.locators.twin.fields import Field, lattice
@@ -44,6 +45,7 @@ def twin_source(twin: Twin) -> str:
         "DIMS": 2 + int(nodes.shape[2] > 1),
         "NEAR": twin.atlas.lamps.shape[1],
         "BOXES": len(site.boxes),
+        "HAS_BEAM_TABLES": int(len(site.luminaires.tables) > 0),
         **dict(zip(("CELLS_X", "CELLS_Y", "CELLS_Z"), nodes.shape, strict=False)),
         "CELL_REACH": 1.8 * float(pitch.max()),
         "UNIT": twin.unit,
@@ -81,6 +83,7 @@ def twin_source(twin: Twin) -> str:
         _field("REFLECTIONS", site.reflections),
         _field("RESIDUAL", site.residual),
         _field("DIFFICULTY", rules.difficulty),
+        _beams(site.luminaires) if len(site.luminaires.tables) else "",
         *map(fragment, ("twin_optics.c", "twin_refine.c", "twin_search.c")),
     ]
     return "\n".join(parts)
@@ -105,6 +108,16 @@ def _coarsen(field: Field, most_values: int) -> Field:
     nodes, pitch = lattice(bounds, float(field.pitch.min()), max(most_values // int(shape[3:].prod()), 64))
     values: Floats = zoom(field.values, [*(nodes.shape[:3] / shape[:3]), 1, 1], order=1, mode="nearest")
     return Field(field.low, pitch, values)
+
+
+def _beams(luminaires: Luminaires) -> str:
+    """The lamps' photometric tables in full, and `read_beam`."""
+    return (
+        array("BEAM_STARTS", luminaires.starts + 1, np.uint32)  # 0 for a cosine beam
+        + array("BEAM_SIDES", luminaires.sides)
+        + array("BEAM_TABLES", luminaires.tables)
+        + fragment("twin_beams.c")
+    )
 
 
 def _field(name: str, field: Field) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from luxfix.arrays import Floats
-from luxfix.channel.direct import lambertian_order
+from luxfix.channel.direct import beams_of
 from luxfix.compiled import kernel
 from luxfix.errors import InputError
 from luxfix.locators.contract import Job, Method, MethodSettings
 from luxfix.locators.detector import Detector
+from luxfix.records import find_lamps
 
 _HEIGHT_STEP_M = 0.01
 
@@ -71,10 +72,13 @@ class Trilateration(Method):
 
 def _from_scene(job: Job) -> tuple[Floats, Floats]:
     assert job.scene is not None
-    by_name = {lamp.name.casefold(): lamp for lamp in job.scene.lamps}
-    lamps = [by_name[name.casefold()] for name in job.survey.lamp_names]
-    orders = np.array([lambertian_order(lamp.half_power_deg) for lamp in lamps])
-    powers = np.array([lamp.power_w for lamp in lamps])
+    beams, chosen = beams_of(job.scene), find_lamps(job.survey.lamp_names, job.scene.lamp_names, "the scene")
+    if named := [job.scene.lamps[lamp].name for lamp in chosen if job.scene.lamps[lamp].photometry]:
+        raise InputError(
+            f"Trilateration takes each beam as a cosine, so it cannot trust the photometry of {named[0]}. "
+            "Set calibrate=true, or use the twin."
+        )
+    powers, orders = beams.powers_w[chosen], beams.orders[chosen]
     return powers * (orders + 1) / (2 * np.pi) * job.scene.receiver.effective_area_m2, orders
 
 

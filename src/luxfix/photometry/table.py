@@ -24,9 +24,10 @@ class Photometry:
     @cached_property
     def flux_lm(self) -> float:
         """Φ = ∬ I sin(gamma) d(gamma) dC, exact for the interpolated table."""
-        gamma, mean = np.radians(self.gamma_deg), np.trapezoid(self.candela, np.radians(self.c_deg), axis=0)
-        by_slopes = np.diff(mean) / np.diff(gamma) @ np.diff(np.sin(gamma))
-        return float(by_slopes + mean[0] * np.cos(gamma[0]) - mean[-1] * np.cos(gamma[-1]))
+        gamma = np.radians(self.gamma_deg)
+        rings = np.asarray(np.trapezoid(self.candela, np.radians(self.c_deg), axis=0))
+        by_slopes = np.diff(rings) / np.diff(gamma) @ np.diff(np.sin(gamma))
+        return float(by_slopes + rings[0] * np.cos(gamma[0]) - rings[-1] * np.cos(gamma[-1]))
 
     def __eq__(self, other: object) -> bool:
         return self is other or (

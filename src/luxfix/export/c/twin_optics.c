@@ -76,16 +76,26 @@ static float shine(int index, const float *pose, const float *normal, float *dir
     for (int axis = 0; axis < 3; axis++)
         ray[axis] *= nearness;
     const float leaving = dot(ray, lamp + AXIS), arriving = -dot(ray, normal);
-    if (leaving > 1e-6f && arriving > 1e-6f) {
-        const float s = 1 - leaving, q = 1 - arriving;
-        const float shape = lamp[ORDER] * logf(leaving) + s * s * (BEAM2 + BEAM3 * s) +
+    float beam = leaving > 1e-6f, beam_gradient[3] = {0};
+    int measured = 0;
+#if HAS_BEAM_TABLES
+    measured = BEAM_STARTS[index] > 0;
+    if (measured)
+        beam = read_beam(index, lamp + AXIS, ray, beam_gradient);
+#endif
+    if (beam > 0 && arriving > 1e-6f) {
+        const float s = leaving > 0 ? 1 - leaving : 1.0f, q = 1 - arriving;
+        const float shape = lamp[ORDER] * (measured ? -s : logf(leaving)) + s * s * (BEAM2 + BEAM3 * s) +
                             RECEIVER_ORDER * logf(arriving) + RECEIVER2 * q * q;
-        const float light = direct[0] = lamp[GAIN] * expf(shape) / distance2;
-        const float by_leaving = light * (lamp[ORDER] / leaving - s * (2 * BEAM2 + 3 * BEAM3 * s));
+        const float by_beam = lamp[GAIN] * expf(shape) / distance2, light = direct[0] = by_beam * beam;
+        const float steepness = measured ? lamp[ORDER] : lamp[ORDER] / leaving;
+        const float by_leaving = leaving > 0 ? light * (steepness - s * (2 * BEAM2 + 3 * BEAM3 * s)) : 0.0f;
         const float by_arriving = light * (RECEIVER_ORDER / arriving - 2 * RECEIVER2 * q);
         const float outward = by_leaving * leaving + by_arriving * arriving + 2 * light;
         for (int axis = 0; axis < 3; axis++) {
-            const float across = by_leaving * lamp[AXIS + axis] - by_arriving * normal[axis];
+            float across = by_leaving * lamp[AXIS + axis] - by_arriving * normal[axis];
+            if (measured)
+                across += by_beam * beam_gradient[axis];
             direct[1 + axis] = nearness * (across - outward * ray[axis]);
             direct[4 + axis] = -by_arriving * ray[axis];
         }

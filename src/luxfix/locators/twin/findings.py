@@ -55,7 +55,10 @@ def describe(twin: Twin, state: Calibration, survey: Survey, job: Job) -> list[s
     """The lamps, the receiver and the noise as calibrated, then any warnings."""
     optics, names = twin.optics, survey.lamp_names
     moves = np.linalg.norm((optics.positions - state.nominal.positions)[:, :2], axis=1)
-    gains = optics.gains / np.median(optics.gains)
+    measured = optics.luminaires.starts >= 0 if len(optics.luminaires.tables) else np.zeros(len(names), bool)
+    # A table's gain is its whole power, and a cosine beam's is its peak. Mixed, they compare as powers.
+    gains = optics.gains * np.where(measured | ~measured.any(), 1.0, 2 * math.pi / (state.nominal.orders + 1))
+    gains /= np.median(gains)
     lines = [
         f"{'lamp':<8} {'x':>7} {'y':>7} {'z':>6} {'gain':>6} {'beam':>6} {'tilt':>6}"
         + (" moved" if job.lamps else "")
@@ -63,8 +66,8 @@ def describe(twin: Twin, state: Calibration, survey: Survey, job: Job) -> list[s
     for lamp, name in enumerate(names[:_MOST_LISTED]):
         x, y, z = optics.positions[lamp]
         tilt = math.degrees(math.acos(min(float(optics.axes[lamp] @ state.nominal.axes[lamp]), 1.0)))
-        beam = _half_power_deg(twin, lamp)
-        line = f"{name:<8} {x:7.2f} {y:7.2f} {z:6.2f} {gains[lamp]:6.2f} {beam:5.0f}° {tilt:5.1f}°"
+        beam = "file" if measured[lamp] else f"{_half_power_deg(twin, lamp):.0f}°"
+        line = f"{name:<8} {x:7.2f} {y:7.2f} {z:6.2f} {gains[lamp]:6.2f} {beam:>6} {tilt:5.1f}°"
         lines.append(line + (f" {100 * moves[lamp]:3.0f} cm" if job.lamps else ""))
     if len(names) > _MOST_LISTED:
         lines.append(f"... and {len(names) - _MOST_LISTED} more lamps.")

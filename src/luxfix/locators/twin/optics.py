@@ -5,6 +5,7 @@
     reading = exp(level) · (direct, if the lamp is in view, + diffuse + residual)
 
 θ is the angle off the lamp's axis, ψ off the receiver's, d the distance and h the lamps' height.
+A lamp with a photometric table has table · exp(−m s) in place of cosᵐθ, with m near 0 and s at most 1.
 """
 
 import math
@@ -14,6 +15,7 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.channel.direct import is_blocked
+from luxfix.channel.luminaires import NO_LUMINAIRES, Luminaires, read_beam
 from luxfix.compiled import kernel, on_all_cores
 from luxfix.locators.twin.fields import Field, look_up
 
@@ -43,6 +45,7 @@ class Optics(NamedTuple):
     boxes: Floats
     reflections: Field
     residual: Field
+    luminaires: Luminaires = NO_LUMINAIRES
 
 
 @kernel
@@ -74,11 +77,17 @@ def shine(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Floa
         (bz - b * shrink * nz) * shrink,
     )
 
-    look_up(optics.residual, lamps, pose, nx, ny, light[DIFFUSE])
+    if optics.residual.values.shape[4]:
+        look_up(optics.residual, lamps, pose, nx, ny, light[DIFFUSE])
+    else:  # cheaper than the call, for which Numba counts references to its arrays
+        for slot in range(len(lamps)):
+            for column in range(6):
+                light[DIFFUSE, slot, column] = 0.0
     tabulated = optics.reflections.values.shape[4] > 0
     if tabulated:
         look_up(optics.reflections, lamps, pose, nx, ny, light[_SCRATCH])
     positions, axes, height2 = optics.positions, optics.axes, optics.height**2
+    starts, sides, tables = optics.luminaires
     for slot in range(len(lamps)):
         lamp = lamps[slot]
         x, y, z = pose[X] - positions[lamp, 0], pose[Y] - positions[lamp, 1], pose[Z] - positions[lamp, 2]
@@ -107,20 +116,34 @@ def shine(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Floa
         margins[slot] = arriving - optics.cos_fov if optics.cos_fov > 0 else 1.0
         if len(optics.boxes) and is_blocked(pose, positions[lamp], optics.boxes):
             margins[slot] = min(margins[slot], SHADOWED)
-        if leaving < 1e-6 or arriving < 1e-6:
+        measured = len(tables) > 0 and starts[lamp] >= 0
+        if arriving < 1e-6 or (leaving < 1e-6 and not measured):
             light[DIRECT, slot] = 0.0
             continue
-        s, q, order = 1 - leaving, 1 - arriving, optics.orders[lamp]
-        shape = order * math.log(leaving) + s * s * (optics.beam2 + optics.beam3 * s)
+        s, q, order = min(1 - leaving, 1.0), 1 - arriving, optics.orders[lamp]
+        if measured:
+            side = (sides[lamp, 0], sides[lamp, 1], sides[lamp, 2])
+            axis = (axes[lamp, 0], axes[lamp, 1], axes[lamp, 2])
+            beam, beam_x, beam_y, beam_z = read_beam(tables, starts[lamp], side, axis, x, y, z)
+            shape, steepness = -order * s, order
+        else:
+            beam, beam_x, beam_y, beam_z = 1.0, 0.0, 0.0, 0.0
+            shape, steepness = order * math.log(leaving), order / leaving
+        shape += s * s * (optics.beam2 + optics.beam3 * s)
         shape += optics.receiver_order * math.log(arriving) + optics.receiver2 * q * q
-        direct = optics.gains[lamp] * math.exp(shape) * near * near
-        by_leaving = direct * (order / leaving - s * (2 * optics.beam2 + 3 * optics.beam3 * s))
+        by_beam = optics.gains[lamp] * math.exp(shape) * near * near
+        direct = by_beam * beam
+        by_leaving = direct * (steepness - s * (2 * optics.beam2 + 3 * optics.beam3 * s)) * (leaving > 0)
         by_arriving = direct * (optics.receiver_order / arriving - 2 * optics.receiver2 * q)
         outward = by_leaving * leaving + by_arriving * arriving + 2 * direct
         light[DIRECT, slot, 0] = direct
         light[DIRECT, slot, 1] = near * (by_leaving * axes[lamp, 0] - by_arriving * nx - outward * x)
         light[DIRECT, slot, 2] = near * (by_leaving * axes[lamp, 1] - by_arriving * ny - outward * y)
         light[DIRECT, slot, 3] = near * (by_leaving * axes[lamp, 2] - by_arriving * nz - outward * z)
+        if measured:
+            light[DIRECT, slot, 1] += near * by_beam * beam_x
+            light[DIRECT, slot, 2] += near * by_beam * beam_y
+            light[DIRECT, slot, 3] += near * by_beam * beam_z
         light[DIRECT, slot, 4] = -by_arriving * (x * ax + y * ay + z * az)
         light[DIRECT, slot, 5] = -by_arriving * (x * bx + y * by + z * bz)
 

@@ -72,9 +72,11 @@ def apply(nominal: Optics, common: Floats, per_lamp: Floats) -> Optics:
     own = per_lamp + common[:PER_LAMP]
     across = frames(nominal.axes)
     axes = nominal.axes + own[:, [Change.TILT_A]] * across[:, 0] + own[:, [Change.TILT_B]] * across[:, 1]
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
     return nominal._replace(
         positions=nominal.positions + own[:, Change.X : Change.Z + 1],
-        axes=axes / np.linalg.norm(axes, axis=1, keepdims=True),
+        axes=axes,
+        luminaires=nominal.luminaires.tilted_to(axes),
         gains=nominal.gains * np.exp(own[:, Change.GAIN]),
         orders=(nominal.orders + 1) * np.exp(own[:, Change.ORDER]) - 1,
         bounces=nominal.bounces * np.exp(own[:, Change.GAIN] + own[:, Change.BOUNCE]),

@@ -46,12 +46,14 @@ def plain_optics(lamps: Floats, height: float, fov_deg: float = 90.0) -> Optics:
 def scene_optics(scene: Scene, names: tuple[str, ...], bounds: Floats, height: float, tilt: float) -> Optics:
     """The scene's lamps of these names, in watts, with its reflections and obstacles."""
     beams, chosen = beams_of(scene), find_lamps(names, scene.lamp_names, "the scene")
-    peaks = beams.powers_w * (beams.orders + 1) / (2 * math.pi) * scene.receiver.effective_area_m2
+    measured = np.array([lamp.photometry is not None for lamp in scene.lamps])
+    gains = beams.powers_w * np.where(measured, 1.0, (beams.orders + 1) / (2 * math.pi))
     field = reflections(scene, bounds, height, tilt)
     return plain_optics(beams.positions[chosen], height, scene.receiver.fov_deg)._replace(
         axes=beams.axes[chosen],
-        gains=peaks[chosen],
-        orders=beams.orders[chosen],
+        gains=gains[chosen] * scene.receiver.effective_area_m2,
+        orders=np.where(measured, 0.0, beams.orders)[chosen],
+        luminaires=beams.luminaires.take(chosen),
         bounces=np.ones(len(chosen)),
         boxes=scene.boxes,
         reflections=field._replace(values=np.ascontiguousarray(field.values[:, :, :, chosen])),
