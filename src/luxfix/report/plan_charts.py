@@ -112,7 +112,7 @@ def _floor_plan(plan: Plan, tallest_in: float) -> tuple[Figure, Axes]:
     width, depth, _ = plan.scene.room.size
     scale = min((WIDTH_IN - 1.8) / width, tallest_in / depth)
     size = (max(width * scale + 1.8, 4.5), max(depth * scale, 1.5) + 1)
-    figure = Figure(figsize=size, layout="compressed" if depth * scale > 1.5 else "constrained")
+    figure = Figure(figsize=size, layout="compressed" if min(width, depth) * scale > 1.5 else "constrained")
     axes = figure.subplots()
     draw_room(axes, plan.scene, plan.height_m)
     return figure, axes
