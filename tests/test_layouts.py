@@ -85,7 +85,9 @@ def test_the_illuminance_is_met_where_it_binds():
 
 @pytest.mark.parametrize("hertz", [20, 1130, 2e6])
 def test_lamps_get_frequencies_of_their_own(hertz):
-    scene = room(lamps=[LAMP | {"frequency_hz": hertz}, LAMP | {"name": "other", "frequency_hz": 1.3 * hertz}])
+    scene = room(
+        lamps=[LAMP | {"frequency_hz": hertz}, LAMP | {"name": "other", "frequency_hz": 1.3 * hertz}]
+    )
     assert lamp_frequencies(scene, 2).tolist() == [hertz, 1.3 * hertz]
     assert len(set(lamp_frequencies(scene, 12))) == 12
     assert lamp_frequencies(room(), 12) is None

@@ -47,6 +47,7 @@ def layout(
 
 
 def _comparison(proposal: Proposal) -> Table:
+    from luxfix.planning.assessment import SLIGHT_TILT_DEG
     from luxfix.report.table import Table, centimetres, percent
 
     ours, grid = proposal.layout, proposal.grid
@@ -54,7 +55,10 @@ def _comparison(proposal: Proposal) -> Table:
         [
             name,
             str(len(each.scene.lamps)),
-            *(centimetres(m) if m < math.inf else "none" for m in (each.median_m, each.p95_m)),
+            *(
+                centimetres(m) if m < math.inf else "none"
+                for m in (each.median_m, each.p95_m, each.leaning_p95_m)
+            ),
             percent(each.ambiguous),
             f"{each.least_lux:.0f}",
             f"{each.mean_lux:.0f}",
@@ -63,6 +67,7 @@ def _comparison(proposal: Proposal) -> Table:
         if each is not None
     ]
     notes = [f"Errors are the best possible (the Cramer-Rao bound) over the floor, at {proposal.height:g} m."]
+    notes.append(f"They are for a level receiver; a leaning one tilts by up to {SLIGHT_TILT_DEG:g} degrees.")
     if grid is None:
         notes.append("No regular grid fits this ceiling.")
     elif grid.p95_m == math.inf:
@@ -75,4 +80,8 @@ def _comparison(proposal: Proposal) -> Table:
         notes.append(f"The proposal's 95th percentile is {abs(gain):.0%} {side} the grid's.")
     if proposal.noise_assumed:
         notes.append("The scene has no [noise], so a typical receiver's was assumed.")
-    return Table(["layout", "lamps", "median cm", "95% cm", "ambiguous", "least lx", "mean lx"], rows, notes)
+    return Table(
+        ["layout", "lamps", "median cm", "95% cm", "95% leaning", "ambiguous", "least lx", "mean lx"],
+        rows,
+        notes,
+    )

@@ -23,9 +23,10 @@ from luxfix.scene import Scene
 
 FEWEST_LAMPS, MOST_LAMPS = 3, 100
 _SEARCH_POINTS = 1000
-_AMBIGUOUS = 0.005  # of the floor. With more, the runners-up are checked too
-_STARTS = 4
-_HOPE = 1.02  # a count that one start leaves this near the target gets the full search
+_METERS = 3000  # as many as a plan has, or the search would miss its dimmest corner
+_AMBIGUOUS = 0.01  # of the floor. With more, the runner-up is checked too
+_STARTS, _FINALISTS = 4, 2
+_HOPE = 1.02  # a count that one start leaves this near the aims gets the full search
 _RETRIES = 3  # when the full channel finds a proposal short of what the search expected
 
 
@@ -38,6 +39,7 @@ class Layout:
     p95_m: float
     ambiguous: float  # the share of the floor that reads like a distant place
     sure_p95_m: float  # with that share counted as having no position
+    leaning_p95_m: float  # the bound for a receiver that leans by up to `SLIGHT_TILT_DEG`
     least_lux: float
     mean_lux: float
 
@@ -74,10 +76,9 @@ def propose_layout(
             f"The receiver at {height:g} m is not below lamp {lamp.name} at {lamp.position[2]:g} m, the "
             "model for all. Give a lower height, or raise that lamp."
         )
-    search = _Search(
-        Choices.tabulate(noisy, ceiling_places(scene), points), target_m or math.inf, lux, random
-    )
-    places, layout = search.settle(count)
+    meters = floor_points(scene, height, _METERS) if lux else None
+    choices = Choices.tabulate(noisy, ceiling_places(scene), points, meters)
+    places, layout = _Search(choices, target_m or math.inf, lux, random).settle(count)
     grid = _best_grid(noisy, len(places), points)
     if grid is not None:
         regular = _assess(with_lamps_at(scene, grid), height)
@@ -123,7 +124,7 @@ class _Search:
             )
         lamps, lux, retries = count or self.fewest(most), self.lux, 0
         while True:
-            chosen, layout = self.least_ambiguous(self.ranked(lamps, lux, _STARTS))
+            chosen, layout = self.least_ambiguous(self.ranked(lamps, lux, _STARTS)[:_FINALISTS])
             bright, expected = layout.least_lux >= self.lux, self.choices.dimmest(chosen)
             if bright and layout.sure_p95_m <= self.target_m and layout.sure_p95_m < math.inf:
                 return self.choices.places[chosen], layout
@@ -161,7 +162,7 @@ class _Search:
             count = min(2 * too_few, most) if enough > most else (too_few + enough) // 2
             (chosen,) = self.ranked(count, self.lux, 1)
             p95_m, least_lux = _percentile(self.choices.bounds(chosen), 95), self.choices.dimmest(chosen)
-            if p95_m <= _HOPE * self.target_m and least_lux >= self.lux:
+            if p95_m <= _HOPE * self.target_m and _HOPE * least_lux >= self.lux:
                 enough = count
             elif count == most:
                 raise self.failure(count, p95_m, least_lux, at_limit=True)
@@ -208,6 +209,7 @@ def _assess(scene: Scene, height: float) -> Layout:
         p95_m=_percentile(accuracy.bound_m, 95),
         ambiguous=float(accuracy.ambiguous.mean()),
         sure_p95_m=_percentile(accuracy.errors_m, 95),
+        leaning_p95_m=_percentile((maps.leaning or accuracy).bound_m, 95),
         least_lux=float(lux.min()),
         mean_lux=float(lux.mean()),
     )

@@ -22,7 +22,7 @@ _BAND = (0.93, 0.97)  # a band about the 95th percentile is steadier than one po
 _WORST_WEIGHT = 0.15  # so that the last twentieth of the floor is not given up
 _RULE_WEIGHT = 20.0  # of a shortfall in light or spread
 _UNPLACED_M2 = 1e4  # stands for an infinite variance
-_LUX_MARGIN = 1.02  # for what lies between the tabulated points
+_LUX_MARGIN = 1.02  # for the coarse mesh
 _FLATTEST = 0.25  # lamps' least spread, as a share of the floor's. One row cannot tell its two sides apart
 
 
@@ -35,17 +35,20 @@ class Choices:
     points: Floats  # (points, 3)
     powers: Floats  # (places, points), W
     products: Floats  # (places, 3, points): the slopes' xx, xy and yy
-    lux: Floats  # (places, points)
+    lux: Floats  # (places, meters)
 
     @classmethod
-    def tabulate(cls, scene: Scene, places: Floats, points: Floats) -> "Choices":
+    def tabulate(
+        cls, scene: Scene, places: Floats, points: Floats, meters: Floats | None = None
+    ) -> "Choices":
+        """Illuminance is taken at `meters`, which are by default the points."""
         sides = np.vstack([scene.room.size, np.diff(scene.boxes, axis=1)[:, 0]])
         area = 2 * np.sum(sides * np.roll(sides, 1, axis=1))
         channel = solve(with_lamps_at(scene, places), resolution=np.sqrt(area / _COARSE_NODES))
         x, y = power_slopes(channel, *as_poses(points, None), 2, True).T
         products = np.stack([x * x, x * y, y * y], axis=1)
-        powers, lux = channel.power(points).T.copy(), _lux_by_lamp(channel, points).T.copy()
-        return cls(scene, places, points, powers, products, lux)
+        lux = _lux_by_lamp(channel, points if meters is None else meters)
+        return cls(scene, places, points, channel.power(points).T.copy(), products, lux.T.copy())
 
     def information(self, layout: Ints) -> Floats:
         """Each place's Fisher information, as (places, 3, points), amid the shot noise of a layout."""
