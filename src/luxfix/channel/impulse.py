@@ -126,7 +126,7 @@ def impulse_response(
     left = 0.0
     for lengths, irradiances, left in track(islice(arrivals(scene, *ends, generator(seed)), most), "Tracing"):
         bins = np.rint(np.maximum(lengths - distance, 0) / (LIGHT_M_PER_S * bin_s)).astype(int)
-        orders.append(np.bincount(bins, irradiances))
+        orders.append(np.bincount(bins, irradiances).astype(float))
         if bounces == "all" and left < _TOLERANCE:
             break
     if bounces == "all" and left > 0.01:

@@ -18,6 +18,7 @@ _COMMANDS = {
     "plan": "plans",
     "layout": "layouts",
     "impulse": "impulses",
+    "stops": "stops",
     "frequencies": "captures",
     "demodulate": "captures",
     "survey": "captures",

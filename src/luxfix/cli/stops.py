@@ -1,0 +1,58 @@
+"""The command that proposes where to survey."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from luxfix.cli.options import LampsOption
+from luxfix.errors import InputError
+from luxfix.files import check_outputs
+
+log = logging.getLogger(__name__)
+
+
+def stops(
+    scene: Annotated[Path | None, Argument(help="A TOML scene, or else give --lamps.")] = None,
+    lamps: LampsOption = None,
+    count: Annotated[int, Option(metavar="N", help="How many points.")] = 16,
+    height: Annotated[
+        list[float] | None,
+        Option(metavar="Z", help="Receiver height; repeat for more. [default: the scene's]"),
+    ] = None,
+    among: Annotated[
+        Path | None, Option(metavar="TABLE", help="Choose from these places: x, y, optional z.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="TABLE", help="A new file to fill in. [default: standard output]"),
+    ] = None,
+    report: Annotated[Path | None, Option(metavar="HTML", help="A numbered floor plan to print.")] = None,
+) -> None:
+    """Propose the points to survey that calibrate the twin best."""
+    from luxfix.planning.stops import propose_stops
+    from luxfix.scene import read_scene
+    from luxfix.tables import check_table_path, read_lamps, read_poses, write_table
+
+    source = scene or lamps
+    if source is None or (scene and lamps):
+        raise InputError("Give either a scene or --lamps TABLE.")
+    check_outputs([output, report], [source, among])
+    check_table_path(output)
+    if output and output.is_file() and output.stat().st_size:
+        raise InputError(
+            f"{output} exists, and readings in it would be lost. Delete it or choose another name."
+        )
+    if output and report and output.resolve() == report.resolve():
+        raise InputError(f"-o and --report both name {output}. Give each its own file.")
+    site = read_scene(source) if scene else read_lamps(source)
+    proposal = propose_stops(site, count, height, read_poses(among) if among else None)
+    if report:
+        from luxfix.report.stops import stops_page
+
+        stops_page(proposal).save(report)
+    write_table(proposal.to_frame(), output)
+    if output and str(output) != "-":
+        given = f"{'--scene' if scene else '--lamps'} {source}"
+        log.info("Wrote %s. Fill in the readings, then: luxfix fit %s %s -o site.lfx", output, output, given)

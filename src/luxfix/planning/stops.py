@@ -1,0 +1,136 @@
+"""Where to survey: the points that calibrate the twin best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from luxfix.arrays import Floats
+from luxfix.channel.poses import check_free, check_heights
+from luxfix.errors import InputError
+from luxfix.locators.twin import start
+from luxfix.locators.twin.calibration import Calibration
+from luxfix.locators.twin.layout import HIGHEST_M, height_above
+from luxfix.locators.twin.misfit import NO_FLOOR
+from luxfix.locators.twin.optics import expected, poses_at
+from luxfix.locators.twin.parameters import priors
+from luxfix.planning.stops_design import best_points
+from luxfix.planning.stops_places import places_in, places_under, thinned, walking_order
+from luxfix.records import Lamps, Survey
+from luxfix.scene import Scene
+
+FEWEST_STOPS, MOST_STOPS, MOST_LAMPS = 4, 300, 300
+_FAINT = 0.05  # of a usual peak: in a real room, fainter light is too much reflection and floor to trust
+_MISFIT = 0.05  # of each reading
+_TILT_RAD = 0.2  # at which reflections are tabulated
+
+
+@dataclass(frozen=True, eq=False)
+class Stops:
+    """Points to survey, in walking order."""
+
+    positions: Floats  # (stops, 3)
+    has_z: bool  # without a height, z is 0 and stays out of the table
+    lamps: Lamps
+    scene: Scene | None
+
+    @property
+    def walk_m(self) -> float:
+        """The length of the straight steps from the first stop to the last."""
+        return float(np.linalg.norm(np.diff(self.positions[:, :2], axis=0), axis=1).sum())
+
+    def to_frame(self) -> pd.DataFrame:
+        """A survey whose readings are still to be filled in."""
+        count = len(self.positions)
+        return Survey(
+            lamp_names=self.lamps.names,
+            readings=np.full((count, len(self.lamps.names)), np.nan),
+            positions=self.positions,
+            has_z=self.has_z,
+            extras=pd.DataFrame({"stop": np.arange(1, count + 1)}),
+        ).to_frame()
+
+
+def propose_stops(
+    site: Scene | Lamps, count: int, heights: Sequence[float] | None = None, among: Survey | None = None
+) -> Stops:
+    """The `count` points that calibrate the twin best, at the receiver's `heights` (by default the scene's).
+
+    With `among`, they are chosen from its positions, which also mark the area to be served. Its readings
+    are never looked at.
+    """
+    scene, lamps = (site, site.lamp_table()) if isinstance(site, Scene) else (None, site)
+    if not FEWEST_STOPS <= count <= MOST_STOPS:
+        raise InputError(f"Cannot propose {count} points. Give a count from {FEWEST_STOPS} to {MOST_STOPS}.")
+    if len(lamps.names) > MOST_LAMPS:
+        raise InputError(
+            f"{lamps.source} has {len(lamps.names)} lamps, and the limit is {MOST_LAMPS}. "
+            "Plan one part of the building at a time."
+        )
+    heights = [] if heights is None else list(heights)
+    places = _places(scene, lamps, heights, among)
+    if len(places) < count:
+        raise InputError(
+            f"{among.source if among else 'The site'} has {len(places)} distinct, free places for {count} "
+            "points. Give a smaller count, or other places or heights."
+        )
+    has_z = bool(scene or heights or (among and among.has_z))
+    with threadpool_limits(1 if len(lamps.names) < 50 else None):  # threads only slow small matrices
+        state, dims = _before_surveying(scene, lamps, places, has_z)
+        points = places[best_points(state, dims, count)]
+    order = walking_order(points, scene.boxes if scene else np.empty((0, 2, 3)))
+    return Stops(points[order], has_z, lamps, scene)
+
+
+def _places(scene: Scene | None, lamps: Lamps, heights: list[float], among: Survey | None) -> Floats:
+    """Every point that may be chosen."""
+    if among and among.has_z:
+        if heights:
+            raise InputError(f"{among.source} has its own z. Remove that column or --height.")
+        points = among.positions
+    else:
+        planes = check_heights(scene, heights) if scene else np.unique(heights or [0.0])
+        if not scene:
+            _check_below(lamps, planes)
+        if not among:
+            return places_in(scene, planes) if scene else places_under(lamps.positions, planes)
+        points = np.concatenate([among.positions * (1, 1, 0) + (0, 0, plane) for plane in planes])
+    if scene:
+        check_free(scene, points, among.source)
+    else:
+        _check_below(lamps, np.median(points[:, 2:], axis=0))
+    return points[thinned(points)]
+
+
+def _check_below(lamps: Lamps, heights: Floats) -> None:
+    top = lamps.positions[:, 2].max()
+    for height in heights:
+        if not 0 < top - height <= HIGHEST_M:
+            raise InputError(
+                f"The receiver is at z = {height:g} and the lamps of {lamps.source} at {top:g}. "
+                f"Give both in metres, with the receiver below the lamps by up to {HIGHEST_M:g}."
+            )
+
+
+def _before_surveying(
+    scene: Scene | None, lamps: Lamps, places: Floats, has_z: bool
+) -> tuple[Calibration, int]:
+    """The twin's first guess with the readings that it expects at each place, and a fix's dimensions."""
+    height = height_above(lamps.positions, places)
+    if scene:
+        bounds = np.array([places.min(axis=0), places.max(axis=0)])
+        optics = start.scene_optics(scene, lamps.names, bounds, height, _TILT_RAD)
+    else:
+        optics = start.plain_optics(lamps.positions, height)
+    signals = expected(optics, poses_at(places))
+    peaks = signals.max(axis=1)
+    if not peaks.any():
+        raise InputError("No lamp can be seen from any of the places. Check the heights and directions.")
+    unit = np.median(peaks[peaks > 0])
+    optics = optics._replace(gains=optics.gains / unit, bounces=optics.bounces / unit)
+    survey = Survey(lamp_names=lamps.names, readings=signals / unit, positions=places)
+    beliefs = priors(height, placed=True, height_known=has_z, with_scene=scene is not None)
+    state = start.begin(optics, survey, NO_FLOOR, beliefs)
+    return replace(state, noise=state.noise._replace(constant=_FAINT**2, relative=_MISFIT**2)), survey.dims

@@ -1,0 +1,134 @@
+"""The points whose readings would leave the twin least unsure of positions: a Bayesian optimal design.
+
+About its first guess, a reading is linear in the changes that calibration makes. Their covariance C after
+a survey then follows from where it was taken, before any light is measured, and it adds tr(A C) to the
+squared position error over the floor. Points are added one at a time to lower that most, then exchanged.
+"""
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+
+from luxfix.arrays import Floats, Ints
+from luxfix.locators.twin.calibration import Calibration
+from luxfix.locators.twin.misfit import BY_SIGNAL, IN_VIEW
+from luxfix.locators.twin.optics import POSE
+from luxfix.locators.twin.parameters import PER_LAMP, Change
+from luxfix.progress import track
+
+_NEAR_LAMPS = 12  # the brightest at a point; the rest tell little
+_EXCHANGE_ROUNDS = 3
+_LEEWAY = 1.0  # how far a point may stray from its patch's middle, in the patches' RMS radius
+_CHUNK = 128
+
+
+class Design:
+    """What is known of the changes as points are surveyed. Readings are in units of their own noise."""
+
+    def __init__(self, state: Calibration, dims: int) -> None:
+        """`state` has the expected readings at every point that may be chosen, which stand for the floor."""
+        self.slopes, by_pose = _slopes(state)
+        self.points, self.near, _ = by_pose.shape
+        # A row's own errors of place, level and tilt are noise that its lamps share.
+        shared = by_pose * state.row_spreads
+        self.noise = np.eye(self.near) + shared @ shared.mT
+        spreads = np.append(state.priors.common, np.tile(state.priors.per_lamp, len(state.per_lamp)))
+        self.covariance = np.diag(spreads**2)
+        shifts = _block_diagonal(_fix_shifts(state, by_pose, dims)) @ self.slopes
+        self.stakes = (shifts.T @ shifts).toarray() / self.points  # A
+        # For each point, with slopes J: J C Jᵀ and J C A C Jᵀ.
+        self.doubts = self._sandwich(self.covariance)
+        self.benefits = self._sandwich(spreads[:, None] ** 2 * self.stakes * spreads**2)
+
+    def gains(self, points: Ints) -> Floats:
+        """How far a reading at each of these points would lower tr(A C)."""
+        variances = self.doubts[points] + self.noise[points]
+        return np.asarray(np.linalg.trace(np.linalg.solve(variances, self.benefits[points])))
+
+    def survey(self, point: int, sign: int = 1) -> None:
+        """A Kalman update with a reading at this point. A sign of -1 takes the reading back."""
+        cross = (self.slopes[point * self.near : (point + 1) * self.near] @ self.covariance).T
+        gain = cross @ np.linalg.inv(self.doubts[point] + sign * self.noise[point])
+        staked = self.stakes @ gain
+        seen, moved, pulled = (
+            (self.slopes @ columns).reshape(self.doubts.shape)
+            for columns in (cross, gain, self.covariance @ staked - cross @ (gain.T @ staked) / 2)
+        )
+        change = pulled @ seen.mT
+        self.benefits -= change + change.mT
+        self.doubts -= _symmetric(moved @ seen.mT)
+        self.covariance -= _symmetric(gain @ cross.T)
+
+    def _sandwich(self, matrix: Floats) -> Floats:
+        blocks = []
+        for start in range(0, self.points, _CHUNK):
+            part = self.slopes[start * self.near : min(start + _CHUNK, self.points) * self.near]
+            shape = (-1, self.near, len(matrix))
+            blocks.append((part @ matrix).reshape(shape) @ part.toarray().reshape(shape).mT)
+        return np.concatenate(blocks)
+
+
+def best_points(state: Calibration, dims: int, count: int) -> Ints:
+    """The `count` rows to survey: the best near the middle of each of as many even patches of the floor.
+
+    Left free, the design seeks out the edges, where a real room departs most from the model. An even
+    spread averages such departures out (Box and Draper's argument for bias over variance).
+    """
+    design, plan = Design(state, dims), state.positions[:, :2]
+    patches = KMeans(min(count, len(np.unique(plan, axis=0))), n_init=3, random_state=0).fit(plan)
+    leeway = _LEEWAY * np.sqrt(patches.inertia_ / len(plan))
+    distances = patches.transform(plan).T
+    chosen: list[int] = []
+    settled = 0
+    for turn in track(range(count * (1 + _EXCHANGE_ROUNDS)), "Choosing points"):
+        slot = turn % count
+        if turn >= count:
+            design.survey(chosen[slot], -1)
+        away = distances[slot % len(distances)].copy()
+        away[chosen[:slot] + chosen[slot + 1 :]] = np.inf
+        allowed = np.flatnonzero(away <= max(leeway, away.min()))
+        best = int(allowed[design.gains(allowed).argmax()])
+        settled = settled + 1 if chosen[slot : slot + 1] == [best] else 0
+        if settled == count:
+            break
+        chosen[slot : slot + 1] = [best]
+        design.survey(best)
+    return np.array(chosen)
+
+
+def _slopes(state: Calibration) -> tuple[sparse.csr_array, Floats]:
+    """Of each point's near lamps: along the changes (points × near, changes), and (points, near, POSE)."""
+    near = np.argsort(-np.nan_to_num(state.signals), axis=1, kind="stable")[:, :_NEAR_LAMPS, None]
+    terms = state.terms()
+    slopes: Floats = state.slopes(state.poses, state.normals, terms[..., IN_VIEW]) * terms[..., [BY_SIGNAL]]
+    slopes, by_pose = (np.take_along_axis(part, near, axis=1) for part in (slopes, terms[..., :POSE]))
+    # A lamp's own change has the slope of the common one.
+    values = np.concatenate([slopes, slopes[..., :PER_LAMP]], axis=2)
+    own = len(Change) + PER_LAMP * near + np.arange(PER_LAMP)
+    columns = np.concatenate([np.broadcast_to(np.arange(len(Change)), slopes.shape), own], axis=2)
+    starts = np.arange(near.size + 1) * values.shape[2]
+    shape = (near.size, len(Change) + state.per_lamp.size)
+    return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape), by_pose
+
+
+def _fix_shifts(state: Calibration, by_pose: Floats, dims: int) -> Floats:
+    """How each fix follows its readings, as (points, dims, near).
+
+    Each is weighted by the fix's own error, so that the sum stands for the mean error and not the mean
+    square, which a few dark corners would rule.
+    """
+    spreads = state.row_spreads.copy()
+    spreads[:dims] = state.nominal.height
+    scaled = by_pose * spreads
+    inverses = np.linalg.inv(scaled.mT @ scaled + np.eye(POSE))
+    variances = np.linalg.trace(inverses[:, :dims, :dims])
+    return np.asarray((inverses @ scaled.mT)[:, :dims] / variances[:, None, None] ** 0.25)
+
+
+def _block_diagonal(blocks: Floats) -> sparse.bsr_array:
+    return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1)))
+
+
+def _symmetric(matrices: Floats) -> Floats:
+    """Rounding would otherwise grow from one update to the next."""
+    return (matrices + matrices.mT) / 2

@@ -1,0 +1,81 @@
+"""Places that a tape measure finds, and the order in which to walk them."""
+
+from itertools import product
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from luxfix.arrays import Floats, Ints
+from luxfix.channel import is_blocked
+from luxfix.scene import Scene
+
+MOST_PLACES = 2500
+_PITCHES_M = (0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 25.0, 100.0)
+_CLEARANCE_M = 0.2  # for a receiver and its stand
+_DETOUR = 3.0  # what a step through an obstacle counts for, against a clear one
+
+
+def places_in(scene: Scene, heights: Floats) -> Floats:
+    """Round coordinates all over a room, clear of its walls and obstacles."""
+    size = np.array(scene.room.size[:2])
+    gap = min(_CLEARANCE_M, size.min() / 10)
+    points = _grid(np.full(2, gap), size - gap, heights)
+    margin = np.array([gap - 1e-9, gap - 1e-9, -1e-9])
+    for low, high in scene.boxes:
+        points = points[np.any((points < low - margin) | (points > high + margin), axis=1)]
+    return points[scene.is_free(points)]
+
+
+def places_under(lamps: Floats, heights: Floats) -> Floats:
+    """Round coordinates up to half a lamp spacing beyond the lamps, as no wall is known.
+
+    The origin is usually a corner, so the margin stops short of the axes, and is the same on the far side.
+    """
+    plan = np.unique(lamps[:, :2], axis=0)
+    low, high, drop = plan.min(axis=0), plan.max(axis=0), np.median(lamps[:, 2]) - heights.min()
+    reach = 0.5 * (np.median(KDTree(plan).query(plan, 2)[0][:, 1]) if len(plan) > 1 else drop)
+    walled = (low > _CLEARANCE_M) | ((low >= 0) & (high - low > reach))
+    margin = np.where(walled, np.clip(low - _CLEARANCE_M, 0, reach), reach)
+    return _grid(low - margin, high + margin, heights)
+
+
+def _grid(low: Floats, high: Floats, heights: Floats) -> Floats:
+    for pitch in _PITCHES_M:
+        first, last = np.ceil(low / pitch - 1e-9), np.floor(high / pitch + 1e-9)
+        if np.prod(last - first + 1) * len(heights) <= MOST_PLACES:
+            xs, ys = (np.arange(a, b + 1) * pitch for a, b in zip(first, last, strict=True))
+            return np.array(list(product(xs.round(2) + 0.0, ys.round(2) + 0.0, heights))).reshape(-1, 3)
+    return np.empty((0, 3))
+
+
+def thinned(points: Floats) -> Ints:
+    """The rows of at most `MOST_PLACES` distinct points, spread as evenly as the points allow."""
+    rows, cell = np.unique(points, axis=0, return_index=True)[1], 1e-3 * np.ptp(points, axis=0).max()
+    while len(rows) > MOST_PLACES:
+        rows = rows[np.unique((points[rows] - points.min(axis=0)) // cell, axis=0, return_index=True)[1]]
+        cell *= 1.2
+    return np.sort(rows)
+
+
+def walking_order(points: Floats, boxes: Floats) -> Ints:
+    """A short walk from the point nearest the origin: nearest neighbours, then 2-opt."""
+    costs = cdist(points, points)
+    if len(boxes):
+        costs *= [[_DETOUR if is_blocked(start, end, boxes) else 1.0 for end in points] for start in points]
+    costs = np.pad(np.maximum(costs, costs.T), (0, 1))  # a last, free step leaves the walk's end open
+    walk = [int(np.linalg.norm(points, axis=1).argmin())]
+    while len(walk) < len(points):
+        left = np.setdiff1d(np.arange(len(points)), walk)
+        walk.append(int(left[costs[walk[-1], left].argmin()]))
+    order = np.array([*walk, len(points)])
+    while True:
+        starts, ends = order[:-1], order[1:]
+        steps = costs[starts, ends]
+        savings = np.triu(
+            steps + steps[:, None] - costs[np.ix_(starts, starts)] - costs[np.ix_(ends, ends)], 2
+        )
+        first, last = np.unravel_index(savings.argmax(), savings.shape)
+        if savings[first, last] < 1e-9:
+            return order[:-1]
+        order[first + 1 : last + 1] = order[last:first:-1]
