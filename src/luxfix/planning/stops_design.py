@@ -78,13 +78,17 @@ def best_points(state: Calibration, dims: int, count: int) -> Ints:
     patches = KMeans(min(count, len(np.unique(plan, axis=0))), n_init=3, random_state=0).fit(plan)
     leeway = _LEEWAY * np.sqrt(patches.inertia_ / len(plan))
     distances = patches.transform(plan).T
+    layers = _layers(state.positions[:, 2], count) if dims == 3 else np.zeros(len(plan), int)
+    kinds = np.unique(layers)
+    elsewhere = 1 + distances.max()
     chosen: list[int] = []
     settled = 0
     for turn in track(range(count * (1 + _EXCHANGE_ROUNDS)), "Choosing points"):
         slot = turn % count
         if turn >= count:
             design.survey(chosen[slot], -1)
-        away = distances[slot % len(distances)].copy()
+        # The heights take turns, or all points would go to the brightest and `fit` would see one plane.
+        away = distances[slot % len(distances)] + elsewhere * (layers != kinds[slot % len(kinds)])
         away[chosen[:slot] + chosen[slot + 1 :]] = np.inf
         allowed = np.flatnonzero(away <= max(leeway, away.min()))
         best = int(allowed[design.gains(allowed).argmax()])
@@ -94,6 +98,14 @@ def best_points(state: Calibration, dims: int, count: int) -> Ints:
         chosen[slot : slot + 1] = [best]
         design.survey(best)
     return np.array(chosen)
+
+
+def _layers(heights: Floats, count: int) -> Ints:
+    """Each point's plane, or among many heights, its third of their range."""
+    planes, layers = np.unique(heights, return_inverse=True)
+    return (
+        layers if len(planes) <= count else np.digitize(heights, np.linspace(planes[0], planes[-1], 4)[1:3])
+    )
 
 
 def _slopes(state: Calibration) -> tuple[sparse.csr_array, Floats]:
