@@ -43,7 +43,9 @@ def test_the_table_agrees_with_the_full_channel():
     choices, chosen = Choices.tabulate(scene, places, points), np.array([0, 1, 2])
     real = with_lamps_at(scene, places[chosen])
     assert choices.bounds(chosen) == pytest.approx(bounds(real, points), rel=0.1)
-    assert choices.dimmest(chosen) == pytest.approx(illuminance(solve(real), points).min(), rel=0.02)
+    assert choices.dimmest(chosen) == pytest.approx(
+        illuminance(solve(real), points).sum(axis=1).min(), rel=0.02
+    )
 
 
 def test_eight_lamps_beat_the_grid_in_an_l_shaped_room():
@@ -80,7 +82,7 @@ def test_the_illuminance_is_met_where_it_binds():
     scene = room((5, 4, 3))
     lux = 1.1 * propose_layout(scene, 5).layout.least_lux
     lit = propose_layout(scene, 5, lux=lux).layout.scene
-    assert illuminance(solve(lit), floor_points(lit)).min() >= lux
+    assert illuminance(solve(lit), floor_points(lit)).sum(axis=1).min() >= lux
 
 
 @pytest.mark.parametrize("hertz", [20, 1130, 2e6])

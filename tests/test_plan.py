@@ -11,8 +11,8 @@ from luxfix.channel import noise_std, solve
 from luxfix.channel.bound import position_bound
 from luxfix.channel.poses import tilted_normals
 from luxfix.planning import floor_points, with_noise
+from luxfix.report.names import PLAN_CHARTS
 from luxfix.report.plan import plan_report
-from luxfix.report.plan_charts import CHART_NAMES
 from luxfix.report.plan_words import floor_share
 
 SCATTERED = [(0.8, 0.7), (4.1, 1.0), (1.2, 3.3), (3.6, 3.0), (2.4, 1.9)]
@@ -186,5 +186,5 @@ def test_the_command_prints_and_writes_the_same_figures(run, tmp_path):
     share = np.mean((table.bound_m <= 0.02) & (table.ambiguous == 0))
     assert 0.5 < summary["share_within_target"] == pytest.approx(share)
     assert f"within 2 cm on {floor_share(share)}" in (tmp_path / "plan.html").read_text(encoding="utf-8")
-    assert {path.stem for path in (tmp_path / "maps").iterdir()} == set(CHART_NAMES)
+    assert {path.stem for path in (tmp_path / "maps").iterdir()} == set(PLAN_CHARTS)
     assert run("plan", "room.toml", "--report", "room.toml").code == 2

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from luxfix.locators.locator import Locator as Locator
     from luxfix.locators.registry import register as register
     from luxfix.planning import plan as plan
+    from luxfix.planning.layouts import propose_layout as propose_layout
     from luxfix.planning.stops import propose_stops as propose_stops
     from luxfix.records import Fixes as Fixes
     from luxfix.records import Lamps as Lamps
@@ -54,6 +55,7 @@ _HOMES = {
     "load": "locators.loading",
     "plan": "planning",
     "preset": "scene",
+    "propose_layout": "planning.layouts",
     "propose_stops": "planning.stops",
     "read_capture": "demodulation",
     "read_lamps": "tables",

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from luxfix import ports
+from luxfix.cli.outputs import check_format
 from luxfix.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -54,9 +55,7 @@ def demodulate(
     from luxfix.files import check_outputs
 
     check_outputs([output], [capture, lamps])
-    tables.check_table_path(output, form == "jsonl")
-    if form == "csv" and output and output.suffix.lower() not in ("", ".csv", ".txt", ".dat"):
-        raise InputError(f"Cannot write CSV to {output}. End the name with .csv, or leave out --format.")
+    check_format(output, form)
     lamp_table = tables.read_lamps(lamps)
     source = "standard input" if str(capture) == "-" else str(capture)
     if live := captures.is_live(capture):

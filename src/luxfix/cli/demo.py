@@ -3,14 +3,12 @@
 import logging
 import shlex
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from luxfix.cli.printing import print_table
-from luxfix.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +22,6 @@ _FILES = {
     "test.csv": f"{_TEST_ROWS:,} more, at random positions",
     "office.lfx": "the model of the first method above",
 }
-_RECEIPT = ".luxfix-demo"  # digests of what the demo wrote, which it alone may replace
 
 
 def demo(
@@ -33,7 +30,10 @@ def demo(
     ),
 ) -> None:
     """Simulate an office, compare the methods in it, and write a report."""
-    _check_folder(folder)
+    from luxfix.receipts import Receipt
+
+    receipt, paths = Receipt(folder, "demo"), [folder / name for name in _FILES]
+    receipt.check(*paths)
     log.info("1/3 Simulating an office (the first run also compiles)")
 
     import pandas as pd
@@ -59,16 +59,13 @@ def demo(
     report = comparison_report(comparison).html()
 
     x, y, z = lamps.positions.T
-    _check_folder(folder)  # a file may have been edited meanwhile
-    try:
+    with receipt.replacing(*paths):
         write_text(folder / "report.html", report)
         write_text(folder / "office.toml", preset_text("office"))
         write_table(pd.DataFrame({"name": lamps.names, "x": x, "y": y, "z": z}), folder / "lamps.csv")
         write_table(survey.to_frame(), folder / "survey.csv")
         write_table(test.to_frame(), folder / "test.csv")
         comparison.results[0].locator.save(folder / "office.lfx")
-    finally:
-        write_text(folder / _RECEIPT, "\n".join(map(_digest, _present(folder))))
 
     print_table(comparison_table(comparison))
     print(f"\nAll of this is simulated. In {folder}:")
@@ -83,26 +80,3 @@ def demo(
         "luxfix compare sparse.csv --test test.csv --lamps lamps.csv",
         sep="\n  ",
     )
-
-
-def _check_folder(folder: Path) -> None:
-    """Make the folder, and refuse it if the demo would replace anything but its own unchanged files."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Name a folder with -o.")
-    folder.mkdir(parents=True, exist_ok=True)
-    receipt = folder / _RECEIPT
-    written = receipt.read_text(errors="replace").split() if receipt.is_file() else []
-    for path in _present(folder):
-        if not path.is_file() or _digest(path) not in written:
-            raise InputError(
-                f"{path} is not as the demo left it, and would be lost. "
-                "Move it away, or choose another folder with -o."
-            )
-
-
-def _present(folder: Path) -> list[Path]:
-    return [folder / name for name in _FILES if (folder / name).exists()]
-
-
-def _digest(path: Path) -> str:
-    return sha256(path.read_bytes()).hexdigest()

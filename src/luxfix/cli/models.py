@@ -26,6 +26,7 @@ from luxfix.cli.options import (
     parse_settings,
     read_site,
 )
+from luxfix.cli.outputs import check_format
 from luxfix.errors import InputError
 from luxfix.locators.registry import DEFAULT_METHOD, method_names
 
@@ -95,9 +96,7 @@ def locate(
     from luxfix.records import Fixes, Readings
 
     check_outputs([output], [model, readings, odometry])
-    tables.check_table_path(output, form == "jsonl")
-    if form == "csv" and output and output.suffix.lower() not in ("", ".csv", ".txt", ".dat"):
-        raise InputError(f"Cannot write CSV to {output}. End the name with .csv, or leave out --format.")
+    check_format(output, form)
     on_port = ports.is_port(readings)
     live = not smooth and (on_port or tables.is_stream(readings))
     if smooth and on_port:

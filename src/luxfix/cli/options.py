@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,6 +40,17 @@ SmoothOption = Annotated[bool, Option("--smooth", help="Track a recorded run, us
 OdometryOption = Annotated[
     Path | None, Option("--odometry", metavar="TABLE", help="Track with this t, distance and turn_deg.")
 ]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON, in metres and seconds.")]
+ReportOption = Annotated[Path | None, Option(metavar="HTML", help="Write a self-contained report.")]
+FiguresOption = Annotated[
+    Path | None, Option(metavar="DIR", help="Save each figure as PDF, with its numbers as CSV.")
+]
+HorizontalOption = Annotated[bool, Option("--horizontal", help="Score x and y alone, even in 3D.")]
+
+
+class Split(StrEnum):
+    POSITION = "position"
+    AREA = "area"
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from luxfix.cli.options import FiguresOption, JsonOption, ReportOption
+from luxfix.cli.outputs import check_report, save_report
 from luxfix.cli.printing import print_json, print_table
-from luxfix.cli.scores import FiguresOption, JsonOption, ReportOption, _save_report
-from luxfix.errors import InputError
-from luxfix.files import check_outputs
+from luxfix.report.names import PLAN_CHARTS
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +31,7 @@ def plan(
     from luxfix.report import plan_words as words
     from luxfix.scene import read_scene
 
-    check_outputs([report], [scene])
-    if figures:
-        _check_figures(figures, scene)
+    check_report(report, figures, PLAN_CHARTS, [scene])
     result = planning.plan(read_scene(scene), height, target_m=target, tilt_deg=tilt, three_d=three_d)
     if result.noise_assumed:
         log.info("%s has no [noise], so a typical receiver is assumed.", scene)
@@ -50,13 +48,4 @@ def plan(
     if report or figures:
         from luxfix.report.plan import plan_report
 
-        _save_report(plan_report(result, scene.stem), report, figures)
-
-
-def _check_figures(folder: Path, scene: Path) -> None:
-    from luxfix.report.chart import chart_files
-    from luxfix.report.plan_charts import CHART_NAMES
-
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give --figures the name of a folder.")
-    check_outputs(chart_files(folder, CHART_NAMES) if folder.exists() else [folder], [scene])
+        save_report(plan_report(result, scene.stem), report, figures)

@@ -1,7 +1,6 @@
 """The commands that measure accuracy."""
 
 import logging
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,13 +9,18 @@ import typer
 from luxfix.cli.options import (
     ColumnsOption,
     DbmOption,
+    FiguresOption,
+    HorizontalOption,
+    JsonOption,
     LampsOption,
     OdometryOption,
     PaperOption,
+    ReportOption,
     SceneOption,
     SeedOption,
     SetOption,
     SmoothOption,
+    Split,
     SyntheticOption,
     ThreeDOption,
     TrackOption,
@@ -24,26 +28,15 @@ from luxfix.cli.options import (
     parse_settings,
     read_site,
 )
+from luxfix.cli.outputs import check_report, save_report
 from luxfix.cli.printing import print_json, print_table
 from luxfix.errors import InputError
+from luxfix.report.names import ACCURACY_CHARTS
 
 if TYPE_CHECKING:
     from luxfix.records import Survey
-    from luxfix.report.page import Page
 
 log = logging.getLogger(__name__)
-
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, in metres and seconds.")]
-ReportOption = Annotated[Path | None, typer.Option(metavar="HTML", help="Write a self-contained report.")]
-FiguresOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Save each figure as PDF, with its numbers as CSV.")
-]
-HorizontalOption = Annotated[bool, typer.Option("--horizontal", help="Score x and y alone, even in 3D.")]
-
-
-class Split(StrEnum):
-    POSITION = "position"
-    AREA = "area"
 
 
 def evaluate(
@@ -94,7 +87,7 @@ def evaluate(
         raise InputError("Give a model and a test table (MODEL TEST), or --fixes TABLE and a test table.")
     if horizontal and three_d:
         raise InputError("--horizontal and --3d ask for different errors. Give one of them.")
-    _check_report(report, figures, [*files, fixes, lamps, truth, odometry])
+    check_report(report, figures, ACCURACY_CHARTS, [*files, fixes, lamps, truth, odometry])
     dims = 2 if horizontal else 3 if three_d else None
     lamp_table = read_lamps(lamps) if lamps else None
 
@@ -134,7 +127,7 @@ def evaluate(
     if report or figures:
         from luxfix.report.accuracy import evaluation_report
 
-        _save_report(evaluation_report(result, lamp_table), report, figures)
+        save_report(evaluation_report(result, lamp_table), report, figures)
 
 
 def compare(
@@ -176,7 +169,9 @@ def compare(
     from luxfix.tables import join_truth, read_readings, read_survey
 
     changes = parse_settings(settings)
-    _check_report(report, figures, [survey, test, truth, lamps, scene, *map(Path, changes.values())])
+    check_report(
+        report, figures, ACCURACY_CHARTS, [survey, test, truth, lamps, scene, *map(Path, changes.values())]
+    )
     surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm, truth)
     assert surveyed is not None
     tested: Survey | None
@@ -206,27 +201,4 @@ def compare(
     if report or figures:
         from luxfix.report.accuracy import comparison_report
 
-        _save_report(comparison_report(result), report, figures)
-
-
-def _check_report(report: Path | None, figures: Path | None, inputs: list[Path | None]) -> None:
-    from luxfix.files import check_outputs
-
-    check_outputs([report], inputs)
-    if figures is None:
-        return
-    from luxfix.report.accuracy import CHART_NAMES
-    from luxfix.report.chart import chart_files
-
-    if figures.exists() and not figures.is_dir():
-        raise InputError(f"{figures} is a file. Give --figures the name of a folder.")
-    check_outputs(chart_files(figures, CHART_NAMES) if figures.exists() else [figures], inputs)
-
-
-def _save_report(page: "Page", report: Path | None, figures: Path | None) -> None:
-    if report:
-        page.save(report)
-        log.info("Wrote %s", report)
-    if figures:
-        page.save_figures(figures)
-        log.info("Wrote the figures and their numbers to %s", figures)
+        save_report(comparison_report(result), report, figures)

@@ -9,18 +9,20 @@ import typer
 from luxfix.cli.options import (
     ColumnsOption,
     DbmOption,
+    HorizontalOption,
+    JsonOption,
     LampsOption,
     PaperOption,
     SceneOption,
     SeedOption,
     SetOption,
+    Split,
     SyntheticOption,
     ThreeDOption,
     parse_settings,
     read_site,
 )
 from luxfix.cli.printing import print_json, print_table
-from luxfix.cli.scores import HorizontalOption, JsonOption, Split
 from luxfix.errors import InputError
 
 log = logging.getLogger(__name__)

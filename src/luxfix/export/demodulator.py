@@ -7,7 +7,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.demodulation import Demodulator
-from luxfix.demodulation.estimator import MOST_ADDED_VARIANCE, DRIFT_TERMS
+from luxfix.demodulation.estimator import DRIFT_TERMS, MOST_ADDED_VARIANCE
 from luxfix.demodulation.faults import CHANCE_COUNT, CLIPPED_SHARE
 from luxfix.errors import InputError
 from luxfix.export.literals import array, defines, fragment, number

@@ -1,17 +1,14 @@
 """What the reproductions share: a folder, seeds, the sweep runner, and the way results are written."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from luxfix.errors import InputError
-from luxfix.files import write_text
+from luxfix.receipts import Receipt
 from luxfix.records import Survey
 from luxfix.report.chart import Chart, chart_files
 from luxfix.report.page import Page, Section
@@ -25,7 +22,6 @@ QUICK_NOTE = (
     "Leave out --quick for those."
 )
 _HEADLINE_SEEDS = 5
-_RECEIPT = ".luxfix-reproduce"  # digests of what studies wrote here, which they alone may replace
 
 
 @dataclass(frozen=True)
@@ -48,10 +44,7 @@ class Study:
 
     def check_folder(self) -> None:
         """Refuse an unusable folder before any work is done."""
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"{self.folder} is a file. Name a folder with -o.")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self._check_ours(self.folder / REPORT_NAME)
+        self._receipt.check(self.folder / REPORT_NAME)
 
     def write_data(self, name: str, data: Survey | pd.DataFrame) -> None:
         """Write a data set as data/NAME.csv."""
@@ -74,37 +67,19 @@ class Study:
             )
         figures, report = self.folder / "figures", self.folder / REPORT_NAME
         for chart in (block for part in page.sections for block in part.blocks if isinstance(block, Chart)):
-            with self._replacing(*chart_files(figures, [chart.name])):
+            with self._receipt.replacing(*chart_files(figures, [chart.name])):
                 chart.save(figures)
-        with self._replacing(report):
+        with self._receipt.replacing(report):
             page.save(report)
         return report
 
     def _write_csv(self, frame: pd.DataFrame, name: str) -> None:
-        with self._replacing(self.folder / name):
+        with self._receipt.replacing(self.folder / name):
             write_table(frame, self.folder / name)
 
-    @contextmanager
-    def _replacing(self, *paths: Path) -> Iterator[None]:
-        for path in paths:
-            self._check_ours(path)
-            path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield
-        finally:
-            digests = self._receipt() | {_digest(path) for path in paths if path.is_file()}
-            write_text(self.folder / _RECEIPT, "\n".join(sorted(digests)))
-
-    def _check_ours(self, path: Path) -> None:
-        if path.exists() and not (path.is_file() and _digest(path) in self._receipt()):
-            raise InputError(
-                f"{path} is not as luxfix reproduce left it, and would be lost. "
-                "Move it away, or choose another folder with -o."
-            )
-
-    def _receipt(self) -> set[str]:
-        receipt = self.folder / _RECEIPT
-        return set(receipt.read_text(errors="replace").split()) if receipt.is_file() else set()
+    @property
+    def _receipt(self) -> Receipt:
+        return Receipt(self.folder, "reproduce")
 
 
 def mean_and_spread(values: Sequence[float], digits: int, scale: float = 1.0) -> str:
@@ -119,7 +94,3 @@ def mean_and_spread(values: Sequence[float], digits: int, scale: float = 1.0) ->
 def headline_table(page: Page) -> Table:
     """The first table of a page."""
     return next(block for part in page.sections for block in part.blocks if isinstance(block, Table))
-
-
-def _digest(path: Path) -> str:
-    return sha256(path.read_bytes()).hexdigest()

@@ -141,19 +141,19 @@ def plan(
         leaning=leaning,
         lamps_in_view=np.count_nonzero(floor.direct, axis=1),
         snr_db=_snr_db(floor),
-        illuminance_lx=illuminance(floor.channel, points),
+        illuminance_lx=illuminance(floor.channel, points).sum(axis=1),
     )
 
 
 def illuminance(channel: Channel, points: Floats) -> Floats:
-    """Lux on a horizontal plane: Σ E Φ / P, for each lamp's irradiance E, lumens Φ and optical watts P.
+    """Each lamp's lux on a horizontal plane: E Φ / P, for its irradiance E, lumens Φ and optical watts P.
 
     Light counts from the whole hemisphere, reflections included, whatever the scene's receiver would see.
     """
     scene = channel.scene.model_copy(update={"receiver": Receiver(fov_deg=90)})
     meter = replace(channel, scene=scene, view=view_fan(90, len(channel.view[1])))
     lumens_per_w = np.array([lamp.flux_lm / lamp.power_w for lamp in scene.lamps])
-    return np.asarray(meter.power(points) @ lumens_per_w / scene.receiver.effective_area_m2)
+    return np.asarray(meter.power(points) * lumens_per_w / scene.receiver.effective_area_m2)
 
 
 def _snr_db(floor: Sensitivity) -> Floats:

@@ -1,16 +1,16 @@
 """Choosing among tabulated lamps, by moving one at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.channel import Channel, noise_std, solve
+from luxfix.channel import noise_std, solve
 from luxfix.channel.bound import power_slopes
-from luxfix.channel.fans import view_fan
 from luxfix.channel.poses import as_poses
+from luxfix.planning.assessment import illuminance
 from luxfix.planning.layouts_ceiling import SPACING_M, with_lamps_at
-from luxfix.scene import Receiver, Scene
+from luxfix.scene import Scene
 
 _COARSE_NODES = 1500  # reflections vary slowly, and the choice is checked on the usual mesh
 _TRIED = 32  # places compared in one move, half of them near the lamp
@@ -47,7 +47,7 @@ class Choices:
         channel = solve(with_lamps_at(scene, places), resolution=np.sqrt(area / _COARSE_NODES))
         x, y = power_slopes(channel, *as_poses(points, None), 2, True).T
         products = np.stack([x * x, x * y, y * y], axis=1)
-        lux = _lux_by_lamp(channel, points if meters is None else meters)
+        lux = illuminance(channel, points if meters is None else meters)
         return cls(scene, places, points, channel.power(points).T.copy(), products, lux.T.copy())
 
     def information(self, layout: Ints) -> Floats:
@@ -106,13 +106,6 @@ def anneal(choices: Choices, start: Ints, lux: float, random: np.random.Generato
         pick = np.argmin(costs - heat * random.gumbel(size=len(tried)))
         layout[lamp], total, light, cost = tried[pick], totals[pick], lights[pick], costs[pick]
     return float(cost), layout
-
-
-def _lux_by_lamp(channel: Channel, points: Floats) -> Floats:
-    """The terms of `illuminance`, as (points, lamps), for lamps that are all alike."""
-    scene, lamp = channel.scene.model_copy(update={"receiver": Receiver(fov_deg=90)}), channel.scene.lamps[0]
-    meter = replace(channel, scene=scene, view=view_fan(90, len(channel.view[1])))
-    return meter.power(points) * (lamp.flux_lm / lamp.power_w / scene.receiver.effective_area_m2)
 
 
 def _variances(information: Floats) -> Floats:

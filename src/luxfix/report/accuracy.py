@@ -8,16 +8,14 @@ from luxfix.arrays import Floats
 from luxfix.evaluation import Evaluation
 from luxfix.metrics import Scores
 from luxfix.records import Lamps, Survey
-from luxfix.report.error_charts import CDF_NAME, MAP_NAME, error_cdf, error_map
+from luxfix.report.error_charts import error_cdf, error_map
 from luxfix.report.page import Page, Section
 from luxfix.report.score_tables import ERROR_KINDS, comparison_table, evaluation_table
-from luxfix.report.signal_chart import SIGNALS_NAME, signal_maps
+from luxfix.report.signal_chart import signal_maps
 from luxfix.report.table import MISSING, centimetres, counted, percent
 
 if TYPE_CHECKING:
     from luxfix.comparison import Comparison
-
-CHART_NAMES = (CDF_NAME, MAP_NAME, SIGNALS_NAME)
 
 
 def evaluation_report(result: Evaluation, lamps: Lamps | None = None) -> Page:

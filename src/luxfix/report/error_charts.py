@@ -13,11 +13,10 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from luxfix.arrays import Floats
 from luxfix.records import Lamps
-from luxfix.report.chart import COLOURS, INK, WIDTH_IN, Chart, styled
-from luxfix.report.floor import Floor
+from luxfix.report.chart import COLOURS, WIDTH_IN, Chart, styled
+from luxfix.report.floor import LAMP_MARK, Floor
+from luxfix.report.names import CDF_NAME, MAP_NAME
 
-CDF_NAME, MAP_NAME = "error-cdf", "error-map"
-LAMP_MARK = {"marker": "*", "facecolor": "white", "edgecolor": INK, "linewidth": 0.8, "zorder": 4}
 _CURVE_POINTS = 1000
 _MOST_DOTS = 4000  # more would hide one another
 _MOST_LAMP_LABELS = 30

@@ -17,7 +17,6 @@ from luxfix.planning import Accuracy, Plan
 from luxfix.report.chart import INK, WIDTH_IN, Chart, styled
 from luxfix.report.floor import draw_room
 
-CHART_NAMES = ("best-error", "one-lamp-blocked", "lamps-in-view", "signal-to-noise", "illuminance")
 # Blues meet the target, and oranges miss it.
 _STEPS = np.array([0, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 5])  # in targets
 _SHADES = ["#08407f", "#1764ab", "#3b8bc2", "#6baed6", "#a6cee4", "#d6e6f4", "#fdd0a2", "#fd9a4e", "#d94801"]

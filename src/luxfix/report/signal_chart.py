@@ -12,10 +12,9 @@ from scipy.spatial import KDTree
 from luxfix.arrays import Floats
 from luxfix.records import Lamps, Survey
 from luxfix.report.chart import WIDTH_IN, Chart, styled
-from luxfix.report.error_charts import LAMP_MARK
-from luxfix.report.floor import Floor
+from luxfix.report.floor import LAMP_MARK, Floor
+from luxfix.report.names import SIGNALS_NAME
 
-SIGNALS_NAME = "signal-maps"
 _LABEL_IN = 0.44
 _LETTERS_PER_IN = 13
 

@@ -11,7 +11,7 @@ from luxfix.papers.axis_nets.measure import errors_of
 from luxfix.papers.axis_nets.tables import mean
 from luxfix.papers.axis_nets.trials import Results, Trial
 from luxfix.report.chart import COLOURS, WIDTH_IN, Chart, styled
-from luxfix.report.error_charts import LAMP_MARK
+from luxfix.report.floor import LAMP_MARK
 
 _MAPS = (  # the lamp, the reflections, the orientation, and those two in words
     ("L1", 0, 0, "upright, direct"),

@@ -11,7 +11,7 @@ from luxfix.papers.wknn_dnn.data import cell_centres, read_channels
 from luxfix.papers.wknn_dnn.tables import CHANNEL_NAMES, METHOD_NAMES, values
 from luxfix.papers.wknn_dnn.trials import Results, Trial
 from luxfix.report.chart import COLOURS, WIDTH_IN, Chart, styled
-from luxfix.report.error_charts import LAMP_MARK
+from luxfix.report.floor import LAMP_MARK
 from luxfix.scene import Scene
 
 _MAP_CELLS = 50
