@@ -280,3 +280,14 @@ def test_a_flickering_lamp_is_trusted_less_than_the_others(survey, test_rows):
     errors, fixes = located(luxfix.fit(flickering(survey), lamps=TABLE), flickering(test_rows))
     assert np.median(errors) < 0.012
     assert np.mean(fixes.status == "ok") > 0.9
+
+
+@pytest.mark.parametrize("z", [0.0, 0.8])
+def test_a_lamp_table_without_its_heights_is_refused(survey, z):
+    with pytest.raises(InputError, match="no higher than the receiver"):
+        luxfix.fit(survey, lamps=Lamps(NAMES, np.column_stack([PLAN, np.full(8, z)])))
+
+
+def test_readings_that_do_not_belong_to_their_positions_are_refused(survey):
+    with pytest.raises(InputError, match="No arrangement of lamps explains"):
+        luxfix.fit(replace(survey, readings=np.random.default_rng(0).permutation(survey.readings)))

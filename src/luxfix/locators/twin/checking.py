@@ -29,14 +29,19 @@ def checked_rules(rules: Rules, trials: Trials, area: Floats) -> tuple[Rules, Fl
         if np.sum(complete & (found.codes != OK)) <= max(1, 0.05 * len(truth)):
             break
     fixed = found.codes != NO_FIX
-    if fixed.mean() < 0.5:
+    errors, height = np.linalg.norm(found.positions - truth, axis=1), trials[0][0].optics.height
+    guessing = np.median(np.linalg.norm(truth - truth.mean(axis=0), axis=1))
+    if fixed.mean() < 0.5 or np.median(errors[fixed]) > max(guessing, 0.3 * height):
         raise InputError(
-            f"No arrangement of lamps explains {trials[0][1].source}: most of its own rows get no fix. Check "
-            "its positions and the lamp table, or choose --method kernel-ridge, which assumes no physics."
+            f"No arrangement of lamps explains {trials[0][1].source}: most of its own rows get no fix or a wild "
+            "one. Check its positions and the lamp table, or choose --method kernel-ridge."
         )
-    errors = np.linalg.norm(found.positions - truth, axis=1)
-    difficulty, local = _difficulty(rules.bounds, trials[0][0].optics.height, area, found, errors)
+    difficulty, local = _difficulty(rules.bounds, height, area, found, errors)
     turns = np.repeat(np.arange(len(trials)), [len(held) for _, held in trials])
+    if len(truth) < _FEWEST_FOR_MAP:  # a row at the edge was outside the survey while it was left out
+        for turn in range(len(trials)):
+            rest = np.quantile(truth[turns != turn], [0, 1], axis=0)
+            local[turns == turn] = _beyond(rest, truth[turns == turn], height)
 
     def multiple(found: Solution) -> float:
         ratios = np.linalg.norm(found.positions - truth, axis=1) / found.radius95 / local
@@ -62,13 +67,18 @@ def _difficulty(
     """
     grid, pitch = lattice(bounds, height / 10, 4000)
     nodes, fixed = grid.reshape(-1, 3), found.codes != NO_FIX
-    outside = np.linalg.norm((nodes - np.clip(nodes, *area))[:, :2], axis=1)
-    values, local = 1 + np.minimum(outside / (_REACH * height), 2.0), np.ones(len(errors))
+    values, local = _beyond(area, nodes, height), np.ones(len(errors))
     if fixed.sum() >= _FEWEST_FOR_MAP:
         places, ratios = found.positions[fixed], (errors / found.radius95)[fixed]
         values *= nearby_means(places, ratios, nodes, skip=0) / ratios.mean()
         local[fixed] = nearby_means(places, ratios, places, skip=1) / ratios.mean()
     return Field(bounds[0].copy(), pitch, values.reshape(*grid.shape[:3], 1, 1).astype(np.float32)), local
+
+
+def _beyond(area: Floats, positions: Floats, height: float) -> Floats:
+    """How much larger errors are taken to be at these positions than inside an area."""
+    outside = np.linalg.norm((positions - np.clip(positions, *area))[:, :2], axis=1)
+    return np.asarray(1 + np.minimum(outside / (_REACH * height), 2.0))
 
 
 def _solve(trials: Trials, slack: float) -> Solution:

@@ -56,10 +56,18 @@ def check_frames(lamps: Lamps, survey: Survey, floor: float) -> None:
         changed = Survey(lamp_names=survey.lamp_names, readings=survey.readings, positions=positions)
         return float(np.median(np.diag(_mismatches(lamps.positions, changed, floor))))
 
-    slips = {mistake: mismatch(survey.positions * factor) for factor, mistake in _UNIT_SLIPS.items()}
+    # Shrunk to a point, any survey would match readings that hardly vary.
+    size = np.ptp(survey.positions[:, :2], axis=0).max() / (
+        np.ptp(lamps.positions[:, :2], axis=0).max() + 1e-9
+    )
+    slips = {
+        mistake: mismatch(survey.positions * factor)
+        for factor, mistake in _UNIT_SLIPS.items()
+        if 0.05 < size * factor < 20
+    }
     slips["x and y are swapped in one of them"] = mismatch(survey.positions[:, [1, 0, 2]])
     mistake, as_given = min(slips, key=slips.__getitem__), mismatch(survey.positions)
-    if as_given > 0.03 and slips[mistake] < as_given / 3:
+    if as_given > 0.03 and slips[mistake] < min(as_given / 3, 0.1):
         raise InputError(
             f"{survey.source} and {lamps.source} do not describe one room: it looks as if {mistake}. "
             "Give both in metres on the same axes, or put the unit in the headers, as in x_cm."
@@ -69,6 +77,16 @@ def check_frames(lamps: Lamps, survey: Survey, floor: float) -> None:
         raise InputError(
             f"{lamps.source} puts the lamps {abs(drop):g} m {'above' if drop > 0 else 'below'} the receiver. "
             "Are these centimetres? Give metres, or put the unit in the headers, as in z_cm."
+        )
+
+
+def check_overhead(lamps: Lamps, survey: Survey) -> None:
+    """Refuse a lamp table whose lamps, taken to face down, could not light the receiver."""
+    height, receiver = np.median(lamps.positions[:, 2]), np.median(survey.positions[:, 2])
+    if height <= receiver:
+        raise InputError(
+            f"{lamps.source} has the lamps at z = {height:g}, no higher than the receiver at {receiver:g}. "
+            "Give each lamp's height above the floor. Lamps that do not face down need a scene."
         )
 
 

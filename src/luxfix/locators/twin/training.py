@@ -94,6 +94,7 @@ def _first_guess(job: Job, survey: Survey, floor: float) -> tuple[Calibration, l
     notes = findings.swaps(survey.lamp_names, order)
     lamps = job.lamps.positions[order]
     if job.scene is None:
+        layout.check_overhead(job.lamps, sample)
         return start.from_table(lamps, survey, floor), notes
     height = layout.height_above(lamps, survey.positions)
     names = tuple(survey.lamp_names[lamp] for lamp in order)
