@@ -1,5 +1,6 @@
 """Packages that only some features need."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
 
@@ -13,5 +14,6 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise InputError(
             f"{purpose} needs the package {error.name or module}, which is not installed. "
-            f'In your clone of luxfix, run: pip install ".[{extra}]"'
+            f'Run: {sys.executable} -m pip install "luxfix[{extra}]" '
+            f'(or, in a clone, pip install ".[{extra}]")'
         ) from None

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -40,7 +41,27 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _name, _module in _COMMANDS.items():
-    app.command(_name)(getattr(import_module(f"luxfix.cli.{_module}"), _name))
+    _command = getattr(import_module(f"luxfix.cli.{_module}"), _name)
+    # A summary that is given wraps on a narrow terminal, where one taken from the docstring is cut short.
+    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"luxfix {version('luxfix')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def main(arguments: list[str] | None = None) -> None:

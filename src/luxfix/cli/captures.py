@@ -48,7 +48,7 @@ def demodulate(
     adc_range: Range = None,
     baud: Baud = ports.DEFAULT_BAUD,
 ) -> None:
-    """Turn a photodiode's raw samples into readings, one for each lamp and window."""
+    """Turn a photodiode's raw samples into each lamp's readings."""
     from luxfix import progress, tables
     from luxfix.demodulation import captures
     from luxfix.demodulation.windows import Demodulator, readings_table
@@ -91,7 +91,10 @@ def survey(
     adc_range: Range = None,
     baud: Baud = ports.DEFAULT_BAUD,
 ) -> None:
-    """Make a survey from tape-measured stops: a capture file each, or live from a serial port."""
+    """Make a survey from captures at tape-measured stops.
+
+    Each stop has a capture file, or is recorded live from a serial port.
+    """
     from luxfix import tables
     from luxfix.demodulation import Demodulator
     from luxfix.demodulation.logbook import Logbook, record_survey
@@ -133,7 +136,10 @@ def frequencies(
         float | None, Option(metavar="HZ", help="Propose nothing lower. [default: 200, or 0.1 × the rate]")
     ] = None,
 ) -> None:
-    """Check the lamps' frequencies for collisions (exit 1 if any), or propose clean ones."""
+    """Check the lamps' frequencies, or propose clean ones.
+
+    The exit status is 1 if any collide.
+    """
     import pandas as pd
 
     from luxfix.demodulation import check_plan, propose_plan

@@ -29,7 +29,7 @@ def demo(
         "luxfix-demo"
     ),
 ) -> None:
-    """Simulate an office, compare the methods in it, and write a report."""
+    """Simulate an office, compare the methods, and write a report."""
     from luxfix.receipts import Receipt
 
     receipt, paths = Receipt(folder, "demo"), [folder / name for name in _FILES]

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from luxfix.cli.outputs import photometric_files
 from luxfix.errors import InputError
-from luxfix.files import check_outputs
 
 
 def impulse(
@@ -26,19 +26,21 @@ def impulse(
         Path | None, Option("--output", "-o", metavar="TABLE", help="Write h(t), whole and by bounce.")
     ] = None,
 ) -> None:
-    """Trace the impulse response from a lamp to a receiver: delay spread and bandwidth."""
+    """Trace a lamp's impulse response: delay spread and bandwidth."""
     from luxfix.channel.impulse import impulse_response
     from luxfix.cli.printing import print_json, print_table
+    from luxfix.files import check_outputs
     from luxfix.report.impulse import impulse_figures, impulse_table
     from luxfix.scene import check_bounces, read_scene
     from luxfix.tables import check_table_path, write_table
 
-    check_outputs([output], [scene])
+    room = read_scene(scene)
+    check_outputs([output], [scene, *photometric_files(room)])
     check_table_path(output)
     if as_json and str(output) == "-":
         raise InputError("--json and -o - would share standard output. Name a file with -o.")
     response = impulse_response(
-        read_scene(scene),
+        room,
         lamp,
         _vector("--at", at),
         _vector("--normal", normal),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from luxfix.cli.options import SeedOption
-from luxfix.files import check_outputs, write_text
+from luxfix.cli.outputs import photometric_files
 
 if TYPE_CHECKING:
     from luxfix.planning.layouts import Proposal
@@ -35,11 +35,13 @@ def layout(
 ) -> None:
     """Propose where to hang lamps for the best accuracy."""
     from luxfix.cli.printing import print_table
+    from luxfix.files import check_outputs, write_text
     from luxfix.planning.layouts import propose_layout
     from luxfix.scene import read_scene
 
-    check_outputs([output], [scene])
-    proposal = propose_layout(read_scene(scene), count, target_m=target, lux=lux, height=height, seed=seed)
+    room = read_scene(scene)
+    check_outputs([output], [scene, *photometric_files(room)])
+    proposal = propose_layout(room, count, target_m=target, lux=lux, height=height, seed=seed)
     write_text(output, proposal.layout.scene.to_toml(output.parent))
     print_table(_comparison(proposal))
     at_height = "" if height is None else f" --height {height:g}"

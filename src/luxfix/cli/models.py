@@ -22,11 +22,12 @@ from luxfix.cli.options import (
     SyntheticOption,
     ThreeDOption,
     TrackOption,
+    TruthOffsetOption,
     TruthOption,
     parse_settings,
     read_site,
 )
-from luxfix.cli.outputs import check_format
+from luxfix.cli.outputs import check_format, photometric_files
 from luxfix.errors import InputError
 from luxfix.locators.registry import DEFAULT_METHOD, method_names
 
@@ -39,6 +40,7 @@ def fit(
         Path | None, Argument(metavar="[SURVEY]", help="Readings with their true positions.")
     ] = None,
     truth: TruthOption = None,
+    truth_offset: TruthOffsetOption = 0,
     lamps: LampsOption = None,
     scene: SceneOption = None,
     columns: ColumnsOption = None,
@@ -55,8 +57,9 @@ def fit(
     from luxfix.locators import fitting
 
     changes = parse_settings(settings)
-    check_outputs([output], [survey, truth, lamps, scene, *map(Path, changes.values())])
-    rows, lamp_table, room = read_site(survey, lamps, scene, columns, dbm, truth)
+    rows, lamp_table, room = read_site(survey, lamps, scene, columns, dbm, truth, truth_offset)
+    inputs = [survey, truth, lamps, scene, *photometric_files(room), *map(Path, changes.values())]
+    check_outputs([output], inputs)
     locator = fitting.fit(
         rows,
         lamps=lamp_table,
@@ -89,7 +92,7 @@ def locate(
     baud: Annotated[int, Option(metavar="N", min=1, help="The speed of a serial port.")] = ports.DEFAULT_BAUD,
     dbm: DbmOption = False,
 ) -> None:
-    """Turn readings into positions, from a table or as they arrive."""
+    """Turn readings into positions, from a table or live."""
     from luxfix import progress, tables, tracking
     from luxfix.files import check_outputs
     from luxfix.locators.loading import load

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,8 +13,10 @@ from typer import Option
 from luxfix.errors import InputError
 
 if TYPE_CHECKING:
-    from luxfix.records import Lamps, Survey
+    from luxfix.records import Lamps, Readings, Survey
     from luxfix.scene import Scene
+
+log = logging.getLogger(__name__)
 
 LampsOption = Annotated[
     Path | None, Option("--lamps", metavar="TABLE", help="Lamp positions: name, x, y, z.")
@@ -34,6 +38,9 @@ SeedOption = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, 
 DbmOption = Annotated[bool, Option("--dbm", help="The readings are in dBm.")]
 TruthOption = Annotated[
     Path | None, Option("--truth", metavar="TABLE", help="True positions from a tracker, joined by t.")
+]
+TruthOffsetOption = Annotated[
+    float, Option("--truth-offset", metavar="S", help="Add S seconds to the truth's t.", show_default=False)
 ]
 TrackOption = Annotated[bool, Option("--track", help="Filter the fixes, by t or by distance and turn_deg.")]
 SmoothOption = Annotated[bool, Option("--smooth", help="Track a recorded run, using later rows too.")]
@@ -64,6 +71,33 @@ def parse_settings(pairs: list[str] | None) -> dict[str, str]:
     return settings
 
 
+def check_truth_offset(truth: Path | None, offset_s: float) -> None:
+    if not math.isfinite(offset_s):
+        raise InputError(f"--truth-offset is {offset_s}. Give a number of seconds, such as -0.2.")
+    if offset_s and not truth:
+        raise InputError("--truth-offset moves the clock of a tracker's table. Name that table with --truth.")
+
+
+def on_truths_clock(rows: Readings, offset_s: float) -> Readings:
+    """The rows with `--truth-offset` taken off their t, which joins them as adding it to the truth's does."""
+    from dataclasses import replace
+
+    if not offset_s or "t" not in rows.extras:
+        return rows
+    return replace(rows, extras=rows.extras.assign(t=rows.extras["t"] - offset_s))
+
+
+def read_surveyed(
+    path: Path, names: tuple[str, ...] | None, dbm: bool, truth: Path | None, truth_offset_s: float
+) -> Survey:
+    """Readings with true positions: their own, or those of a tracker's table."""
+    from luxfix.tables import join_truth, read_readings, read_survey
+
+    if truth is None:
+        return read_survey(path, names, dbm=dbm)
+    return join_truth(on_truths_clock(read_readings(path, names, dbm=dbm), truth_offset_s), truth)
+
+
 def read_site(
     survey_path: Path | None,
     lamps_path: Path | None,
@@ -71,11 +105,13 @@ def read_site(
     columns: str | None,
     dbm: bool,
     truth: Path | None = None,
+    truth_offset_s: float = 0,
 ) -> tuple[Survey | None, Lamps | None, Scene | None]:
     """A survey with its lamp table or scene, which then say what columns are lamps."""
     from luxfix.scene import read_scene
-    from luxfix.tables import join_truth, read_lamps, read_readings, read_survey
+    from luxfix.tables import read_lamps
 
+    check_truth_offset(truth, truth_offset_s)
     if lamps_path and scene_path:
         raise InputError("Give --lamps or --scene, not both: a scene has its own lamps.")
     lamps = read_lamps(lamps_path) if lamps_path else None
@@ -83,8 +119,19 @@ def read_site(
     names = lamps.names if lamps else scene.lamp_names if scene else None
     if columns:
         names = tuple(name.strip() for name in columns.split(",") if name.strip())
+    if survey_path:
+        return _unclipped(read_surveyed(survey_path, names, dbm, truth, truth_offset_s)), lamps, scene
     if truth:
-        if not survey_path:
-            raise InputError("--truth gives the positions of readings. Name the table of readings too.")
-        return join_truth(read_readings(survey_path, names, dbm=dbm), truth), lamps, scene
-    return read_survey(survey_path, names, dbm=dbm) if survey_path else None, lamps, scene
+        raise InputError("--truth gives the positions of readings. Name the table of readings too.")
+    return None, lamps, scene
+
+
+def _unclipped(survey: Survey) -> Survey:
+    """A saturated detector reads as if it were elsewhere, which no method should learn."""
+    if survey.clipped is None or not survey.clipped.any():
+        return survey
+    if survey.clipped.all():
+        raise InputError(f"Every row of {survey.source} is clipped. Lower the gain, and survey again.")
+    count, rows = f"{survey.clipped.sum():,}", f"{len(survey):,}"
+    log.warning("Left out %s of the %s rows of %s as clipped.", count, rows, survey.source)
+    return survey.take(~survey.clipped)

@@ -9,8 +9,14 @@ from luxfix.errors import InputError
 
 if TYPE_CHECKING:
     from luxfix.report.page import Page
+    from luxfix.scene import Scene
 
 log = logging.getLogger(__name__)
+
+
+def photometric_files(scene: "Scene | None") -> list[Path]:
+    """The files that a scene names, which are inputs as much as it is."""
+    return list({lamp.photometry.path for lamp in scene.lamps if lamp.photometry}) if scene else []
 
 
 def check_report(

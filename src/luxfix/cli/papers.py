@@ -35,7 +35,10 @@ def reproduce(
         Path | None, Option("--output", "-o", metavar="DIR", help="The folder to write. By default, PAPER.")
     ] = None,
 ) -> None:
-    """Rebuild a paper's experiments, with its figures beside ours. An interrupted run resumes."""
+    """Rebuild a paper's experiments, with its figures beside ours.
+
+    An interrupted run resumes.
+    """
     from luxfix.papers.study import QUICK_NOTE, Study, headline_table
 
     study = Study(folder or Path(paper.value), quick, repeats, scheduler, workers)

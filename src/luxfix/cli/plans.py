@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from luxfix.cli.options import FiguresOption, JsonOption, ReportOption
-from luxfix.cli.outputs import check_report, save_report
+from luxfix.cli.outputs import check_report, photometric_files, save_report
 from luxfix.cli.printing import print_json, print_table
 from luxfix.report.names import PLAN_CHARTS
 
@@ -26,13 +26,14 @@ def plan(
     report: ReportOption = None,
     figures: FiguresOption = None,
 ) -> None:
-    """Map the best accuracy that a scene's lamps allow, and their light."""
+    """Map a scene's light, and the best accuracy that it allows."""
     from luxfix import planning
     from luxfix.report import plan_words as words
     from luxfix.scene import read_scene
 
-    check_report(report, figures, PLAN_CHARTS, [scene])
-    result = planning.plan(read_scene(scene), height, target_m=target, tilt_deg=tilt, three_d=three_d)
+    room = read_scene(scene)
+    check_report(report, figures, PLAN_CHARTS, [scene, *photometric_files(room)])
+    result = planning.plan(room, height, target_m=target, tilt_deg=tilt, three_d=three_d)
     if result.noise_assumed:
         log.info("%s has no [noise], so a typical receiver is assumed.", scene)
     if height is None and len(result.scene.heights) > 1:

@@ -1,14 +1,13 @@
 """The commands that start from a scene."""
 
 import logging
-import secrets
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from luxfix.cli.outputs import photometric_files
 from luxfix.errors import InputError
-from luxfix.files import check_outputs, write_text
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +20,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented scene to edit."""
+    from luxfix.files import check_outputs, write_text
     from luxfix.scene import preset_text
 
     text = preset_text(preset)
@@ -56,16 +56,19 @@ def simulate(
         Option("--output", "-o", metavar="TABLE", help="CSV or Parquet. [default: standard output]"),
     ] = None,
 ) -> None:
-    """Simulate a survey: the watts received from each lamp at each pose."""
+    """Simulate a survey: the watts from each lamp at each pose."""
+    import secrets
+
     from luxfix.channel import poses as placing
     from luxfix.channel.simulation import survey_frames
+    from luxfix.files import check_outputs
     from luxfix.scene import check_bounces, read_scene
     from luxfix.tables import read_poses, write_table
 
     if [grid, random, poses].count(None) != 2:
         raise InputError("Say where to simulate with exactly one of --grid M, --random N and --poses TABLE.")
-    check_outputs([output], [scene, poses])
     room = read_scene(scene)
+    check_outputs([output], [scene, poses, *photometric_files(room)])
     reflections = None if bounces is None else check_bounces(bounces)
     chosen_seed = secrets.randbits(32) if seed is None else seed
     for_poses, for_noise = placing.generator(chosen_seed).spawn(2)

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -24,17 +24,18 @@ from luxfix.cli.options import (
     SyntheticOption,
     ThreeDOption,
     TrackOption,
+    TruthOffsetOption,
     TruthOption,
+    check_truth_offset,
+    on_truths_clock,
     parse_settings,
     read_site,
+    read_surveyed,
 )
-from luxfix.cli.outputs import check_report, save_report
+from luxfix.cli.outputs import check_report, photometric_files, save_report
 from luxfix.cli.printing import print_json, print_table
 from luxfix.errors import InputError
 from luxfix.report.names import ACCURACY_CHARTS
-
-if TYPE_CHECKING:
-    from luxfix.records import Survey
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ def evaluate(
         Path | None, typer.Argument(metavar="TEST", help="Readings with their true positions.")
     ] = None,
     truth: TruthOption = None,
+    truth_offset: TruthOffsetOption = 0,
     track: TrackOption = False,
     smooth: SmoothOption = False,
     odometry: OdometryOption = None,
@@ -66,6 +68,8 @@ def evaluate(
     figures: FiguresOption = None,
 ) -> None:
     """Measure the errors of a model, or of any program's fixes."""
+    from dataclasses import replace
+
     from luxfix import evaluation
     from luxfix.report.score_tables import evaluation_table
     from luxfix.tables import (
@@ -87,6 +91,7 @@ def evaluate(
         raise InputError("Give a model and a test table (MODEL TEST), or --fixes TABLE and a test table.")
     if horizontal and three_d:
         raise InputError("--horizontal and --3d ask for different errors. Give one of them.")
+    check_truth_offset(truth, truth_offset)
     check_report(report, figures, ACCURACY_CHARTS, [*files, fixes, lamps, truth, odometry])
     dims = 2 if horizontal else 3 if three_d else None
     lamp_table = read_lamps(lamps) if lamps else None
@@ -96,14 +101,13 @@ def evaluate(
         if three_d and not has_z:
             raise InputError(f"{fixes} has no z column, so its errors cannot be 3D. Leave out --3d.")
         if truth:
-            matched, test = match_truth(read_readings(files[0], ()), truth)
+            matched, test = match_truth(on_truths_clock(read_readings(files[0], ()), truth_offset), truth)
             if len(found) == len(test):  # otherwise the scoring says what is wrong
                 found, test = found.take(matched), test.take(matched)
         else:
             test = read_poses(files[0])
-        if (
-            report or figures
-        ) and not truth:  # only the signal maps need readings, so a table of truth alone will do
+        # Only the signal maps need readings, so a table of truth alone will do.
+        if (report or figures) and not truth:
             try:
                 test = read_survey(files[0], lamp_table.names if lamp_table else None, dbm=dbm)
             except InputError as error:
@@ -115,7 +119,9 @@ def evaluate(
         locator = load(files[0])
         lamp_table = lamp_table.with_lamps(locator.lamp_names) if lamp_table else locator.lamps
         rows = (read_readings if truth else read_survey)(files[1], locator.lamp_names, dbm=dbm)
+        rows = on_truths_clock(rows, truth_offset)
         wheels = read_odometry(odometry) if odometry else None
+        wheels = wheels and replace(wheels, t=wheels.t - truth_offset)  # they share the readings' clock
         result = evaluation.evaluate(
             locator, rows, dims=dims, truth=truth, track=track, smooth=smooth, odometry=wheels
         )
@@ -146,6 +152,7 @@ def compare(
         typer.Option(metavar="N", help="Runs to average. [default: 1 to 5, more for a small survey]"),
     ] = None,
     truth: TruthOption = None,
+    truth_offset: TruthOffsetOption = 0,
     lamps: LampsOption = None,
     scene: SceneOption = None,
     columns: ColumnsOption = None,
@@ -166,19 +173,13 @@ def compare(
     """
     from luxfix import comparison
     from luxfix.report.score_tables import comparison_table
-    from luxfix.tables import join_truth, read_readings, read_survey
 
     changes = parse_settings(settings)
-    check_report(
-        report, figures, ACCURACY_CHARTS, [survey, test, truth, lamps, scene, *map(Path, changes.values())]
-    )
-    surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm, truth)
+    surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm, truth, truth_offset)
+    inputs = [survey, test, truth, lamps, scene, *photometric_files(room), *map(Path, changes.values())]
+    check_report(report, figures, ACCURACY_CHARTS, inputs)
     assert surveyed is not None
-    tested: Survey | None
-    if test and truth:
-        tested = join_truth(read_readings(test, surveyed.lamp_names, dbm=dbm), truth)
-    else:
-        tested = read_survey(test, surveyed.lamp_names, dbm=dbm) if test else None
+    tested = read_surveyed(test, surveyed.lamp_names, dbm, truth, truth_offset) if test else None
     result = comparison.compare(
         surveyed,
         tested,

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from luxfix.cli.options import LampsOption
+from luxfix.cli.outputs import photometric_files
 from luxfix.errors import InputError
-from luxfix.files import check_outputs
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ def stops(
     report: Annotated[Path | None, Option(metavar="HTML", help="A numbered floor plan to print.")] = None,
 ) -> None:
     """Propose the points to survey that calibrate the twin best."""
+    from luxfix.files import check_outputs
     from luxfix.planning.stops import propose_stops
     from luxfix.scene import read_scene
     from luxfix.tables import check_table_path, read_lamps, read_poses, write_table
@@ -38,7 +39,8 @@ def stops(
     source = scene or lamps
     if source is None or (scene and lamps):
         raise InputError("Give either a scene or --lamps TABLE.")
-    check_outputs([output, report], [source, among])
+    room = read_scene(scene) if scene else None
+    check_outputs([output, report], [source, among, *photometric_files(room)])
     check_table_path(output)
     if output and output.is_file() and output.stat().st_size:
         raise InputError(
@@ -46,8 +48,7 @@ def stops(
         )
     if output and report and output.resolve() == report.resolve():
         raise InputError(f"-o and --report both name {output}. Give each its own file.")
-    site = read_scene(source) if scene else read_lamps(source)
-    proposal = propose_stops(site, count, height, read_poses(among) if among else None)
+    proposal = propose_stops(room or read_lamps(source), count, height, read_poses(among) if among else None)
     if report:
         from luxfix.report.stops import stops_page
 

@@ -22,6 +22,7 @@ from luxfix.cli.options import (
     parse_settings,
     read_site,
 )
+from luxfix.cli.outputs import photometric_files
 from luxfix.cli.printing import print_json, print_table
 from luxfix.errors import InputError
 
@@ -79,10 +80,11 @@ def sweep(
     means, runs, page = (output / name for name in ("results.csv", "runs.csv", "report.html"))
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Give -o the name of a folder.")
+    surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm)
     if output.exists():
         values = [*fixed.values(), *(value for own in varied.values() for value in own)]
-        check_outputs([means, runs, page], [survey, test, lamps, scene, *map(Path, values)])
-    surveyed, lamp_table, room = read_site(survey, lamps, scene, columns, dbm)
+        inputs = [survey, test, lamps, scene, *photometric_files(room), *map(Path, values)]
+        check_outputs([means, runs, page], inputs)
     assert surveyed is not None
     result = grid.sweep(
         surveyed,

@@ -47,7 +47,8 @@ def clocks(offset_s: float) -> list[str]:
     when = "later" if offset_s > 0 else "earlier"
     return [
         f"Warning: the readings match the true positions of {abs(offset_s):.2f} s {when}. "
-        f"The fit allows for that, but scores do not until you add {-offset_s:.2f} s to the truth's t."
+        f"The fit allows for that, but scores do not until you add {-offset_s:.2f} s to the truth's t: "
+        f"give --truth-offset {-offset_s:.2f}, plus any offset that this fit was given."
     ]
 
 

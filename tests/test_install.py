@@ -1,0 +1,152 @@
+"""What a new user meets first: the help, the version, missing extras, and the guards that commands share."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+
+import luxfix
+from luxfix.channel import grid_poses
+from luxfix.cli import app
+from luxfix.scene import preset_text
+
+PROJECT = tomllib.loads((Path(__file__).resolve().parents[1] / "pyproject.toml").read_text())["project"]
+OFFICE = luxfix.preset("office")
+BEAM = "IESNA:LM-63-2002\nTILT=NONE\n1 -1 1 4 1 1 2 0 0 0\n1 1 9\n0 30 60 90\n0\n100 87 50 0\n"
+
+
+def test_version(run):
+    outcome = run("--version")
+    assert (outcome.code, outcome.out) == (0, f"luxfix {PROJECT['version']}\n")
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "luxfix", "--help"], capture_output=True, text=True
+    )
+    imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
+    assert "typer" in imported
+    assert not imported & {"numpy", "pandas", "jax", "numba", "pydantic", "matplotlib", "charset_normalizer"}
+
+
+@pytest.mark.parametrize("columns", [50, 80])
+def test_no_summary_is_cut_short(run, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    printed = "".join(run("--help").out.split())
+    for command in typer.main.get_command(app).commands.values():
+        assert "".join(command.help.partition("\n\n")[0].split()) in printed
+
+
+@pytest.fixture
+def survey(run):
+    table = luxfix.simulate(OFFICE, grid_poses(OFFICE, 0.5)[0], seed=1).to_frame()
+    table.to_csv("survey.csv", index=False)
+    return table
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "command"),
+    [
+        ("onnx", "onnx", "export net.lfx -o net.onnx"),
+        ("serial", "serial", "locate net.lfx COM999"),
+        ("distributed", "cluster", "sweep survey.csv --method wknn --vary k=2 -o out --scheduler inproc://"),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(run, survey, monkeypatch, module, extra, command):
+    method = "axis-regressor --set epochs=1" if extra == "onnx" else "wknn"
+    run("fit", "survey.csv", "--method", *method.split(), "-o", "net.lfx")
+    monkeypatch.setitem(sys.modules, module, None)
+    outcome = run(*command.split())
+    assert outcome.code == 2 and extra in PROJECT["optional-dependencies"]
+    assert f'{sys.executable} -m pip install "luxfix[{extra}]"' in outcome.err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "simulate site/room.toml --grid 1 -o",
+        "plan site/room.toml --report",
+        "layout site/room.toml --count 4 -o",
+        "impulse site/room.toml --lamp L1 --at 2,2,1 -o",
+        "stops site/room.toml --report",
+        "fit --scene site/room.toml -o",
+        "compare survey.csv --scene site/room.toml --report",
+        "sweep survey.csv --scene site/room.toml --method wknn --vary k=2 -o",
+    ],
+)
+def test_a_scenes_photometric_file_is_never_replaced(run, survey, command):
+    Path("site").mkdir()
+    beam = Path("site/results.csv")  # a name that every command can be asked to write
+    beam.write_text(BEAM)
+    scene = preset_text("office").replace("half_power_deg = 55", f'photometry = "{beam.name}"')
+    Path("site/room.toml").write_text(scene)
+    outcome = run(*command.split(), beam.parent if command.startswith("sweep") else beam)
+    assert outcome.code == 2 and "is also an input" in outcome.err
+    assert beam.read_text() == BEAM
+
+
+def test_clipped_rows_do_not_shape_a_fit(run, survey):
+    names = list(OFFICE.lamp_names)
+    clipped = survey[::5].assign(clipped=True)
+    clipped[names] *= 0.7
+    pd.concat([survey.assign(clipped=False), clipped]).to_csv("mixed.csv", index=False)
+    clipped.to_csv("all.csv", index=False)
+
+    outcome = run("fit", "mixed.csv", "--method", "wknn", "-o", "mixed.lfx")
+    assert re.search(rf"Left out {len(clipped)} .*clipped", outcome.out + outcome.err)
+    run("fit", "survey.csv", "--method", "wknn", "-o", "clean.lfx")
+    mixed, clean = (luxfix.load(f"{name}.lfx").locate(clipped[names].values) for name in ("mixed", "clean"))
+    np.testing.assert_array_equal(mixed.positions, clean.positions)
+    outcome = run("fit", "all.csv", "--method", "wknn", "-o", "all.lfx")
+    assert outcome.code == 2 and "clipped" in outcome.err
+
+
+@pytest.fixture
+def walk(run):
+    """A walk, with a tracker on the readings' clock and another whose clock is 0.2 s ahead."""
+    t = np.arange(0, 30, 0.125)
+    path = np.column_stack([3 + 2.3 * np.sin(t / 3), 2.4 + 1.6 * np.sin(t / 2 + 1), np.full(len(t), 0.8)])
+    table = luxfix.simulate(OFFICE, path, seed=1).to_frame().assign(t=t)
+    table[["t", *OFFICE.lamp_names]].to_csv("walk.csv", index=False)
+    table[["t", "x", "y", "z"]].to_csv("true.csv", index=False)
+    table[["x", "y", "z"]].assign(t=t + 0.2).to_csv("ahead.csv", index=False)
+    steps = np.diff(path[:, 0] + 1j * path[:, 1])
+    turns = np.r_[0, np.angle(steps[1:] / steps[:-1], deg=True)]
+    pd.DataFrame({"t": t[1:], "distance": abs(steps), "turn_deg": turns}).to_csv("wheels.csv", index=False)
+    run("init", "-o", "office.toml")
+
+
+def test_the_offset_that_fit_names_mends_the_scores(run, walk):
+    fit = ("fit", "walk.csv", "--scene", "office.toml", "--truth", "ahead.csv", "-o", "site.lfx")
+    [offset] = re.findall(r"--truth-offset (-?[\d.]+)", run(*fit).out)
+    assert float(offset) == pytest.approx(-0.2)
+    assert "--truth-offset" not in run(*fit, "--truth-offset", offset).out
+    run("locate", "site.lfx", "walk.csv", "-o", "fixes.csv")
+
+    def median(command, *truth):
+        result = json.loads(run(*command.split(), "--json", "--truth", *truth).out)
+        return (result["methods"]["wknn"] if "methods" in result else result)["median_m"]
+
+    for command in (
+        "evaluate site.lfx walk.csv",
+        "evaluate site.lfx walk.csv --odometry wheels.csv",
+        "evaluate --fixes fixes.csv",
+        "compare walk.csv --test walk.csv --methods wknn",
+    ):
+        right = median(command, "true.csv")
+        assert median(command, "ahead.csv", "--truth-offset", offset) == pytest.approx(right, abs=1e-4)
+        assert command.startswith("compare") or median(command, "ahead.csv") > 2 * right
+
+
+@pytest.mark.parametrize("options", ["--truth-offset 0.2", "--truth true.csv --truth-offset nan"])
+@pytest.mark.parametrize("command", ["fit walk.csv -o a.lfx", "evaluate a.lfx walk.csv", "compare walk.csv"])
+def test_an_offset_that_cannot_apply_is_refused(run, command, options):
+    outcome = run(*command.split(), *options.split())
+    assert outcome.code == 2 and "--truth-offset" in outcome.err
