@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 _NOT_MEASURED = frozenset(["", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "–", "—"])  # noqa: RUF001
-_PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_PLAIN = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = re.compile(_PLAIN)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # decimals, or a group of thousands
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'’ \xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")  # noqa: RUF001
+_SHEET_ERROR = re.compile(r"#{3,}|#[^\W\d][\w/]*[!?]")  # ####, #DIV/0!, #WERT!, #NAME?
 FORMULA = r"^'*[=+\-@\t\r]"
 _ESCAPED = re.compile("'" + FORMULA[1:])
 
@@ -23,6 +25,8 @@ def parse_number(text: str, mark: str = ".") -> float:
         return float(text)
     if text.casefold() in _NOT_MEASURED:
         return math.nan
+    if text.casefold() in ("-inf", "-infinity"):  # no light, in dBm
+        return -math.inf
     if _EITHER_WAY.fullmatch(text) and mark not in text:
         raise ValueError(
             f"could be {text.replace(',', '.')} or {re.sub('[.,]', '', text)}. "
@@ -38,7 +42,7 @@ def parse_number(text: str, mark: str = ".") -> float:
 def is_number(text: str) -> bool:
     """Whether a cell holds a number, with either decimal mark."""
     try:
-        return not math.isnan(parse_number(text, "," if "," in text else "."))
+        return math.isfinite(parse_number(text, "," if "," in text else "."))
     except ValueError:
         return False
 
@@ -46,6 +50,22 @@ def is_number(text: str) -> bool:
 def is_missing(text: str) -> bool:
     """Whether a cell says "not measured"."""
     return text.strip().casefold() in _NOT_MEASURED
+
+
+def is_sheet_error(text: str) -> bool:
+    """Whether a cell holds what a spreadsheet shows in place of a value."""
+    return bool(_SHEET_ERROR.fullmatch(text.strip()))
+
+
+def may_group_by_points(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether a column runs like 987, 1.024 in a table where no point is surely a decimal one."""
+    if any("." in cell and is_number(cell) and not _EITHER_WAY.fullmatch(cell) for r in rows for cell in r):
+        return False
+    return any(
+        any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in column)
+        and any("." in cell and _EITHER_WAY.fullmatch(cell) for cell in column)
+        for column in zip_longest(*rows, fillvalue="")
+    )
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str = "") -> str:
