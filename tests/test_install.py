@@ -44,6 +44,15 @@ def test_no_summary_is_cut_short(run, monkeypatch, columns):
         assert "".join(command.help.partition("\n\n")[0].split()) in printed
 
 
+def test_a_kernel_runs_with_nowhere_to_keep_it():
+    script = (  # Numba has no folder for a function without a file, as for one in a read-only install
+        "import logging; logging.basicConfig(level='INFO'); from luxfix.compiled import kernel;"
+        "__name__ = 'luxfix.example'; print(kernel(lambda x: 2 * x)(21))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "42\n" and "NUMBA_CACHE_DIR" in done.stderr
+
+
 @pytest.fixture
 def survey(run):
     table = luxfix.simulate(OFFICE, grid_poses(OFFICE, 0.5)[0], seed=1).to_frame()

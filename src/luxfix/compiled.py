@@ -7,7 +7,6 @@ from users' threads, and a single row pays nothing to start it.
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -25,25 +24,33 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Says once why a first run pauses."""
 
     said = False
+    kept = True
 
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("luxfix."):
             self.said = True
-            logging.getLogger(__name__).info("Compiling for this machine; later runs skip this.")
+            logging.getLogger(__name__).info(
+                "Compiling for this machine; later runs skip this."
+                if self.kept
+                else "Compiling for this machine. Set NUMBA_CACHE_DIR to a folder that you can write to, "
+                "and later runs skip this."
+            )
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+_notice = _CompileNotice()
+event.register("numba:compile", _notice)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code for later runs."""
     compiled = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    # With a read-only install and no home there is nowhere to keep it, so each run compiles.
-    with suppress(RuntimeError):
+    try:
         compiled.enable_caching()
+    except RuntimeError:  # a read-only install and no home: with nowhere to keep it, each run compiles
+        _notice.kept = False
     return cast(Function, compiled)
 
 
