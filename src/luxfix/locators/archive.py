@@ -1,11 +1,13 @@
-"""The model file: a zip of one JSON document and the arrays that it names. Nothing in it is code."""
+"""The model file: a zip of a JSON document, the arrays that it names, and their checksum. None is code."""
 
 import json
-import zlib
+from collections.abc import Iterable
 from dataclasses import is_dataclass
+from hashlib import sha256
 from io import BytesIO
+from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -15,7 +17,8 @@ from luxfix.files import PathLike, writing
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2**30
-_DOCUMENT = "model.json"
+_MAX_DOCUMENT_BYTES = 2**24  # parsed JSON takes many times its size
+_DOCUMENT, _CHECKSUM = "model.json", "checksum.txt"
 _ARRAY = "$array"
 
 
@@ -51,6 +54,9 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> None:
 
     document = json.dumps(plain({"format_version": FORMAT_VERSION, **content}), indent=1)
     members[_DOCUMENT] = document.encode()
+    if len(members[_DOCUMENT]) > _MAX_DOCUMENT_BYTES:
+        raise InputError(f"The model has too many plain values for {path}. Keep its tables in NumPy arrays.")
+    members[_CHECKSUM] = _checksum(members.values())
     _check_size(path, sum(map(len, members.values())))
     with writing(path) as file, ZipFile(file, "w") as archive:
         for name, data in members.items():
@@ -59,29 +65,59 @@ def write_archive(path: PathLike, content: dict[str, Any]) -> None:
 
 def read_archive(path: PathLike) -> dict[str, Any]:
     """What `write_archive` stored."""
-    try:
-        with ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
-            document = archive.read(_DOCUMENT)
-            if (version := json.loads(document)["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}, from a newer luxfix; "
-                    f"this one reads up to {FORMAT_VERSION}. Upgrade luxfix."
-                )
-            arrays = {name: _array(archive.read(name)) for name in archive.namelist() if name != _DOCUMENT}
-        content = json.loads(
-            document, object_hook=lambda part: arrays[part[_ARRAY]] if _ARRAY in part else part
+    with Path(path).open("rb") as file:
+        try:
+            with ZipFile(file) as archive:
+                return _content(archive, path)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # zipfile, zlib, json and NumPy's header parser raise a dozen kinds
+            raise damaged(path) from error
+
+
+def _content(archive: ZipFile, path: PathLike) -> dict[str, Any]:
+    _check_size(path, sum(member.file_size for member in archive.infolist()))
+    if archive.getinfo(_DOCUMENT).file_size > _MAX_DOCUMENT_BYTES:
+        raise damaged(path)
+    document = _unpack(archive, _DOCUMENT)
+    if (version := json.loads(document)["format_version"]) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, from a newer luxfix; "
+            f"this one reads up to {FORMAT_VERSION}. Upgrade luxfix."
         )
-    except InputError:
-        raise
-    except (BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError, zlib.error) as error:
-        raise damaged(path) from error
+    members: dict[str, bytes] = {}
+
+    def with_arrays(part: dict[str, Any]) -> Any:
+        if _ARRAY not in part:
+            return part
+        if (name := part[_ARRAY]) in members:  # it would take more memory than the sizes say
+            raise damaged(path)
+        members[name] = _unpack(archive, name)
+        return _array(members[name])
+
+    content = json.loads(document, object_hook=with_arrays)
+    # The zip's own sums cannot tell an edit, and two names swapped would give confident, wrong fixes.
+    if _unpack(archive, _CHECKSUM) != _checksum([*members.values(), document]):
+        raise damaged(path)
     return {key: value for key, value in content.items() if key != "format_version"}
+
+
+def _unpack(archive: ZipFile, name: str) -> bytes:
+    """No more than the size stated. zipfile keeps to that only for deflate, and only if given a length."""
+    member = archive.getinfo(name)
+    if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        raise ValueError(f"{name} is not deflated")
+    with archive.open(member) as file:
+        return file.read(member.file_size)
+
+
+def _checksum(members: Iterable[bytes]) -> bytes:
+    return sha256(b"".join(sha256(data).digest() for data in members)).hexdigest().encode()
 
 
 def damaged(path: PathLike) -> InputError:
     """The error for a file that holds no usable model."""
-    return InputError(f"{path} is damaged, or is not a luxfix model. Make one with `luxfix fit`.")
+    return InputError(f"{path} is damaged or edited, or is not a luxfix model. Make one with `luxfix fit`.")
 
 
 def _array(data: bytes) -> Any:

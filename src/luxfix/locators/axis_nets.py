@@ -16,6 +16,7 @@ from luxfix.locators.archive import Stored
 from luxfix.locators.contract import Job, Method, MethodSettings, Widths
 from luxfix.locators.features import Features
 from luxfix.locators.network import Network
+from luxfix.locators.shapes import check_part, require
 
 _MAX_CLASSES = 500
 _MAX_GRID_LINES = 100
@@ -88,6 +89,14 @@ class AxisNets(Method):
             for axis, coordinates in zip(axes, survey.positions.T, strict=False)
         ]
         return cls(features=features, axes=tuple(axes), blend=settings.blend, grid_pitches=np.array(pitches))
+
+    def check(self, lamps: int) -> None:
+        self.features.check(lamps)
+        check_part(self, grid_pitches=(len(self.axes),))
+        require(len(self.axes) in (2, 3))
+        for axis in self.axes:
+            check_part(axis, centres=(None,))
+            axis.network.check(lamps, len(axis.centres))
 
     def predict(self, readings: Floats) -> Floats:
         inputs, positions = self.features(readings), np.zeros((len(readings), 3))

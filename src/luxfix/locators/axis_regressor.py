@@ -10,6 +10,7 @@ from luxfix.locators.contract import Job, Method, MethodSettings, Widths
 from luxfix.locators.features import Features
 from luxfix.locators.network import Network
 from luxfix.locators.recipe import Recipe
+from luxfix.locators.shapes import check_part, require
 
 
 class AxisRegressorSettings(Recipe):
@@ -44,6 +45,13 @@ class AxisRegressor(Method):
             for axis in range(job.dims)
         )
         return cls(features=features, networks=networks, centre=centre, spread=spread)
+
+    def check(self, lamps: int) -> None:
+        self.features.check(lamps)
+        check_part(self, centre=(3,), spread=(3,))
+        require(len(self.networks) in (2, 3))
+        for network in self.networks:
+            network.check(lamps, 1)
 
     def predict(self, readings: Floats) -> Floats:
         inputs, outputs = self.features(readings), np.zeros((len(readings), 3))

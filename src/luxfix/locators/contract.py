@@ -71,6 +71,9 @@ class Method(Stored):
     def predict(self, readings: Floats) -> Floats:
         """Positions, (rows, 3), of readings, (rows, lamps). NaN where there is no answer."""
 
+    def check(self, lamps: int) -> None:
+        """Raise a ValueError if fields read from a file do not fit each other and this many lamps."""
+
     @property
     def resolution_m(self) -> float:
         """The error that rounding alone can cause, which a survey on a grid would hide."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.locators.archive import Stored
+from luxfix.locators.shapes import check_part, require
 
 Scaling = Literal["common", "standard", "range"]
 
@@ -32,6 +33,10 @@ class Features(Stored):
         # A lamp that the survey barely saw must not have its noise blown up.
         scale = np.full_like(spread, typical) if scaling == "common" else np.maximum(spread, 0.1 * typical)
         return cls(root=root, centre=centre, scale=scale)
+
+    def check(self, lamps: int) -> None:
+        check_part(self, centre=(lamps,), scale=(lamps,))
+        require(self.scale > 0)
 
     def __call__(self, readings: Floats) -> Floats:
         return (_compress(readings, self.root) - self.centre) / self.scale

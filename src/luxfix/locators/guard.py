@@ -20,6 +20,7 @@ from luxfix.locators.contract import Job, Method, Solution
 from luxfix.locators.detector import Detector
 from luxfix.locators.fingerprints import Fingerprints, Match, unsampled
 from luxfix.locators.holdout import by_turn, holdouts, nearby_means, upper_bound
+from luxfix.locators.shapes import check_part, require
 from luxfix.records import DEGRADED, NO_FIX, OK, Survey
 
 _ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is kept as it is
@@ -39,6 +40,12 @@ class Guard(Stored):
     resolution_m: float
     strangest: float  # a stranger reading is not one that this room gives
     extent_m: float
+
+    def check(self, lamps: int) -> None:
+        known, rows = self.fingerprints, len(self.fingerprints.positions)
+        check_part(self)
+        check_part(known, columns=(lamps, rows), positions=(None, 3), difficulties=(rows,))
+        require(self.multiple >= 0, self.resolution_m > 0)
 
     def locate(self, method: Method, readings: Floats) -> Solution:
         """The method's positions, each with its radius and status."""

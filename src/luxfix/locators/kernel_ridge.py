@@ -9,6 +9,7 @@ from luxfix.arrays import Floats
 from luxfix.locators.contract import Job, Method, MethodSettings
 from luxfix.locators.features import Features
 from luxfix.locators.ridge import Ridge, tune
+from luxfix.locators.shapes import check_part
 
 
 class RidgeSettings(MethodSettings):
@@ -36,6 +37,11 @@ class KernelRidge(Method):
         gamma, alpha, _ = tune(inputs, survey.positions - mean, survey.positions, gammas, alphas)
         ridge = Ridge.fit(inputs, survey.positions - mean, gamma, alpha, settings.centres)
         return cls(features=features, ridge=ridge, mean=mean)
+
+    def check(self, lamps: int) -> None:
+        self.features.check(lamps)
+        self.ridge.check(lamps)
+        check_part(self, mean=(3,))
 
     def predict(self, readings: Floats) -> Floats:
         return self.mean + self.ridge(self.features(readings))

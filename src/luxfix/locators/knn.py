@@ -11,6 +11,7 @@ from luxfix.compiled import kernel
 from luxfix.locators.contract import Job, Method, MethodSettings
 from luxfix.locators.features import Features
 from luxfix.locators.neighbours import find_nearest
+from luxfix.locators.shapes import check_part, require
 
 
 class NeighbourSettings(MethodSettings):
@@ -42,6 +43,11 @@ class Knn(Method):
             k=min(settings.k, len(job.survey)),
             manhattan=settings.metric == "manhattan",
         )
+
+    def check(self, lamps: int) -> None:
+        self.features.check(lamps)
+        check_part(self, columns=(lamps, len(self.positions)), positions=(None, 3))
+        require(1 <= self.k <= len(self.positions))
 
     def predict(self, readings: Floats) -> Floats:
         queries = self.features(readings)

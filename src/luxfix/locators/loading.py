@@ -16,6 +16,7 @@ def load(path: PathLike) -> Locator:
     try:
         model = method_class(content["method"]).model_validate(content["model"])
         locator = Locator.model_validate(content | {"model": model})
-    except (KeyError, TypeError, ValueError) as error:
+        locator.check()
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise damaged(path) from error
     return locator

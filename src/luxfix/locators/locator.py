@@ -15,6 +15,7 @@ from luxfix.files import PathLike
 from luxfix.locators.archive import Stored, write_archive
 from luxfix.locators.contract import Method, Solution, Solver
 from luxfix.locators.guard import Guard
+from luxfix.locators.shapes import check_part, require
 from luxfix.records import DEGRADED, NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Readings
 from luxfix.tables import read_readings
 
@@ -70,6 +71,20 @@ class Locator(Stored):
     def save(self, path: PathLike) -> None:
         """Write a self-contained model file, which `luxfix.load` reads."""
         write_archive(path, dict(self))
+
+    def check(self) -> None:
+        """Raise a ValueError if parts read from a file do not fit together."""
+        count = len(self.lamp_names)
+        require(count, len(set(self.lamp_names)) == count, self.dims in (2, 3))
+        require(self.guard.dims == self.dims if self.guard else isinstance(self.model, Solver))
+        check_part(self, survey_digests=(len(self.survey_digests),))
+        if self.lamps:
+            check_part(self.lamps, positions=(count, 3))
+            require(self.lamps.names == self.lamp_names)
+            require(self.lamps.frequencies_hz is None or self.lamps.frequencies_hz.shape == (count,))
+        if self.guard:
+            self.guard.check(count)
+        self.model.check(count)
 
     def __repr__(self) -> str:
         return f"<Locator {self.method}, {len(self.lamp_names)} lamps, {self.dims}D>"

@@ -9,6 +9,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.locators.archive import Stored
+from luxfix.locators.shapes import check_array, require
 
 Activation = Literal["relu", "tanh", "silu", "sigmoid", "linear"]
 Layers = Sequence[tuple[Any, Any]]  # weights (inputs, outputs) and biases
@@ -54,6 +55,13 @@ class Network(Stored):
         """Keep trained layers in double precision, so that a row's result does not depend on its batch."""
         kept = tuple((np.array(weights, float), np.array(biases, float)) for weights, biases in layers)
         return cls(layers=kept, activation=activation, output=output)
+
+    def check(self, inputs: int, outputs: int) -> None:
+        for weights, biases in self.layers:
+            check_array(biases, (None,))
+            check_array(weights, (inputs, len(biases)))
+            inputs = len(biases)
+        require(len(self.layers), inputs == outputs)
 
     def __call__(self, inputs: Floats) -> Floats:
         outputs: Floats = activate(forward(self.layers, inputs, self.activation), self.output)

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from luxfix.arrays import Floats
 from luxfix.locators.archive import Stored
+from luxfix.locators.shapes import check_part, require
 from luxfix.splits import folds, places
 
 _TUNING_ROWS, _TUNING_CENTRES = 4000, 300
@@ -37,6 +38,10 @@ class Ridge(Stored):
             gram += design.T @ design
             moment += design.T @ targets[start : start + _BLOCK_ROWS]
         return cls(centres=centres, gamma=gamma, weights=basis @ np.linalg.solve(gram, moment))
+
+    def check(self, inputs: int) -> None:
+        check_part(self, centres=(None, inputs), weights=(len(self.centres), 3))
+        require(self.gamma > 0)
 
     def __call__(self, inputs: Floats) -> Floats:
         return _kernel(inputs, self.centres, self.gamma) @ self.weights

@@ -12,6 +12,7 @@ from luxfix.compiled import kernel
 from luxfix.errors import InputError
 from luxfix.locators.contract import Job, Method, MethodSettings
 from luxfix.locators.detector import Detector
+from luxfix.locators.shapes import check_part, require
 from luxfix.records import find_lamps
 
 _HEIGHT_STEP_M = 0.01
@@ -62,6 +63,10 @@ class Trilateration(Method):
         heights = np.arange(low, high + _HEIGHT_STEP_M / 2, _HEIGHT_STEP_M)
         strongest = settings.strongest + 2 * (job.dims == 3)
         return cls(lamps=lamps, gains=gains, orders=orders, heights=heights, strongest=strongest, floor=floor)
+
+    def check(self, lamps: int) -> None:
+        check_part(self, lamps=(lamps, 3), gains=(lamps,), orders=(lamps,), heights=(None,))
+        require(self.gains > 0, 3 <= self.strongest < 2**63)
 
     def predict(self, readings: Floats) -> Floats:
         relative = readings / self.gains

@@ -19,6 +19,7 @@ from luxfix.locators.features import Features
 from luxfix.locators.knn import Knn, NeighbourSettings, Wknn
 from luxfix.locators.network import Network
 from luxfix.locators.recipe import Recipe
+from luxfix.locators.shapes import check_part, require
 from luxfix.locators.trilateration import Trilateration, TrilaterationSettings
 from luxfix.records import Survey
 from luxfix.tables import read_survey
@@ -81,6 +82,14 @@ class WknnDnn(Method):
         inputs = _inputs(job.survey.readings, features, next(iter(first.values()), None), low, span)
         network = train(inputs, (positions - low) / span, span, "sigmoid", settings, job.seed)
         return cls(features=features, network=network, low=low, span=span, **first)
+
+    def check(self, lamps: int) -> None:
+        self.features.check(lamps)
+        check_part(self, low=(3,), span=(3,))
+        require(self.span > 0)
+        if first := self.fingerprints or self.neighbours or self.circles:
+            first.check(lamps)
+        self.network.check(lamps + (3 if first else 0), 3)
 
     def inputs(self, readings: Floats) -> Floats:
         """What the network is given for these readings."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats
 from luxfix.locators.contract import Job, MethodSettings, Solution, Solver
+from luxfix.locators.shapes import FLOATS, check_part, require
 from luxfix.locators.twin.atlas import Atlas, build_atlas
 from luxfix.locators.twin.correction import Correction, clues
 from luxfix.locators.twin.misfit import Noise, targets, variance
@@ -20,6 +21,7 @@ from luxfix.locators.twin.optics import (
     in_the_open,
     poses_at,
 )
+from luxfix.locators.twin.shapes import check_optics, check_rules
 from luxfix.locators.twin.solver import Rules, solve
 from luxfix.records import OK
 
@@ -48,6 +50,19 @@ class Twin(Solver):
     @cached_property
     def atlas(self) -> Atlas:
         return build_atlas(self.optics, self.rules.bounds)
+
+    def check(self, lamps: int) -> None:
+        check_optics(self.optics, lamps)
+        check_rules(self.rules)
+        check_part(self.noise, FLOATS, doubts=(lamps,))
+        require(0 < self.unit < np.inf, self.noise.constant >= 0)
+        if self.correction:
+            width = LEVEL + 1 + lamps
+            check_part(self.correction, scales=(width,))
+            self.correction.ridge.check(width)
+            require(self.correction.scales > 0, self.correction.narrowing > 0)
+        # Last, since a kernel builds it: the search needs somewhere to start under every lamp.
+        require(np.diff(self.atlas.starts) > 0)
 
     def solve(self, readings: Floats, normals: Floats | None) -> Solution:
         signals = readings / self.unit

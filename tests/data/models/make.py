@@ -1,0 +1,67 @@
+"""Make the stored models that are missing, from simulated readings: python tests/data/models/make.py
+
+Each NAME.lfx has NAME.csv beside it, with readings and the fixes that it gave them. They stand for the
+files that users keep, so never make one again to pass a test: add a new name.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import luxfix
+from luxfix.channel import random_poses
+from luxfix.locators import fingerprints
+from luxfix.locators.twin import correction, fields
+from luxfix.tables import write_table
+
+HERE = Path(__file__).parent
+SCENE = luxfix.read_scene(HERE / "scene.toml")
+HEIGHTS = (0.5, 0.6, 0.7)
+SMALL_NETWORK = {"hidden": (16, 8)}
+SETTINGS = {
+    "twin": {},
+    "knn": {},
+    "wknn": {},
+    "kernel-ridge": {},
+    "trilateration": {},
+    "wknn-dnn": SMALL_NETWORK,
+    "axis-regressor": SMALL_NETWORK,
+    "axis-nets": SMALL_NETWORK | {"iterations": 200},
+}
+
+
+def rows(count, seed, heights=None):
+    return luxfix.simulate(SCENE, random_poses(SCENE, count, heights, seed=seed)[0], seed=seed)
+
+
+def drifting(survey):
+    """Two lamps on one wavering supply, which gives a correction something to learn."""
+    drift = np.random.default_rng(0).normal(0, 0.04, (len(survey), 1)) * [1, 0, 0, 1, 0]
+    return replace(survey, readings=survey.readings * (1 + drift))
+
+
+def store(name, survey, test, **options):
+    if (HERE / f"{name}.lfx").exists():
+        return
+    locator = luxfix.fit(survey, **options)
+    readings = test.readings.copy()
+    readings[-3, 1], readings[-2], readings[-1] = np.nan, 20 * readings[-2], 0.0  # every status
+    locator.save(HERE / f"{name}.lfx")
+    parts = [pd.DataFrame(readings, columns=locator.lamp_names), locator.locate(readings).to_frame()]
+    write_table(pd.concat(parts, axis=1), HERE / f"{name}.csv")
+
+
+if __name__ == "__main__":
+    # Fewer fingerprints, nodes and centres than a real fit keeps, so that the files are small.
+    fingerprints._MOST_ROWS, fields._MOST_NODES, correction._CENTRES = 200, 500, 200
+    lamps = SCENE.lamp_table()
+    for method, settings in SETTINGS.items():
+        store(method, rows(120, 1), rows(15, 2), lamps=lamps, method=method, settings=settings)
+    store("twin-3d-scene", rows(90, 3, HEIGHTS), rows(15, 4, HEIGHTS), scene=SCENE)
+    store("twin-corrected", drifting(rows(1500, 5)), drifting(rows(15, 6)), lamps=lamps)
+    if not (HERE / "scene.csv").exists():
+        silent = SCENE.model_copy(update={"noise": None})
+        poses = random_poses(SCENE, 15, HEIGHTS, tilt_deg=20, seed=7)
+        write_table(luxfix.simulate(silent, *poses).to_frame(), HERE / "scene.csv")
