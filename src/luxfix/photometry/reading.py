@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from luxfix.errors import InputError
 from luxfix.files import PathLike, read_text
 from luxfix.photometry.ies import TILT_LINE, UnhandledTypeError, parse_ies
@@ -25,7 +27,8 @@ def read_photometry(path: PathLike) -> Photometry:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     parse = parse_ies if path.suffix.casefold() == ".ies" or TILT_LINE.search(text) else parse_ldt
     try:
-        return parse(text, path.resolve())
+        with np.errstate(all="ignore"):  # what overflows is refused as not finite
+            return parse(text, path.resolve())
     except UnhandledTypeError as error:
         raise InputError(f"{error}, and only type C is handled. Ask the maker for a type C file.") from None
     except InputError as error:
