@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,6 +44,8 @@ def as_poses(positions: ArrayLike, normals: ArrayLike | None, source: str = "the
 
 
 def _vectors(values: ArrayLike, name: str) -> Floats:
+    if hasattr(values, "columns"):
+        values = _by_name(values, ("x", "y", "z") if name == "positions" else ("nx", "ny", "nz"))
     try:
         vectors = np.array(values, dtype=float, order="C", ndmin=2)
     except (TypeError, ValueError):
@@ -50,6 +53,17 @@ def _vectors(values: ArrayLike, name: str) -> Floats:
     if vectors.shape[1:] != (3,):
         raise InputError(f"The {name} have shape {np.shape(values)}. Give rows of x, y and z: (n, 3).")
     return vectors
+
+
+def _by_name(frame: Any, axes: Sequence[str]) -> Any:
+    """A DataFrame's columns go by their names, not their order, unless they are only numbered."""
+    columns = {column.strip().casefold(): column for column in frame.columns if isinstance(column, str)}
+    if columns and not columns.keys() >= set(axes):
+        raise InputError(
+            f"The DataFrame has the columns {', '.join(columns.values())}. Name them {', '.join(axes)}, "
+            "or read it with luxfix.tables.read_poses, which converts units."
+        )
+    return frame[[columns[axis] for axis in axes]] if columns else frame
 
 
 def check_free(scene: Scene, positions: Floats, source: str = "the poses") -> None:

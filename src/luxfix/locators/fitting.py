@@ -5,27 +5,27 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from luxfix.errors import InputError
+from luxfix.files import PathLike
 from luxfix.locators.contract import Job, Method, Solver
 from luxfix.locators.detector import Detector
 from luxfix.locators.locator import Locator, digests
 from luxfix.locators.registry import DEFAULT_METHOD, method_class
 from luxfix.locators.teaching import teach
 from luxfix.records import PLANE_SPAN_M, Lamps, Survey, natural_order
-from luxfix.scene import Scene
+from luxfix.scene import Scene, read_scene
 from luxfix.splits import SAME_PLACE_M, places
-from luxfix.tables import read_survey
+from luxfix.tables import Source, check_survey, read_lamps, read_survey
 
 FEWEST_PLACES = 4
 
 
 def fit(
-    survey: Survey | pd.DataFrame | None = None,
+    survey: Survey | Source | None = None,
     *,
-    lamps: Lamps | None = None,
-    scene: Scene | None = None,
+    lamps: Lamps | Source | None = None,
+    scene: Scene | PathLike | None = None,
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, Any] | None = None,
     paper: bool = False,
@@ -37,17 +37,21 @@ def fit(
 
     `settings` change the method's defaults, or with `paper` its published settings. With `synthetic`,
     the method learns from that many readings of a twin calibrated on the survey. A scene can stand in for
-    the survey of a twin.
+    the survey of a twin. Tables may be paths or DataFrames, and the scene a path.
     """
     kind = method_class(method)
     chosen = kind.configure(settings, paper)
+    lamps = lamps if lamps is None or isinstance(lamps, Lamps) else read_lamps(lamps)
+    scene = scene if scene is None or isinstance(scene, Scene) else read_scene(scene)
     if scene:
         if lamps:
             raise InputError("Give a lamp table or a scene, not both: a scene has its own lamps.")
         lamps = scene.lamp_table()
     if kind.needs_lamps and not lamps:
         raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
-    if isinstance(survey, pd.DataFrame):
+    if isinstance(survey, Survey):
+        survey = check_survey(survey)
+    elif survey is not None:
         survey = read_survey(survey, lamps.names if lamps else None)
     if survey is None and not (scene and (synthetic or issubclass(kind, Solver))):
         raise InputError(

@@ -1,5 +1,6 @@
 """Scenes from TOML files and presets."""
 
+import re
 import tomllib
 from functools import cache
 from importlib.resources import files
@@ -15,10 +16,19 @@ from luxfix.photometry import read_photometry
 from luxfix.scene.model import Scene
 
 PRESETS = ("office", "wknn-dnn", "axis-nets")
+MAX_SCENE_BYTES = 4 << 20
+
+_EXAMPLE = "`luxfix init` prints an example."
+_QUOTED_PATH = re.compile(r'\bphotometry\s*=\s*"[^"]*[^"\\]"', re.IGNORECASE)
+_UNCLEAR_HEIGHT = re.compile(r"^[^#]*\bheights\s*=\s*\[[^\]#]*?(?<![\d.])(\d+),(\d+)(?![\d.])", re.IGNORECASE)
 
 
 def read_scene(path: PathLike) -> Scene:
     """Read a scene from a TOML file."""
+    if Path(path).stat().st_size > MAX_SCENE_BYTES:
+        raise InputError(
+            f"{path} has over {MAX_SCENE_BYTES >> 20} MiB, the limit for a scene. Check the name."
+        )
     return _parse(read_text(path), str(path))
 
 
@@ -35,13 +45,42 @@ def preset(name: str = "office") -> Scene:
 
 
 def _parse(text: str, source: str) -> Scene:
+    lines = [_as_meant(line) for line in text.splitlines()]
+    for number, line in enumerate(lines, 1):
+        if unclear := _UNCLEAR_HEIGHT.match(line):
+            whole, part = unclear.groups()
+            raise InputError(
+                f"{source}, line {number}: {whole},{part} could be one height or two. "
+                f"Write {whole}.{part} for one, or put a space after the comma."
+            )
     try:
-        tables = tomllib.loads("\n".join(text.splitlines()))
+        tables = tomllib.loads("\n".join(lines))
         return Scene.model_validate(tables, context=(Path(source).parent, cache(read_photometry)))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{source} is not valid TOML: {error}. `luxfix init` prints an example.") from None
+        raise InputError(f"{source} is not valid TOML: {error}. {_mend(error, lines)}") from None
+    except RecursionError:
+        raise InputError(f"{source} has brackets nested too deeply. {_EXAMPLE}") from None
     except ValidationError as errors:
         raise InputError(f"{source}: {_explain(errors)}") from None
+    except ValueError:  # Python's own limit, which tomllib lets through
+        raise InputError(f"{source} has a number with thousands of digits. Shorten it.") from None
+
+
+def _as_meant(line: str) -> str:
+    """A line without pasted no-break spaces, or the backslashes of a path, which TOML takes for escapes."""
+    return _QUOTED_PATH.sub(
+        lambda path: re.sub(r"\\(?!u[\da-fA-F]{4})", "/", path[0]), line.replace("\xa0", " ")
+    )
+
+
+def _mend(error: tomllib.TOMLDecodeError, lines: list[str]) -> str:
+    place = re.search(r"line (\d+)", str(error))
+    line = lines[int(place[1]) - 1].partition("#")[0] if place else ""
+    if re.search(r"=\s*-?\d+,\d|\d,\d+\s*;", line):
+        return "Write decimals with a point, and part a list with commas, as in [0.5, 1.25]."
+    if re.search("[“”„‘’]", line):  # noqa: RUF001
+        return 'Use straight quotation marks (").'
+    return _EXAMPLE
 
 
 def _explain(errors: ValidationError) -> str:
@@ -52,7 +91,7 @@ def _explain(errors: ValidationError) -> str:
         case "value_error":
             return f"{key}: " * bool(key) + str(fault["ctx"]["error"])
         case "missing":
-            return f"{key} is missing. Add it; `luxfix init` prints an example."
+            return f"{key} is missing. Add it; {_EXAMPLE}"
         case "too_long" | "too_short":
             return f"{key} {fault['msg'].removeprefix('Tuple ').replace(' after validation', '')}."
         case "tuple_type":
@@ -61,5 +100,5 @@ def _explain(errors: ValidationError) -> str:
         case "float_type":
             return f"{key} is {fault['input']!r}. Write a number, without quotes or a unit."
         case "model_type":
-            return f"{key} must be a table of keys. `luxfix init` prints an example."
+            return f"{key} must be a table of keys. {_EXAMPLE}"
     return f"{key} is {fault['input']!r}, but {fault['msg'].removeprefix('Input ')}."

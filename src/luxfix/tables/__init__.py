@@ -1,5 +1,6 @@
 """Tables in and out: surveys, readings, lamp tables, poses and fixes."""
 
+from luxfix.tables.checking import check_survey
 from luxfix.tables.joins import join_truth, match_truth, read_odometry
 from luxfix.tables.limits import MAX_CELLS, MAX_LAMPS, MAX_ROWS
 from luxfix.tables.reading import (
@@ -20,6 +21,7 @@ __all__ = [
     "MAX_LAMPS",
     "MAX_ROWS",
     "Source",
+    "check_survey",
     "check_table_path",
     "is_stream",
     "iter_readings",

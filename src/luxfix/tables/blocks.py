@@ -71,12 +71,12 @@ class Block:
         # Only text files, which are counted in lines, are written with formulas escaped.
         return list(map(unescape, texts)) if self.counted_in == "line" else texts
 
-    def numbers(self, places: Sequence[int]) -> Floats:
-        """These columns as a (rows, columns) array, with NaN for empty cells."""
+    def numbers(self, places: Sequence[int], logarithms: bool = False) -> Floats:
+        """These columns as a (rows, columns) array, with NaN for empty cells. `logarithms` may be −∞."""
         values = np.empty((len(self), len(places)))
         for order, place in enumerate(places):
             values[:, order] = self._floats(place)
-        if (infinite := np.isinf(values)).any():
+        if (infinite := values == np.inf if logarithms else np.isinf(values)).any():
             row, order = np.argwhere(infinite)[0]
             raise self.bad_cell(row, places[order], "is infinite. Correct it, or leave the cell empty")
         return values
@@ -125,7 +125,8 @@ class Block:
 
     def refuse_row_of_dashes(self) -> None:
         """Refuse a first row that may give units (none) as well as say that nothing was measured."""
-        if len(self) and all(self.texts(place, slice(1)) == ["-"] for place in range(len(self.columns))):
+        cells = (cell for place in range(len(self.columns)) for cell in self.texts(place, slice(1)))
+        if next(filled := filter(None, cells), "") == "-" and all(cell == "-" for cell in filled):
             raise InputError(
                 f"{self.where(0)} holds only dashes. Delete it, or empty its cells if it is a reading."
             )

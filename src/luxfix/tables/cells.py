@@ -42,7 +42,7 @@ def parse_number(text: str, mark: str = ".") -> float:
 def is_number(text: str) -> bool:
     """Whether a cell holds a number, with either decimal mark."""
     try:
-        return math.isfinite(parse_number(text, "," if "," in text else "."))
+        return not math.isnan(parse_number(text, "," if "," in text else "."))
     except ValueError:
         return False
 

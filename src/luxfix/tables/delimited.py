@@ -15,13 +15,14 @@ from pyarrow import csv as arrow_csv
 from luxfix.errors import InputError
 from luxfix.files import encoding_of
 from luxfix.tables.blocks import Block, Column
-from luxfix.tables.cells import decimal_mark, is_missing, is_number
-from luxfix.tables.headers import find_header, parse_heading, trimmed
+from luxfix.tables.cells import decimal_mark, is_missing, is_number, is_sheet_error, may_group_by_points
+from luxfix.tables.headers import find_header, is_data, parse_heading, trimmed
 from luxfix.tables.limits import MAX_LINE, MAX_ROWS, check_size
 
 HEAD_ROWS = 100  # the header is among these
 _DELIMITERS = ",;\t| "
 _SAMPLE_BYTES = 1 << 20
+_SAMPLE_CELLS = 5000
 _BLOCK_CHARACTERS = 4 << 20
 
 
@@ -41,9 +42,9 @@ class Layout:
         width = len(self.header)
         if len(cells) < 2 and not "".join(cells).strip("\x1a \t"):
             return [""] if width == 1 else None
-        # An id such as #12, or Excel's #N/A, may also start a row.
+        # An id such as #12, or Excel's #N/A and #REF!, may also start a row.
         hashed = cells[0].lstrip().startswith("#") and not is_missing(cells[0])
-        if hashed and not (len(cells) == width and (self.starts_with_id or any(map(is_number, cells)))):
+        if hashed and not (len(cells) == width and self._holds_values(cells)):
             return None
         if len(cells) < width or any(cell.strip() for cell in cells[width:]):
             mend = (
@@ -53,6 +54,9 @@ class Layout:
             )
             raise InputError(f"{where}: {len(cells)} cells, but the header has {width}. {mend}.")
         return cells[:width]
+
+    def _holds_values(self, cells: list[str]) -> bool:
+        return self.starts_with_id or is_sheet_error(cells[0]) or any(map(is_number, cells))
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -82,9 +86,15 @@ def find_layout(lines: Sequence[str], lamps: Sequence[str]) -> tuple[Layout, int
         rows = [_split_header(line, delimiter) for line in lines]
         if found := find_header(rows, lamps):
             (known, fits, width), place = found
-            score = (known, fits, width > 1 and delimiter != " ", width)
+            score = (known, not _is_cut_numbers(rows[place]), fits, width > 1 and delimiter != " ", width)
             candidates.append((score, Layout(trimmed(rows[place]), delimiter), place))
     return max(candidates, key=lambda candidate: candidate[0])[1:] if candidates else None
+
+
+def _is_cut_numbers(cells: Sequence[str]) -> bool:
+    """Whether these are numbers cut at their decimal commas, as 1,5;2,5 is into 1, 5;2 and 5."""
+    pieces = [piece for cell in cells for piece in re.split(r"[;|\s]", cell.strip())]
+    return len(pieces) > len(cells) and is_data(pieces)
 
 
 def no_header(source: str) -> InputError:
@@ -94,10 +104,10 @@ def no_header(source: str) -> InputError:
     )
 
 
-def text_blocks(path: Path, lamps: Sequence[str], whole: bool) -> Iterator[Block]:
+def text_blocks(path: Path, encoding: str, lamps: Sequence[str], whole: bool) -> Iterator[Block]:
     """The rows of a text file, a few megabytes at a time."""
     source = str(path)
-    with path.open(encoding=_encoding(path), errors="replace") as file:
+    with path.open(encoding=encoding, errors="replace") as file:
         head = list(islice(iter(partial(file.readline, MAX_LINE), ""), 2 * HEAD_ROWS))
         if any(len(line) == MAX_LINE for line in head):
             raise InputError(
@@ -111,8 +121,13 @@ def text_blocks(path: Path, lamps: Sequence[str], whole: bool) -> Iterator[Block
             raise no_header(source)
         layout, done = found[0], found[1] + 1
         check_size(source, _count_lines(path) - done if whole else 0, len(layout.header))
-        sample = (cell for line in head[done:] for cell in split(line, layout.delimiter))
-        mark = decimal_mark(islice(sample, 5000), layout.delimiter)
+        sample = [
+            [cell.strip() for cell in split(line, layout.delimiter)]
+            for line in head[done:][: _SAMPLE_CELLS // len(layout.header)]
+        ]
+        mark = decimal_mark(chain.from_iterable(sample), layout.delimiter)
+        if layout.delimiter != "," and may_group_by_points(sample):
+            mark = ","  # under which 1.024 is refused, as it could be either
         lines = head[done:] + file.readlines(_BLOCK_CHARACTERS)
         while True:
             if layout.delimiter == " ":
@@ -128,7 +143,8 @@ def text_blocks(path: Path, lamps: Sequence[str], whole: bool) -> Iterator[Block
                 return
 
 
-def _encoding(path: Path) -> str:
+def text_encoding(path: Path) -> str:
+    """The codec of a text file, judged by its start."""
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
     if len(start) == _SAMPLE_BYTES and b"\0" not in start:

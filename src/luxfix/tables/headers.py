@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from luxfix.tables.cells import is_number, unescape
+from luxfix.tables.cells import is_missing, is_number, unescape
 
 
 def _units(*spellings: tuple[str, float]) -> dict[str, float]:
@@ -39,7 +39,8 @@ _ALIASES = {
     "frequency": "frequency_hz",
     "freq": "frequency_hz",
     **{f"{prefix}_{axis}": f"n{axis}" for axis in "xyz" for prefix in ("n", "normal")},
-    **{f"{prefix}_{axis}": axis for axis in "xyz" for prefix in ("pos", "position")},
+    **{f"{word}_{axis}": axis for axis in "xyz" for word in ("pos", "position")},
+    **{f"{axis}_{word}": axis for axis in "xyz" for word in ("pos", "position", "coord", "coordinate")},
 }
 _SIGNAL_UNIT = re.compile(r"[munpμ]?[wva]|dbm?|lu?x|counts?|adc|a\.?u\.?")
 _BRACKETED = re.compile(r"(.+?)[\s_]*[(\[]\s*(.*?)\s*[)\]]")
@@ -54,6 +55,7 @@ _BOOKKEEPING = re.compile(
     r"|(.*_)?(no|nr|num|number|seq|sequence|index|deg|rad|[xyz])|[xyz]_\D+|(is|has)_.*|q[wxyz]|temp(_[cfk])?"
     r"|ts|run|trial|repeat|frame|step|count|counter|height|capture|total|sum|level_0|index_level_\d+"
 )
+_HEIGHT = re.compile(r"z([cm]?m|_\D+)?|(true|gt|ref|rx|receiver)_z|(.*_)?(height|höhe|hauteur|altura)(_\D+)?")
 _UNNAMED = re.compile(r"(unnamed_\d+)?")
 
 
@@ -98,10 +100,17 @@ def parse_heading(text: str) -> Heading:
         if (bracketed and _SIGNAL_UNIT.fullmatch(unit)) or unit == "dbm":
             return Heading(text, name, "other" if _BOOKKEEPING.fullmatch(_words(name)) else "signal", unit)
     words = _words(bracketed[1] if bracketed else text)
+    if not words and len(set(text)) > 1 and text[0] not in "([":  # `*/` is a name; `#` and `(%)` are not
+        words = text
     for role, pattern in (("unnamed", _UNNAMED), ("id", _ID), ("other", _BOOKKEEPING)):
         if pattern.fullmatch(words):
             return Heading(text, text, role)
     return Heading(text, text, "signal")
+
+
+def may_be_height(heading: Heading) -> bool:
+    """Whether a name, such as `height (m)` or `z_true`, may stand for z."""
+    return bool(_HEIGHT.fullmatch(_words(heading.text)))
 
 
 def known_names(row: Sequence[str], lamps: Sequence[str]) -> int:
@@ -112,8 +121,8 @@ def known_names(row: Sequence[str], lamps: Sequence[str]) -> int:
 
 
 def is_data(row: Sequence[str]) -> bool:
-    """Whether most of a row's filled cells are numbers."""
-    filled = [cell for cell in row if cell.strip()]
+    """Whether most of a row's cells are numbers, those that say "not measured" aside."""
+    filled = [cell for cell in row if not is_missing(cell)]
     return 2 * sum(map(is_number, filled)) > len(filled)
 
 
@@ -135,7 +144,7 @@ class Likeness(NamedTuple):
 
 def find_header(rows: Sequence[Sequence[str]], lamps: Sequence[str]) -> tuple[Likeness, int] | None:
     """The likeliest header among a table's first rows, and its place. Above it are titles and comments."""
-    filled = [(place, row) for place, row in enumerate(map(trimmed, rows)) if row]
+    filled = [(place, row) for place, row in enumerate(map(trimmed, rows)) if not all(map(is_missing, row))]
     best: tuple[Likeness, int] | None = None
     for order, (place, row) in enumerate(filled):
         below = next((other for _, other in filled[order + 1 :] if not other[0].startswith("#")), [])

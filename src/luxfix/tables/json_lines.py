@@ -1,6 +1,7 @@
 """JSON Lines: an object a row, whose keys are the columns."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -14,6 +15,7 @@ from luxfix.tables.delimited import text_columns
 from luxfix.tables.limits import check_size
 
 _BLOCK_ROWS = 20_000
+_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 
 
 def json_cells(line: str) -> dict[str, str] | None:
@@ -31,13 +33,22 @@ def json_row(line: str, where: str) -> dict[str, str]:
     return cells
 
 
-def json_blocks(path: Path, whole: bool) -> Iterator[Block]:
+def is_json(path: Path, encoding: str) -> bool:
+    """Whether a text file starts with a JSON object, after any comments. An array of them is refused."""
+    with path.open(encoding=encoding, errors="replace") as file:
+        start = _COMMENT.sub("", file.read(4096))
+    if re.match(r'\s*\[\s*\{\s*"', start):
+        raise InputError(f"{path} is one JSON array. Save it as JSON Lines, an object a line, or as CSV.")
+    return bool(re.match(r'\s*\{\s*"', start))
+
+
+def json_blocks(path: Path, encoding: str, whole: bool) -> Iterator[Block]:
     """The rows of a file. A key that a row lacks is an empty cell."""
 
     def rows() -> Iterator[tuple[int, dict[str, str]]]:
-        with path.open(encoding="utf_8_sig", errors="replace") as file:
+        with path.open(encoding=encoding, errors="replace") as file:
             for number, line in enumerate(file, 1):
-                if line.strip():
+                if line.strip() and not _COMMENT.match(line):
                     yield number, json_row(line, f"{path}, line {number}")
 
     keys: dict[str, str] = {}

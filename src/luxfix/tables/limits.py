@@ -7,6 +7,9 @@ MAX_CELLS = 200_000_000
 MAX_LAMPS = 1_000
 MAX_COLUMNS = 2_000
 MAX_LINE = 1 << 17  # characters
+MAX_WORKBOOK_BYTES = 256 << 20  # unpacked; about six million cells
+MAX_PARQUET_BYTES = 2 << 30  # unpacked, of a table held whole
+MAX_BATCH_BYTES = 256 << 20
 
 
 def check_size(source: str, rows: int, columns: int) -> None:
@@ -20,6 +23,14 @@ def check_size(source: str, rows: int, columns: int) -> None:
         raise InputError(
             f"{source} has {rows:,} rows of {columns} columns, and the limit is {MAX_ROWS:,} rows "
             f"or {MAX_CELLS:,} cells. Thin it out or split it."
+        )
+
+
+def check_unpacked(source: str, size: float, limit: int, mend: str) -> None:
+    """Refuse a packed file, however small, whose content is too large."""
+    if size > limit:
+        raise InputError(
+            f"{source} unpacks to {size / 2**20:,.0f} MiB, and the limit is {limit >> 20:,}. {mend}."
         )
 
 

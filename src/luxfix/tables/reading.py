@@ -1,5 +1,6 @@
 """Surveys, readings, poses, lamp tables and fixes, from a file or a DataFrame."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +13,14 @@ from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.records import NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Readings, Survey
 from luxfix.tables.blocks import Block
-from luxfix.tables.headers import UNITS, name_key
+from luxfix.tables.decibels import refuse_decibels
+from luxfix.tables.headers import UNITS, may_be_height, name_key
 from luxfix.tables.limits import check_lamp_count
 from luxfix.tables.signals import (
     blank_columns,
     its_columns,
     lamp_columns,
     readings_of,
-    refuse_decibels,
     refuse_late_lamps,
 )
 from luxfix.tables.sources import Source, read_blocks
@@ -108,7 +109,7 @@ def read_fixes(source: Source) -> tuple[Fixes, bool]:
 
 def is_stream(source: Source) -> bool:
     """Whether a source is standard input or a pipe, and so can be read only once."""
-    if isinstance(source, pd.DataFrame):
+    if not isinstance(source, str | os.PathLike):
         return False
     return str(source) == "-" or Path(source).is_fifo() or Path(source).is_char_device()
 
@@ -162,7 +163,26 @@ def _coordinates(block: Block, needed: str = "xy") -> Floats:
             f"{block.source} has no column {' or '.join(missing)}: {its_columns(block)}. "
             f"Give each row's position in metres, in columns named {', '.join(needed)}."
         )
+    _refuse_unclear_axes(block)
     return np.column_stack([np.full(len(block), np.nan) if axis is None else axis for axis in axes.values()])
+
+
+def _refuse_unclear_axes(block: Block) -> None:
+    """Refuse a height that would be passed over, and a bare `z` beside `x_cm`."""
+    axes = {heading.role: heading for heading in block.headings if heading.role in ("x", "y", "z")}
+    for place, heading in enumerate(block.headings if "z" not in axes else []):
+        if may_be_height(heading) and block.share_of_numbers(place):
+            raise InputError(
+                f"{block.source} has no z, and column {heading.text} may or may not be it. Rename it z, or "
+                "z_cm and so on, if it is the receiver's height; else delete it."
+            )
+    scaled = [axes[role] for role in "xy" if UNITS[role][axes[role].unit] != 1]
+    bare = [axis for axis in axes.values() if not axis.unit]
+    if scaled and bare:
+        raise InputError(
+            f"{block.source}: column {bare[0].text} has no unit, so it could be in metres or like "
+            f"{scaled[0].text}. Write {bare[0].role}_m or {bare[0].role}_{scaled[0].unit}."
+        )
 
 
 def _fill_z(positions: Floats) -> bool:

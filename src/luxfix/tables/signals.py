@@ -11,10 +11,10 @@ from luxfix.errors import InputError
 from luxfix.records import Readings, natural_order
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import is_missing
+from luxfix.tables.decibels import to_watts
 from luxfix.tables.headers import name_key
 from luxfix.tables.limits import check_lamp_count
 
-_MAX_DBM = 60.0  # a kilowatt
 _FLAGS = dict.fromkeys(["true", "yes", "y", "t", "wahr"], True) | dict.fromkeys(
     ["false", "no", "n", "f", "falsch"], False
 )
@@ -24,6 +24,8 @@ _NO_EXTRAS = pd.DataFrame()  # copying is several times cheaper than building
 def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
     """The column of each lamp, in natural order. Without `names`, whatever looks like a lamp."""
     names = _infer_lamps(block) if names is None else names
+    if isinstance(names, str):
+        raise InputError(f"The lamps are given as one text, {names!r}. Give a list of names.")
     check_lamp_count(block.source, len(names))
     by_text: dict[str, list[int]] = {}
     by_name: dict[str, list[int]] = {}
@@ -120,14 +122,13 @@ def _counts(block: Block, place: int) -> bool:
 
 def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
     """The readings in a block, with their normals, times, ids and odometry."""
-    values = block.numbers(list(lamps.values()))
+    values = block.numbers(list(lamps.values()), logarithms=dbm)
     if (values <= -999).any():
         block.refuse(
             np.isin(values, (-999, -9999)), 'this looks like a code for "not measured". Leave its cell empty.'
         )
     if dbm:
-        block.refuse(values > _MAX_DBM, "these readings are too large for dBm. Leave out --dbm.")
-        values = 1e-3 * 10 ** (values / 10)
+        values = to_watts(block, lamps, values)
     return Readings(
         lamp_names=tuple(lamps),
         readings=values,
@@ -135,27 +136,6 @@ def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
         extras=_extras(block, set(lamps.values())),
         clipped=_clipped(block),
         source=block.source,
-    )
-
-
-def refuse_decibels(block: Block, lamps: dict[str, int], values: Floats) -> None:
-    """Refuse readings that are labelled as dBm or look like it.
-
-    Noise scatters about zero, so half of it is positive. Few values can all be negative by chance:
-    these must also lie far below zero.
-    """
-    labelled = any(block.headings[place].unit in ("dbm", "db") for place in lamps.values())
-    if not labelled and not (values < -1).any():
-        return
-    values = values[~np.isnan(values) & (values != 0)]
-    if not labelled:
-        share, ceiling = (0.75, -1) if values.size >= 100 else (1, -1) if values.size >= 20 else (1, -10)
-        if np.mean(values < 0) < share or not -200 < np.median(values) <= ceiling:
-            return
-    typical = f" (typically {np.median(values):.3g})" if values.size else ""
-    raise InputError(
-        f"{block.source}: the readings{typical} look like dBm, not linear power. "
-        "Pass --dbm (dbm=True in Python) to convert them."
     )
 
 

@@ -1,11 +1,13 @@
 """Any source of a table, as blocks of rows."""
 
+import os
 import warnings
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -16,14 +18,13 @@ from luxfix.files import PathLike
 from luxfix.progress import track
 from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import decimal_mark
-from luxfix.tables.delimited import HEAD_ROWS, Layout, no_header, text_blocks, text_columns
+from luxfix.tables.delimited import HEAD_ROWS, Layout, no_header, text_blocks, text_columns, text_encoding
 from luxfix.tables.headers import find_header, trimmed
-from luxfix.tables.json_lines import json_blocks
-from luxfix.tables.limits import check_size
+from luxfix.tables.json_lines import is_json, json_blocks
+from luxfix.tables.limits import MAX_WORKBOOK_BYTES, check_size, check_unpacked
+from luxfix.tables.parquet import parquet_frames
 
 Source = PathLike | pd.DataFrame
-
-_PARQUET_BLOCK_CELLS = 1 << 20
 
 
 def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -> Iterator[Block]:
@@ -32,6 +33,8 @@ def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -
         check_size("the DataFrame", len(source) if whole else 0, source.shape[1])
         yield _frame_block(source, "the DataFrame", first_row=0)
         return
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A table cannot be of type {type(source).__name__}. Give a path, or a DataFrame.")
     path = Path(source)
     if not path.is_file():
         problem = (
@@ -50,10 +53,10 @@ def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as plain .xlsx or CSV.")
     elif signature.startswith(b"\x1f\x8b"):
         raise InputError(f"{path} is compressed. Unpack it first.")
-    elif signature.startswith((b'{"', b'{ "')) or signature == b"\xef\xbb\xbf{":
-        blocks = json_blocks(path, whole)
+    elif is_json(path, encoding := text_encoding(path)):
+        blocks = json_blocks(path, encoding, whole)
     else:
-        blocks = text_blocks(path, lamps, whole)
+        blocks = text_blocks(path, encoding, lamps, whole)
     for order, block in enumerate(blocks):
         if order == 0:
             block.refuse_row_of_dashes()
@@ -91,20 +94,10 @@ def _frame_column(series: "pd.Series[Any]") -> Column:
 
 
 def _parquet_blocks(path: Path, whole: bool) -> Iterator[Block]:
-    from pyarrow import parquet
-
-    try:
-        with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            rows, width = file.metadata.num_rows, max(1, file.metadata.num_columns)
-            check_size(str(path), rows if whole else 0, width)
-            batches = file.iter_batches(_PARQUET_BLOCK_CELLS // width + 1)
-            done = 0
-            for batch in batches if rows else [file.read()]:
-                frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-                yield _frame_block(frame, str(path), first_row=done + 1)
-                done += len(frame)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is a damaged Parquet file ({error}). Write or copy it again.") from None
+    done = 0
+    for frame in parquet_frames(path, whole):
+        yield _frame_block(frame, str(path), first_row=done + 1)
+        done += len(frame)
 
 
 def _workbook_block(path: Path, lamps: Sequence[str]) -> Block:
@@ -141,6 +134,9 @@ def _read_sheets(path: Path) -> dict[str, list[list[str]]]:
 
     sheets: dict[str, list[list[str]]] = {}
     try:
+        with ZipFile(path) as archive:  # which unpacks no more of a part than its stated size
+            size = sum(part.file_size for part in archive.infolist())
+        check_unpacked(str(path), size, MAX_WORKBOOK_BYTES, "Save the table as CSV")
         with (
             warnings.catch_warnings(action="ignore"),  # about styles, which do not matter here
             path.open("rb") as file,
@@ -152,7 +148,7 @@ def _read_sheets(path: Path) -> dict[str, list[list[str]]]:
                     sheets[sheet.title] = list(_sheet_rows(sheet, twin, str(path)))
     except InputError:
         raise
-    except (BadZipFile, KeyError, OSError, SyntaxError, ValueError):
+    except (BadZipFile, KeyError, OSError, SyntaxError, ValueError, zlib.error):
         raise InputError(f"{path} is damaged or not an .xlsx workbook. Save it as .xlsx or CSV.") from None
     return sheets
 

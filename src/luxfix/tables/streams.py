@@ -15,11 +15,12 @@ from luxfix.errors import InputError
 from luxfix.records import Readings
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import decimal_mark
+from luxfix.tables.decibels import refuse_decibels
 from luxfix.tables.delimited import HEAD_ROWS, Layout, find_layout, no_header, split
-from luxfix.tables.headers import is_data, known_names, trimmed
+from luxfix.tables.headers import UNITS, is_data, known_names, name_key, parse_heading, trimmed
 from luxfix.tables.json_lines import json_cells, json_row
 from luxfix.tables.limits import MAX_LINE
-from luxfix.tables.signals import lamp_columns, readings_of, refuse_decibels
+from luxfix.tables.signals import lamp_columns, readings_of
 
 log = logging.getLogger(__name__)
 
@@ -156,8 +157,20 @@ class _Parser:
 class _JsonParser(_Parser):
     """Turns JSON Lines into readings. The first object's keys are the header."""
 
+    def __init__(self, layout: Layout, columns: Sequence[str], dbm: bool, source: str, number: int) -> None:
+        self.keys = list(map(name_key, layout.header))
+        if "clipped" not in self.keys:  # a device may send this flag only when it is set
+            self.keys.append("clipped")
+            layout = Layout([*layout.header, "clipped"], "")
+        self.seen = set(self.keys)
+        super().__init__(layout, columns, dbm, source, number)
+
     def _row(self, line: str, where: str) -> list[str] | None:
         if not line.strip():
             return None
-        cells = json_row(line, where)
-        return [cells.get(key, "") for key in self.layout.header]
+        cells = {name_key(key): cell for key, cell in json_row(line, where).items()}
+        for key in cells.keys() - self.seen:
+            if parse_heading(key).role in UNITS:
+                self.seen.add(key)
+                log.warning("%s: %s is ignored, as the first object lacks it. Send it there too.", where, key)
+        return [cells.get(key, "") for key in self.keys]
