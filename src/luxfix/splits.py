@@ -3,25 +3,39 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from luxfix.arrays import Bools, Floats, Ints
 
 SAME_PLACE_M = 0.02  # a tracker's jitter, and finer than a tape measure places a receiver
 PARTS = 5  # a split tests on one part in this many
+_MOST_REPEATS = 128
 
 
 def places(positions: Floats) -> Ints:
     """A label for each row, from 0 up, that repeats of one position share."""
     tree = KDTree(positions)
-    labels = np.full(len(positions), -1)
-    count = 0
-    for row in range(len(positions)):
-        if labels[row] < 0:
+    alone = np.isinf(nearest_rows(positions, positions, [2], within_m=1.01 * SAME_PLACE_M)[0][:, 0])
+    first_rows = np.where(alone, np.arange(len(positions)), -1)
+    for row in np.flatnonzero(~alone):
+        if first_rows[row] < 0:
             near = np.array(tree.query_ball_point(positions[row], SAME_PLACE_M))
-            labels[near[labels[near] < 0]] = count
-            count += 1
-    return labels
+            first_rows[near[first_rows[near] < 0]] = row
+    return np.unique(first_rows, return_inverse=True)[1]
+
+
+def nearest_rows(
+    known: Floats, asked: Floats, ranks: list[int], within_m: float = np.inf
+) -> tuple[Floats, Ints]:
+    """The distances and rows of the known positions with these ranks, from 1, about each one asked.
+
+    A tree cannot part equal positions and would scan them all each time, so it is given only the first few.
+    """
+    repeats = pd.DataFrame(known).groupby(list(range(known.shape[1]))).cumcount().to_numpy()
+    rows = np.flatnonzero(repeats < max(_MOST_REPEATS, *ranks))
+    distances, found = KDTree(known[rows]).query(asked, ranks, distance_upper_bound=within_m)
+    return distances, np.append(rows, len(known))[found]
 
 
 def folds(groups: Ints, count: int, seed: int) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.splits import folds, places
+from luxfix.splits import folds, nearest_rows, places
 
 _NEARBY_ROWS = 20
 _PASSES = 5
@@ -99,5 +99,5 @@ def nearby_means(checked: Floats, errors: Floats, positions: Floats, skip: int) 
     """The mean error of the checked rows about each position, leaving out the `skip` nearest."""
     ranks = list(range(1 + skip, min(_NEARBY_ROWS, len(errors)) + 1))
     capped = np.minimum(errors, np.quantile(errors, 0.99))
-    nearby = capped[KDTree(checked).query(positions, ranks)[1]].mean(axis=1)
+    nearby = capped[nearest_rows(checked, positions, ranks)[1]].mean(axis=1)
     return np.asarray(0.9 * nearby + 0.1 * capped.mean() + 1e-6)
