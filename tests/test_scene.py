@@ -43,7 +43,7 @@ def test_a_file_saved_on_windows_reads_the_same(read, encoding):
         ("[[lamps]]", "[[lamp]]", "Did you mean 'lamps'?"),
         ('"L2"', '"l1"', "two lamps are named"),
         ('"L2"', '"X"', "lamps #2.name: 'X' has another meaning"),
-        ('"L2"', '"=1+1"', "cannot head a column"),
+        ('"L2"', '"#2"', "cannot head a column"),
         ("[1.3, 3.5, 2.8]", "[1.3, 3.5, 2.9]", "lamp L2 at (1.3, 3.5, 2.9) is outside the room"),
         ("[1.3, 3.5, 2.8]", "[5, 0.2, 1]", "inside obstacle 1"),
         ("[1.3, 3.5, 2.8]", "[1.3, 3.5]", "lamps #2.position: it needs three numbers"),

@@ -166,7 +166,7 @@ class Lamp(Table):
     @classmethod
     def _check_name(cls, name: str) -> str:
         name = name.strip()
-        if not name or not name.isprintable() or name[0] in "=+-@#":
+        if not name or not name.isprintable() or name[0] == "#":
             raise InputError(f"{name!r} cannot head a column. Start with a letter or digit, as in 'L1'.")
         if name.casefold() in _RESERVED:
             raise InputError(f"{name!r} has another meaning in tables. Choose a name such as 'L1'.")
