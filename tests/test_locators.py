@@ -123,6 +123,8 @@ def test_an_unmeasured_lamp_degrades_a_fix_but_is_not_read_as_dark(method):
     readings[:, 1] = np.nan
     fixes = fitted(method).locate(readings)
     assert set(fixes.status) == {"degraded"}
+    masked = np.ma.masked_array(test.readings, np.isnan(readings))
+    np.testing.assert_array_equal(fitted(method).locate(masked).positions, fixes.positions)
     assert np.median(errors(fixes, test)) < 0.15
     assert np.mean(errors(fixes, test) <= fixes.radius95) > 0.9
 

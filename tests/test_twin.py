@@ -291,3 +291,11 @@ def test_a_lamp_table_without_its_heights_is_refused(survey, z):
 def test_readings_that_do_not_belong_to_their_positions_are_refused(survey):
     with pytest.raises(InputError, match="No arrangement of lamps explains"):
         luxfix.fit(replace(survey, readings=np.random.default_rng(0).permutation(survey.readings)))
+
+
+def test_more_lamps_than_can_be_calibrated_are_refused(survey):
+    many = replace(
+        survey, lamp_names=tuple(f"L{n}" for n in range(504)), readings=np.tile(survey.readings, 63)
+    )
+    with pytest.raises(InputError, match="504 lamps"):
+        luxfix.fit(many)

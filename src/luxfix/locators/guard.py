@@ -24,6 +24,7 @@ from luxfix.locators.shapes import check_part, require
 from luxfix.records import DEGRADED, NO_FIX, OK, Survey
 
 _ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is kept as it is
+_MOST_CHECKED = 4000  # rows a turn; more would only slow a method that compares with every survey row
 _LEAST_M = 1e-4
 
 
@@ -79,7 +80,10 @@ def fit_guarded(
     fingerprints = Fingerprints.sample(stand_in or survey, detector, job.seed)
     trials = []
     for held in progress.track(turns, "Checking on rows left out") if len(turns) > 1 else turns:
-        rest, checked = survey.take(~held), survey.take(held)
+        rest, checked = (
+            survey.take(~held),
+            survey.take(np.flatnonzero(held)[:: 1 + held.sum() // _MOST_CHECKED]),
+        )
         method = kind.fit(replace(job, survey=rest), settings)
         known = fingerprints if stand_in else Fingerprints.sample(rest, detector, job.seed)
         match = known.match(checked.readings)

@@ -132,6 +132,8 @@ def _rows(values: ArrayLike, width: int) -> Floats | None:
     """The values as rows of this width, or None if they are not."""
     try:
         rows = np.array(values, float, ndmin=2, order="C")
+        if isinstance(values, np.ma.MaskedArray):  # masked is "not measured"
+            rows[np.ma.getmaskarray(values).reshape(rows.shape)] = np.nan
     except (TypeError, ValueError):
         return None
     return rows if rows.shape[1:] == (width,) else None

@@ -33,8 +33,8 @@ def checked_rules(rules: Rules, trials: Trials, area: Floats) -> tuple[Rules, Fl
     guessing = np.median(np.linalg.norm(truth - truth.mean(axis=0), axis=1))
     if fixed.mean() < 0.5 or np.median(errors[fixed]) > max(guessing, 0.3 * height):
         raise InputError(
-            f"No arrangement of lamps explains {trials[0][1].source}: most of its own rows get no fix or a wild "
-            "one. Check its positions and the lamp table, or choose --method kernel-ridge."
+            f"No arrangement of lamps explains {trials[0][1].source}: most of its own rows get no fix or "
+            "a wild one. Check its positions and the lamp table, or choose --method kernel-ridge."
         )
     difficulty, local = _difficulty(rules.bounds, height, area, found, errors)
     turns = np.repeat(np.arange(len(trials)), [len(held) for _, held in trials])

@@ -28,6 +28,7 @@ from luxfix.locators.twin.unsurveyed import from_scene_alone
 from luxfix.records import OK, Survey
 from luxfix.splits import places
 
+MOST_LAMPS = 500  # all are solved for together, in time that grows as their cube
 _RESIDUAL_ROWS = 8000
 _FEWEST_FOR_RESIDUAL, _FEWEST_FOR_CORRECTION = 20, 400
 _ROUNDS = 8
@@ -37,6 +38,11 @@ def train(job: Job, settings: TwinSettings) -> Twin:
     """The twin of a job."""
     if not len(job.survey):
         return from_scene_alone(job)
+    if len(job.survey.lamp_names) > MOST_LAMPS:
+        raise InputError(
+            f"{job.survey.source} has {len(job.survey.lamp_names):,} lamps, and the twin calibrates up to "
+            f"{MOST_LAMPS} at once. Fit each area by itself with --lamps or --columns."
+        )
     rng = np.random.default_rng(job.seed)
     whole = job.survey.take(np.sort(rng.permutation(len(job.survey))[:_RESIDUAL_ROWS]))
     detector, unit = Detector.fit(whole.readings), float(np.median(np.nanmax(whole.readings, axis=1)))
