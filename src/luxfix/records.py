@@ -21,9 +21,9 @@ ODOMETRY = ("distance", "turn_deg")
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:
     """Names sorted as people count: L2 before L10."""
 
-    def key(name: str) -> tuple[list[str | int], str]:
+    def key(name: str) -> tuple[list[str | float], str]:
         parts = re.split(r"(\d+)", name.casefold())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+        return [float(part) if index % 2 else part for index, part in enumerate(parts)], name
 
     return tuple(sorted(names, key=key))
 
