@@ -4,6 +4,7 @@ import io
 import math
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -55,18 +56,19 @@ def python(page):
 class Guide:
     """A page's shell blocks, to be run one by one, with the user's own work between them."""
 
-    def __init__(self, page):
-        self.left = blocks(page, "sh")
+    def __init__(self, page, run):
+        self.left, self.run = blocks(page, "sh"), run
 
     def step(self, expected):
         script = self.left.pop(0)
         assert expected in script
-        return shell(script)
-
-
-@pytest.fixture(autouse=True)
-def empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+        if not re.fullmatch(r"(luxfix [\w .,-]+\n)+", script):
+            return shell(script)
+        # Plain commands need no shell, and in this process they save seconds of imports each.
+        outcomes = [self.run(*shlex.split(line)[1:]) for line in script.splitlines()]
+        for outcome in outcomes:
+            assert outcome.code == 0 and "Warning" not in outcome.out + outcome.err, outcome
+        return "".join(outcome.out for outcome in outcomes)
 
 
 def write_lamps(**columns):
@@ -106,7 +108,8 @@ def printed_median_m(printed):
     return float(re.search(r"^ *median\D*([\d.]+)", printed, re.MULTILINE)[1]) / 100
 
 
-def test_readme():
+def test_readme(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     truth = somewhere(200, seed=1)
     measure(somewhere(50, seed=2), seed=3).to_csv("survey.csv", index=False)
     measure(somewhere(100, seed=4), seed=5).to_csv("test.csv", index=False)
@@ -120,8 +123,8 @@ def test_readme():
     assert python("README.md")["fixes"].positions[:, :2] == pytest.approx(by_command, abs=1e-4, nan_ok=True)
 
 
-def test_survey_guide():
-    guide = Guide("docs/survey.md")
+def test_survey_guide(run):
+    guide = Guide("docs/survey.md", run)
     write_lamps()
     guide.step("luxfix stops")
     sheet = pd.read_csv("survey.csv")
@@ -160,8 +163,8 @@ def record(name, path, seconds, frequencies, channel):
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="the guide ends with a C compiler")
-def test_hardware_guide():
-    guide, channel = Guide("docs/hardware.md"), solve(OFFICE)
+def test_hardware_guide(run):
+    guide, channel = Guide("docs/hardware.md", run), solve(OFFICE)
     frequencies = propose_plan(len(NAMES), RATE_HZ, 1.0)
     write_lamps(frequency_hz=frequencies)
     *proposal, verdict = guide.step("luxfix frequencies").splitlines()
@@ -199,8 +202,8 @@ def test_hardware_guide():
     assert not guide.left
 
 
-def test_plan_guide():
-    guide = Guide("docs/plan.md")
+def test_plan_guide(run):
+    guide = Guide("docs/plan.md", run)
     guide.step("room.toml")
     printed = [line.split() for line in guide.step("luxfix plan").splitlines()]
     [quoted] = blocks("docs/plan.md", "text")

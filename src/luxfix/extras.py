@@ -13,7 +13,7 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"{purpose} needs the package {error.name or module}, which is not installed. "
+            f"{purpose} needs the extra {extra!r}, and cannot import {error.name or module}. "
             f'Run: {sys.executable} -m pip install "luxfix[{extra}]" '
             f'(or, in a clone, pip install ".[{extra}]")'
         ) from None
