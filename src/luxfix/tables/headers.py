@@ -91,6 +91,8 @@ def parse_heading(text: str) -> Heading:
     text = unescape(text.strip().strip("\ufeff\u200b"))
     if role := _fixed_role(text):
         return Heading(text, text, role)
+    if len(text) > 500:  # garbage, on which the patterns below would take quadratic time
+        return Heading(text, text, "signal")
     bracketed = _BRACKETED.fullmatch(text)
     if match := bracketed or _SUFFIXED.fullmatch(text):
         name, unit = match[1], name_key(match[2])
