@@ -73,7 +73,7 @@ def split(line: str, delimiter: str) -> list[str]:
 def _split_header(line: str, delimiter: str) -> list[str]:
     line = re.sub(r"^\s*[#%]+ *(?=[^\W\d])", "", line)  # NumPy writes its header as a comment
     if delimiter == " ":
-        line = re.sub(r"\s+(?=[(\[])", "", line)  # a unit belongs to the name before it
+        line = re.sub(r"(?<!\s)\s+(?=[(\[])", "", line)  # a unit belongs to the name before it
     return split(line, delimiter)
 
 
