@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from enum import StrEnum
 from pathlib import Path
@@ -15,8 +14,6 @@ from luxfix.errors import InputError
 if TYPE_CHECKING:
     from luxfix.records import Lamps, Readings, Survey
     from luxfix.scene import Scene
-
-log = logging.getLogger(__name__)
 
 LampsOption = Annotated[
     Path | None, Option("--lamps", metavar="TABLE", help="Lamp positions: name, x, y, z.")
@@ -108,6 +105,7 @@ def read_site(
     truth_offset_s: float = 0,
 ) -> tuple[Survey | None, Lamps | None, Scene | None]:
     """A survey with its lamp table or scene, which then say what columns are lamps."""
+    from luxfix.locators.fitting import unclipped
     from luxfix.scene import read_scene
     from luxfix.tables import read_lamps
 
@@ -120,18 +118,7 @@ def read_site(
     if columns:
         names = tuple(name.strip() for name in columns.split(",") if name.strip())
     if survey_path:
-        return _unclipped(read_surveyed(survey_path, names, dbm, truth, truth_offset_s)), lamps, scene
+        return unclipped(read_surveyed(survey_path, names, dbm, truth, truth_offset_s)), lamps, scene
     if truth:
         raise InputError("--truth gives the positions of readings. Name the table of readings too.")
     return None, lamps, scene
-
-
-def _unclipped(survey: Survey) -> Survey:
-    """A saturated detector reads as if it were elsewhere, which no method should learn."""
-    if survey.clipped is None or not survey.clipped.any():
-        return survey
-    if survey.clipped.all():
-        raise InputError(f"Every row of {survey.source} is clipped. Lower the gain, and survey again.")
-    count, rows = f"{survey.clipped.sum():,}", f"{len(survey):,}"
-    log.warning("Left out %s of the %s rows of %s as clipped.", count, rows, survey.source)
-    return survey.take(~survey.clipped)

@@ -1,5 +1,6 @@
 """From a survey to a locator."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,8 @@ from luxfix.records import PLANE_SPAN_M, Lamps, Survey, natural_order
 from luxfix.scene import Scene, read_scene
 from luxfix.splits import SAME_PLACE_M, places
 from luxfix.tables import Source, check_survey, read_lamps, read_survey
+
+log = logging.getLogger(__name__)
 
 FEWEST_PLACES = 4
 
@@ -61,6 +64,7 @@ def fit(
         raise InputError(
             f"--synthetic trains another method on a twin's readings, so {method} cannot take it."
         )
+    survey = None if survey is None else unclipped(survey)
     job = _job(survey, lamps, scene, three_d, seed)
     names, rows = job.survey.lamp_names, len(job.survey)
 
@@ -86,6 +90,17 @@ def fit(
         survey_digests=np.unique(digests(job.survey.readings)),
         findings=(*findings, *notes),
     )
+
+
+def unclipped(survey: Survey) -> Survey:
+    """A saturated detector reads as if it were elsewhere, which no method should learn."""
+    if survey.clipped is None or not survey.clipped.any():
+        return survey
+    if survey.clipped.all():
+        raise InputError(f"Every row of {survey.source} is clipped. Lower the gain, and survey again.")
+    count, rows = f"{survey.clipped.sum():,}", f"{len(survey):,}"
+    log.warning("Left out %s of the %s rows of %s as clipped.", count, rows, survey.source)
+    return survey.take(~survey.clipped)
 
 
 def _job(survey: Survey | None, lamps: Lamps | None, scene: Scene | None, three_d: bool, seed: int) -> Job:
