@@ -3,11 +3,12 @@
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from luxfix import ports
+from luxfix.cli.options import BaudOption, FormatOption
 from luxfix.cli.outputs import check_format
 from luxfix.errors import InputError
 
@@ -25,7 +26,6 @@ Range = Annotated[
     tuple[float, float] | None,
     Option("--range", metavar="LOW HIGH", help="The values at which samples clip. [default: detected]"),
 ]
-Baud = Annotated[int, Option("--baud", metavar="N", min=1, help="The speed of a serial port.")]
 
 
 def demodulate(
@@ -40,13 +40,10 @@ def demodulate(
         float | None, Option(metavar="S", help="Seconds between readings. [default: a tenth of the window]")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="TABLE", help="Where to write.")] = None,
-    form: Annotated[
-        Literal["csv", "jsonl"] | None,
-        Option("--format", help="CSV or JSON Lines. [default: by -o, else csv]"),
-    ] = None,
+    form: FormatOption = None,
     column: Column = None,
     adc_range: Range = None,
-    baud: Baud = ports.DEFAULT_BAUD,
+    baud: BaudOption = ports.DEFAULT_BAUD,
 ) -> None:
     """Turn a photodiode's raw samples into each lamp's readings."""
     from luxfix import progress, tables
@@ -89,7 +86,7 @@ def survey(
     ] = None,
     column: Column = None,
     adc_range: Range = None,
-    baud: Baud = ports.DEFAULT_BAUD,
+    baud: BaudOption = ports.DEFAULT_BAUD,
 ) -> None:
     """Make a survey from captures at tape-measured stops.
 

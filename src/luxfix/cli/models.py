@@ -4,14 +4,16 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 from luxfix import ports
 from luxfix.cli.options import (
+    BaudOption,
     ColumnsOption,
     DbmOption,
+    FormatOption,
     LampsOption,
     OdometryOption,
     PaperOption,
@@ -85,11 +87,8 @@ def locate(
     track: TrackOption = False,
     smooth: SmoothOption = False,
     odometry: OdometryOption = None,
-    form: Annotated[
-        Literal["csv", "jsonl"] | None,
-        Option("--format", help="CSV or JSON Lines. [default: by -o, else csv]"),
-    ] = None,
-    baud: Annotated[int, Option(metavar="N", min=1, help="The speed of a serial port.")] = ports.DEFAULT_BAUD,
+    form: FormatOption = None,
+    baud: BaudOption = ports.DEFAULT_BAUD,
     dbm: DbmOption = False,
 ) -> None:
     """Turn readings into positions, from a table or live."""

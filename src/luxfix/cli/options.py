@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -50,11 +50,24 @@ FiguresOption = Annotated[
     Path | None, Option(metavar="DIR", help="Save each figure as PDF, with its numbers as CSV.")
 ]
 HorizontalOption = Annotated[bool, Option("--horizontal", help="Score x and y alone, even in 3D.")]
+FormatOption = Annotated[
+    Literal["csv", "jsonl"] | None, Option("--format", help="CSV or JSON Lines. [default: by -o, else csv]")
+]
+BaudOption = Annotated[int, Option("--baud", metavar="N", min=1, help="The speed of a serial port.")]
 
 
 class Split(StrEnum):
     POSITION = "position"
     AREA = "area"
+
+
+SplitOption = Annotated[Split, Option(help="Hold out scattered positions, or whole areas of the floor.")]
+TestOption = Annotated[
+    Path | None, Option(metavar="TABLE", help="Test on these rows, not on a part of the survey.")
+]
+RepeatsOption = Annotated[
+    int | None, Option(metavar="N", help="Runs to average. [default: 1 to 5, more for a small survey]")
+]
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:

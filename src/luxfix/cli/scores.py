@@ -15,13 +15,16 @@ from luxfix.cli.options import (
     LampsOption,
     OdometryOption,
     PaperOption,
+    RepeatsOption,
     ReportOption,
     SceneOption,
     SeedOption,
     SetOption,
     SmoothOption,
     Split,
+    SplitOption,
     SyntheticOption,
+    TestOption,
     ThreeDOption,
     TrackOption,
     TruthOffsetOption,
@@ -138,19 +141,12 @@ def evaluate(
 
 def compare(
     survey: Annotated[Path, typer.Argument(metavar="SURVEY", help="Readings with their true positions.")],
-    test: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Test on these rows, not on a part of the survey.")
-    ] = None,
+    test: TestOption = None,
     methods: Annotated[
         str | None, typer.Option(metavar="A,B", help="The methods to compare. [default: all that can run]")
     ] = None,
-    split: Annotated[
-        Split, typer.Option(help="Hold out scattered positions, or whole areas of the floor.")
-    ] = Split.POSITION,
-    repeats: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Runs to average. [default: 1 to 5, more for a small survey]"),
-    ] = None,
+    split: SplitOption = Split.POSITION,
+    repeats: RepeatsOption = None,
     truth: TruthOption = None,
     truth_offset: TruthOffsetOption = 0,
     lamps: LampsOption = None,

@@ -13,11 +13,14 @@ from luxfix.cli.options import (
     JsonOption,
     LampsOption,
     PaperOption,
+    RepeatsOption,
     SceneOption,
     SeedOption,
     SetOption,
     Split,
+    SplitOption,
     SyntheticOption,
+    TestOption,
     ThreeDOption,
     parse_settings,
     read_site,
@@ -43,16 +46,9 @@ def sweep(
         Path, typer.Option("--output", "-o", metavar="DIR", help="For the results and the finished runs.")
     ],
     method: Annotated[str | None, typer.Option(metavar="NAME", help="The method. [default: twin]")] = None,
-    test: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Test on these rows, not on a part of the survey.")
-    ] = None,
-    split: Annotated[
-        Split, typer.Option(help="Hold out scattered positions, or whole areas of the floor.")
-    ] = Split.POSITION,
-    repeats: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Runs to average. [default: 1 to 5, more for a small survey]"),
-    ] = None,
+    test: TestOption = None,
+    split: SplitOption = Split.POSITION,
+    repeats: RepeatsOption = None,
     lamps: LampsOption = None,
     scene: SceneOption = None,
     columns: ColumnsOption = None,

@@ -14,12 +14,11 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from luxfix.arrays import Floats
 from luxfix.records import Lamps
 from luxfix.report.chart import COLOURS, WIDTH_IN, Chart, styled
-from luxfix.report.floor import LAMP_MARK, Floor
+from luxfix.report.floor import LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.names import CDF_NAME, MAP_NAME
 
 _CURVE_POINTS = 1000
 _MOST_DOTS = 4000  # more would hide one another
-_MOST_LAMP_LABELS = 30
 _CELLS = 50
 _SHADES = "viridis_r"
 
@@ -137,7 +136,7 @@ def _panels(count: int, floor: Floor) -> tuple[Figure, list[Axes], float]:
 
 
 def _mark_lamps(axes: Axes, lamps: Lamps, width_in: float, labelled: bool) -> None:
-    few = len(lamps.names) <= _MOST_LAMP_LABELS
+    few = len(lamps.names) <= MOST_LAMP_LABELS
     x, y = lamps.positions[:, :2].T
     axes.scatter(x, y, 90 + 35 * width_in if few else 10 * width_in, **LAMP_MARK)  # type: ignore[arg-type]
     if labelled and few:

@@ -12,7 +12,7 @@ from luxfix.report.chart import INK
 from luxfix.scene import Scene
 
 LAMP_MARK = {"marker": "*", "facecolor": "white", "edgecolor": INK, "linewidth": 0.8, "zorder": 4}
-_MOST_LAMP_LABELS = 30
+MOST_LAMP_LABELS = 30
 _SMALLEST_SIDE_M = 0.1
 
 
@@ -72,7 +72,7 @@ def draw_room(axes: Axes, scene: Scene, height: float | None = None, named: bool
         box.set(fill=solid, linestyle="-" if solid else "--")
         axes.add_patch(box)
     axes.add_patch(Rectangle((0, 0), width, depth, fill=False, edgecolor=INK, lw=2, zorder=3, clip_on=False))
-    few = len(scene.lamps) <= _MOST_LAMP_LABELS
+    few = len(scene.lamps) <= MOST_LAMP_LABELS
     x, y = scene.lamp_table().positions[:, :2].T
     axes.scatter(x, y, 170 if few else 30, clip_on=False, **LAMP_MARK)  # type: ignore[arg-type]
     plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
