@@ -144,7 +144,7 @@ def test_survey_from_files(run):
     Path("site/raw").mkdir(parents=True)
     Path("site/raw/1.txt").write_text(text(samples(10, 20)))
     Path("site/raw/2.txt").write_text(text(samples(30, 5)))
-    Path("site/stops.csv").write_text("x (cm),y,z,capture\n50,1,0.8,raw/1.txt\n\n150,2,0.9,raw\\2.txt\n")
+    Path("site/stops.csv").write_text("x (cm),y_m,z_m,capture\n50,1,0.8,raw/1.txt\n\n150,2,0.9,raw\\2.txt\n")
     assert run("survey", "site/stops.csv", *OPTIONS, "-o", "survey.csv").code == 0
     expected = np.array([[0.5, 1, 0.8, 10, 20], [1.5, 2, 0.9, 30, 5]])
     assert pd.read_csv("survey.csv")[["x", "y", "z", "A", "B"]].to_numpy() == pytest.approx(

@@ -94,3 +94,15 @@ def test_a_damaged_newer_or_huge_model_is_named_as_such(run, table, monkeypatch)
     refused(run("locate", "absent.lfx", "survey.csv"), "absent.lfx", "No such file")
     monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 1000)
     refused(run("locate", "site.lfx", "survey.csv"), "limit")
+
+
+@pytest.mark.parametrize("site", [("--lamps", "lamps.csv"), ("--scene", "room.toml")])
+def test_columns_can_leave_out_a_lamp_of_the_table_or_scene(run, table, site):
+    run("init", "-o", "room.toml")
+    lamps = luxfix.preset("office").lamp_table()
+    pd.DataFrame(lamps.positions, lamps.names, list("xyz")).to_csv("lamps.csv", index_label="name")
+    table.assign(L4=np.nan).to_csv("five.csv", index=False)
+    assert run("fit", "five.csv", *site, "--columns", "L6,L1,L2,L3,L5", "-o", "five.lfx").code == 0
+    locator = luxfix.load("five.lfx")
+    assert locator.lamp_names == ("L1", "L2", "L3", "L5", "L6")
+    assert np.median(np.abs(locator.locate(table).positions[:, 0] - table.x)) < 0.03

@@ -27,7 +27,7 @@ def test_the_demo_ends_in_a_table_a_report_and_commands_that_work(run, monkeypat
 
     assert run("demo", "-o", ".").code == 0
     Path("office.toml").write_text("# my own room")
-    assert "office.toml is not as the demo left it" in run("demo", "-o", ".").err
+    assert "office.toml is not as luxfix demo left it" in run("demo", "-o", ".").err
     assert Path("office.toml").read_text() == "# my own room"
 
 

@@ -14,7 +14,7 @@ from luxfix.errors import InputError, suggest
 from luxfix.evaluation import check_truth, evaluate
 from luxfix.locators import registry
 from luxfix.locators.contract import Solver
-from luxfix.locators.fitting import fit
+from luxfix.locators.fitting import fit, unclipped
 from luxfix.locators.locator import Locator
 from luxfix.metrics import Scores, summarise
 from luxfix.progress import track
@@ -114,6 +114,7 @@ def compare(
         raise InputError(f"No method is named. Choose from: {', '.join(registry.method_names())}.")
     own_settings = share_settings(settings or {}, names)
     _check_settings(own_settings, paper)
+    survey = unclipped(survey)
     three_d = three_d or survey.dims == 3  # decided once, for a split may happen to be flat
     dims = 3 if three_d and not horizontal else 2
     check_truth(survey if test is None else test, dims)

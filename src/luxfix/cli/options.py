@@ -118,7 +118,7 @@ def read_site(
     truth_offset_s: float = 0,
 ) -> tuple[Survey | None, Lamps | None, Scene | None]:
     """A survey with its lamp table or scene, which then say what columns are lamps."""
-    from luxfix.locators.fitting import unclipped
+    from luxfix.records import find_lamps
     from luxfix.scene import read_scene
     from luxfix.tables import read_lamps
 
@@ -130,8 +130,12 @@ def read_site(
     names = lamps.names if lamps else scene.lamp_names if scene else None
     if columns:
         names = tuple(name.strip() for name in columns.split(",") if name.strip())
+        lamps = lamps.with_lamps(names) if lamps else None
+        if scene:
+            chosen = sorted(find_lamps(names, scene.lamp_names, str(scene_path)))
+            scene = scene.model_copy(update={"lamps": tuple(scene.lamps[lamp] for lamp in chosen)})
     if survey_path:
-        return unclipped(read_surveyed(survey_path, names, dbm, truth, truth_offset_s)), lamps, scene
+        return read_surveyed(survey_path, names, dbm, truth, truth_offset_s), lamps, scene
     if truth:
         raise InputError("--truth gives the positions of readings. Name the table of readings too.")
     return None, lamps, scene

@@ -57,6 +57,10 @@ def train(job: Job, settings: TwinSettings) -> Twin:
     with threadpool_limits(1 if len(survey.lamp_names) < 50 else None):  # threads only slow small matrices
         first, notes = _first_guess(job, survey, floor)
         first, offset = aligned(first, whole, kept)
+        if offset:  # or the correction would learn the lag back
+            survey = replace(
+                survey, positions=first.positions, normals=None if survey.normals is None else first.normals
+            )
         notes += findings.clocks(offset)
         state = settle(first, first, _ROUNDS)
         if job.scene and (held := as_drawn(sample_of(state))):
