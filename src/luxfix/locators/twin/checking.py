@@ -20,7 +20,7 @@ _FEWEST_FOR_MAP = 150
 _REACH = 0.25  # of the lamps' height: this far outside the survey, errors are taken to double
 
 
-def checked_rules(rules: Rules, trials: Trials, area: Floats) -> tuple[Rules, Floats]:
+def checked_rules(rules: Rules, trials: Trials, area: Floats, walked: bool) -> tuple[Rules, Floats]:
     """Rules under which nearly all left-out rows are sound and 95% are within their radius; their errors."""
     truth = np.concatenate([held.positions for _, held in trials])
     complete = np.concatenate([np.isfinite(held.readings).all(axis=1) for _, held in trials])
@@ -38,7 +38,9 @@ def checked_rules(rules: Rules, trials: Trials, area: Floats) -> tuple[Rules, Fl
         )
     difficulty, local = _difficulty(rules.bounds, height, area, found, errors)
     turns = np.repeat(np.arange(len(trials)), [len(held) for _, held in trials])
-    if len(truth) < _FEWEST_FOR_MAP:  # a row at the edge was outside the survey while it was left out
+    # A row at the edge was outside the survey while it was left out. But nearly all of a room is outside
+    # a walk, so there the left-out stretches are typical as they are.
+    if len(truth) < _FEWEST_FOR_MAP and not walked:
         for turn in range(len(trials)):
             rest = np.quantile(truth[turns != turn], [0, 1], axis=0)
             local[turns == turn] = _beyond(rest, truth[turns == turn], height)

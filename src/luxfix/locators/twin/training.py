@@ -82,7 +82,7 @@ def train(job: Job, settings: TwinSettings) -> Twin:
             rest = state.take(~rows[kept])
             optics, _ = _with_residual(with_rows(descend(sample_of(rest), 4), rest), bounds, learn)
             trials.append((twin.model_copy(update={"optics": optics}), whole.take(rows)))
-    rules, errors = checked_rules(twin.rules, trials, np.quantile(survey.positions, [0, 1], axis=0))
+    rules, errors = checked_rules(twin.rules, trials, np.quantile(survey.positions, [0, 1], axis=0), walked)
     twin = twin.model_copy(update={"rules": rules})
     correction = _correction(twin, survey) if learn else None
     errors *= correction.narrowing if correction else 1.0
