@@ -1,5 +1,8 @@
 import io
 import json
+import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -106,3 +109,22 @@ def test_columns_can_leave_out_a_lamp_of_the_table_or_scene(run, table, site):
     locator = luxfix.load("five.lfx")
     assert locator.lamp_names == ("L1", "L2", "L3", "L5", "L6")
     assert np.median(np.abs(locator.locate(table).positions[:, 0] - table.x)) < 0.03
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("evaluate", "site.lfx", "survey.csv"),
+        ("compare", "survey.csv", "--methods", "knn"),
+        ("plan", "room.toml"),
+    ],
+)
+def test_a_report_is_written_even_if_nobody_reads_the_table(run, table, command):
+    run("init", "-o", "room.toml")
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run(
+        [sys.executable, "-m", "luxfix", *command, "--report", "page.html"], stdout=writer, check=False
+    )
+    os.close(writer)
+    assert "</html>" in Path("page.html").read_text(encoding="utf-8")

@@ -36,6 +36,7 @@ def check_report(
 
 
 def save_report(page: "Page", report: Path | None, figures: Path | None) -> None:
+    """Call this before printing, for a closed pipe ends a command at once."""
     if report:
         page.save(report)
         log.info("Wrote %s", report)

@@ -40,13 +40,13 @@ def plan(
         log.info(
             "This is the plan at %g m, the scene's first height. --height picks another.", result.height_m
         )
+    if report or figures:
+        from luxfix.report.plan import plan_report
+
+        save_report(plan_report(result, scene.stem), report, figures)
     if as_json:
         print_json(result.summary())
     else:
         print(*words.verdict(result), "", sep="\n")
         print_table(words.accuracy_table(result))
         print(words.light(result), words.CAUTION, sep="\n")
-    if report or figures:
-        from luxfix.report.plan import plan_report
-
-        save_report(plan_report(result, scene.stem), report, figures)

@@ -129,14 +129,14 @@ def evaluate(
             locator, rows, dims=dims, truth=truth, track=track, smooth=smooth, odometry=wheels
         )
 
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        print_table(evaluation_table(result))
     if report or figures:
         from luxfix.report.accuracy import evaluation_report
 
         save_report(evaluation_report(result, lamp_table), report, figures)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_table(evaluation_table(result))
 
 
 def compare(
@@ -191,11 +191,11 @@ def compare(
         horizontal=horizontal,
         seed=seed,
     )
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        print_table(comparison_table(result))
     if report or figures:
         from luxfix.report.accuracy import comparison_report
 
         save_report(comparison_report(result), report, figures)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_table(comparison_table(result))
