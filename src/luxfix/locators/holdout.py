@@ -90,9 +90,10 @@ def upper_bound(scores: Floats, share: float = 0.95) -> float:
 def expectation(errors: Floats) -> str:
     """The errors of left-out rows, in words."""
     median, p90 = 100 * np.quantile(errors, [0.5, 0.9])
+    doubt = " So few rows can easily be off by a factor of two." if len(errors) < 30 else ""
     return (
         f"Expect a median error of {median:.1f} cm, 90% within {p90:.1f} cm ({len(errors):,} rows left out)."
-    )
+    ) + doubt
 
 
 def nearby_means(checked: Floats, errors: Floats, positions: Floats, skip: int) -> Floats:
