@@ -129,6 +129,39 @@ def test_text_captures(tmp_path, text):
     assert luxfix.read_capture(tmp_path / "capture.txt").samples == pytest.approx(samples)
 
 
+@pytest.mark.parametrize("place", [0, 20_000])
+@pytest.mark.parametrize("gap", [" ", "\t"])
+def test_a_garbled_value_among_spaces_loses_no_other(tmp_path, place, gap):
+    cells = [str(number) for number in range(40_000)]
+    cells[place] = "2x41"
+    (tmp_path / "capture.txt").write_text(gap.join(cells))
+    expected = np.where(np.arange(40_000) == place, np.nan, np.arange(40_000))[place == 0 :]
+    np.testing.assert_array_equal(luxfix.read_capture(tmp_path / "capture.txt").samples, expected)
+
+
+def test_a_title_with_numbers_gives_no_samples():
+    assert np.concatenate(list(parse_samples(["Range 0 4095\n7\n8\n"], "the stream"))).tolist() == [7, 8]
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", ";"])
+def test_decimal_commas_never_part_samples(gap):
+    with pytest.raises(InputError, match="decimal point"):
+        list(parse_samples([gap.join(f"2,{number}" for number in range(100))], "the stream"))
+
+
+@pytest.mark.parametrize("gap", [",", "\t"])
+def test_a_header_makes_a_table_of_any_width(tmp_path, gap):
+    rows = [[f"ch{column}" for column in range(16)], *np.arange(800).reshape(-1, 16).astype(str)]
+    text = "\n".join(map(gap.join, rows))
+    (tmp_path / "wide.csv").write_text(text)
+    with pytest.raises(InputError, match="--column"):
+        luxfix.read_capture(tmp_path / "wide.csv")
+    with pytest.raises(InputError, match="several values a line"):
+        list(parse_samples([text], "the stream"))
+    (tmp_path / "runs.csv").write_text("adc\n" + text.partition("\n")[2])
+    assert luxfix.read_capture(tmp_path / "runs.csv").samples.tolist() == list(range(800))
+
+
 def test_columns_are_never_read_as_one_signal(tmp_path):
     rows = "".join(f"{n},{n % 7}\n" for n in range(50))
     with pytest.raises(InputError, match="several values a line"):

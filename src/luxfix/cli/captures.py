@@ -61,8 +61,8 @@ def demodulate(
         rate, chunks = _needed(rate), captures.live_samples(capture, source, baud)
     else:
         recording = captures.read_capture(capture, column)
-        rate, chunks = captures.agreed_rate(recording, rate), iter(recording.chunks())
-        chunks = progress.track(recording.chunks(), "Demodulating, batch") if output else chunks
+        rate, runs = captures.agreed_rate(recording, rate), recording.chunks()
+        chunks = progress.track(runs, "Demodulating, batch") if output else iter(runs)
     demodulator = Demodulator(lamp_table, rate, window, step, adc_range=adc_range, source=source)
     demodulator.warn_of_collisions()
     write = tables.write_live_table if live else tables.write_table

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.tables.cells import is_number
 
-MOST_COLUMNS = 15  # a line with more values is a run of samples, not a row of a table
+MOST_COLUMNS = 15  # a line with more values is a run of samples, unless a header names each
 _FIELD = re.compile(r"([^,;\r\n]*)([,;\r\n])")
+_DECIMAL_COMMA = re.compile(r"[^,]*\d,\d[^,]*")
 _LONGEST_FIELD = 256
+_SHORTEST_RUN = 8  # values parted by spaces; fewer, with a word among them, are a message
 _HEAD = 4096  # characters that show whether the text is a table
 _LONGEST_GREETING = 50_000
 
@@ -24,10 +26,16 @@ def values_in(line: str, share: float = 0.5) -> int:
     return len(cells) if sum(map(is_number, cells)) > share * len(cells) else 0
 
 
-def is_table(lines: Iterable[str]) -> bool:
+def is_table(lines: Sequence[str]) -> bool:
     """Whether these lines are rows of several columns, which would be wrong to read as one signal."""
     widths = [width for line in lines if not line.startswith("#") and (width := values_in(line, 0))]
-    return len(widths) >= 5 and sum(1 < width <= MOST_COLUMNS for width in widths) > len(widths) / 3
+    narrow = len(widths) >= 5 and sum(1 < width <= MOST_COLUMNS for width in widths) > len(widths) / 3
+    return narrow or any(_heads_wide_row(*pair) for pair in pairwise(lines))
+
+
+def _heads_wide_row(header: str, row: str) -> bool:
+    alike = any(header.count(mark) == row.count(mark) >= MOST_COLUMNS for mark in ",;\t ")
+    return alike and not values_in(header) and values_in(row) > MOST_COLUMNS
 
 
 def parse_samples(pieces: Iterable[str], source: str) -> Iterator[Floats]:
@@ -66,6 +74,11 @@ def _check_head(head: str, source: str) -> None:
         raise InputError(
             f"{source} has several values a line. Send the samples alone, one a line, with a decimal point."
         )
+    words = head.replace(";", " ").split()
+    if len(words) >= _SHORTEST_RUN and sum(bool(_DECIMAL_COMMA.fullmatch(w)) for w in words) > len(words) / 2:
+        raise InputError(
+            f"{source} has decimal commas, or pairs of values. Give the samples alone, with a decimal point."
+        )
 
 
 def _numbers(fields: list[str]) -> Floats:
@@ -80,4 +93,6 @@ def _values(field: str) -> list[float]:
     try:
         return [float(word) for word in words] if field.strip() else [math.nan]
     except ValueError:
+        if len(words) > 1 and values_in(field) >= _SHORTEST_RUN:
+            return [value for word in words for value in _values(word)]
         return [math.nan]
