@@ -5,6 +5,7 @@ from scipy.spatial.distance import pdist
 import luxfix
 from luxfix.channel import random_poses, solve
 from luxfix.channel.bound import position_bound
+from luxfix.demodulation import check_plan
 from luxfix.planning import floor_points
 from luxfix.planning.assessment import illuminance
 from luxfix.planning.layouts import propose_layout
@@ -95,12 +96,21 @@ def test_lamps_get_frequencies_of_their_own(hertz):
     assert lamp_frequencies(room(), 12) is None
 
 
+@pytest.mark.parametrize(("hertz", "count"), [(20, 12), (115, 30), (200, 100)])
+def test_new_frequencies_can_be_told_apart_in_the_default_window(hertz, count):
+    frequencies = lamp_frequencies(room(lamps=[LAMP | {"frequency_hz": hertz}]), count)
+    lamps = luxfix.Lamps(tuple(map(str, range(count))), np.zeros((count, 3)), frequencies)
+    assert frequencies.min() >= hertz
+    assert check_plan(lamps, 200_000) == []
+
+
 def test_the_command_writes_a_scene_of_the_model_lamp(run, tmp_path):
     scene = room((4, 3, 3), lamps=[LAMP | {"half_power_deg": 50, "frequency_hz": 1130}])
     (tmp_path / "in.toml").write_text(scene.model_copy(update={"noise": None}).to_toml())
     outcome = run("layout", "in.toml", "--count", 4, "-o", "out.toml")
     assert outcome.code == 0
     assert "regular grid" in outcome.out and "assumed" in outcome.out
+    assert "copies of model" in outcome.err
     written = luxfix.read_scene(tmp_path / "out.toml")
     assert written.lamp_names == ("L1", "L2", "L3", "L4")
     assert (written.room, written.noise) == (scene.room, None)

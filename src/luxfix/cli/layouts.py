@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def layout(
-    scene: Annotated[Path, Argument(help="A TOML scene. Its first lamp is the model for all.")],
+    scene: Annotated[Path, Argument(help="A TOML scene. Its first lamp by name is the model.")],
     output: Annotated[Path, Option("--output", "-o", metavar="SCENE", help="The scene with the new lamps.")],
     count: Annotated[int | None, Option(metavar="N", help="Place N lamps.")] = None,
     target: Annotated[
@@ -45,7 +45,8 @@ def layout(
     write_text(output, proposal.layout.scene.to_toml(output.parent))
     print_table(_comparison(proposal))
     at_height = "" if height is None else f" --height {height:g}"
-    log.info("Wrote %s. Next: luxfix plan %s%s", output, output, at_height)
+    model = room.lamps[0].name
+    log.info("Wrote %s, with copies of %s. Next: luxfix plan %s%s", output, model, output, at_height)
 
 
 def _comparison(proposal: Proposal) -> Table:

@@ -16,6 +16,7 @@ SPACING_M = 0.5  # between lamps' centres
 _FINEST_PITCH_M = 0.1
 _MOST_PLACES = 700
 _ROW_SAMPLES = 2000
+_RATE_PER_LAMP_HZ = 100.0  # of sampling: about three times what a clean plan takes
 
 
 def can_hang(scene: Scene, places: Floats) -> Bools:
@@ -107,7 +108,6 @@ def lamp_frequencies(scene: Scene, count: int) -> Floats | None:
     own = list(dict.fromkeys(lamp.frequency_hz for lamp in scene.lamps if lamp.frequency_hz))
     if len(own) >= count:
         return np.array(own[:count])
-    # The sampling rate is not known, so the plan is made for an ample one.
+    # The sampling rate is not known, so the plan is made for an ample one, and for the default window.
     lowest = min(own)
-    window_s = max(1.0, 100 * count / lowest)
-    return propose_plan(count, 10 * lowest, window_s, lowest_hz=lowest)
+    return propose_plan(count, max(10 * lowest, _RATE_PER_LAMP_HZ * count), lowest_hz=lowest)
