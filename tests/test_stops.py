@@ -121,6 +121,16 @@ def test_several_heights_are_all_surveyed():
     assert set(luxfix.propose_stops(LAMPS, 8, [0.4, 1.4]).positions[:, 2]) == {0.4, 1.4}
 
 
+def test_heights_that_are_not_below_the_scenes_lamps():
+    lamps = [{"name": f"L{x}", "position": (x, 1 + x / 3, 2.2), "power_w": 10} for x in (1, 2, 4)]
+    pendants = luxfix.Scene(room={"size": (5, 3, 3), "reflectance": 0.6, "bounces": 1}, lamps=lamps)
+    for height in (2.2, 2.5):
+        with pytest.raises(luxfix.InputError, match="No lamp can be seen"):
+            luxfix.propose_stops(pendants, 4, [height])
+    heights = [0.8, 2.4, 2.5, 2.6]
+    assert sorted(luxfix.propose_stops(pendants, 4, heights).positions[:, 2]) == heights
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -8,6 +8,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from luxfix.arrays import Floats
+from luxfix.channel import solve
 from luxfix.channel.poses import check_free, check_heights
 from luxfix.errors import InputError
 from luxfix.locators.twin import start
@@ -23,6 +24,7 @@ from luxfix.scene import Scene
 
 FEWEST_STOPS, MOST_STOPS, MOST_LAMPS = 4, 300, 300
 _FAINT = 0.05  # of a usual peak: in a real room, fainter light is too much reflection and floor to trust
+_DARK = 1e-6  # of the highest peak: less is the beams' rounding, and no unit to measure light by
 _MISFIT = 0.05  # of each reading
 _TILT_RAD = 0.2  # at which reflections are tabulated
 
@@ -120,15 +122,15 @@ def _before_surveying(
     """The twin's first guess with the readings that it expects at each place, and a fix's dimensions."""
     height = height_above(lamps.positions, places)
     if scene:
+        if not solve(scene, bounces=0).direct(places).any():
+            raise InputError("No lamp can be seen from any of the places. Check the heights and directions.")
         bounds = np.array([places.min(axis=0), places.max(axis=0)])
         optics = start.scene_optics(scene, lamps.names, bounds, height, _TILT_RAD)
     else:
         optics = start.plain_optics(lamps.positions, height)
     signals = expected(optics, poses_at(places))
     peaks = signals.max(axis=1)
-    if not peaks.any():
-        raise InputError("No lamp can be seen from any of the places. Check the heights and directions.")
-    unit = np.median(peaks[peaks > 0])
+    unit = np.median(peaks[peaks > _DARK * peaks.max()])
     optics = optics._replace(gains=optics.gains / unit, bounces=optics.bounces / unit)
     survey = Survey(lamp_names=lamps.names, readings=signals / unit, positions=places)
     beliefs = priors(height, placed=True, height_known=has_z, with_scene=scene is not None)
