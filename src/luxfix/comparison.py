@@ -114,10 +114,7 @@ def compare(
         raise InputError(f"No method is named. Choose from: {', '.join(registry.method_names())}.")
     own_settings = share_settings(settings or {}, names)
     _check_settings(own_settings, paper)
-    survey = unclipped(survey)
-    three_d = three_d or survey.dims == 3  # decided once, for a split may happen to be flat
-    dims = 3 if three_d and not horizontal else 2
-    check_truth(survey if test is None else test, dims)
+    survey, three_d, dims = common_ground(survey, test, three_d, horizontal)
     test_rows = split_rows(survey, test, split, repeats, seed)
 
     runs: dict[str, list[Run]] = {name: [] for name in names}
@@ -172,6 +169,17 @@ def compare(
         dims=dims,
         seed=seed,
     )
+
+
+def common_ground(
+    survey: Survey, test: Survey | None, three_d: bool, horizontal: bool
+) -> tuple[Survey, bool, int]:
+    """What all runs share: the usable rows, whether they are fitted in 3D, and the dimensions scored."""
+    survey = unclipped(survey)
+    three_d = three_d or survey.dims == 3  # decided once, for a split may happen to be flat
+    dims = 3 if three_d and not horizontal else 2
+    check_truth(survey if test is None else test, dims)
+    return survey, three_d, dims
 
 
 def share_settings(settings: Mapping[str, Any], methods: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -43,10 +43,7 @@ class Locator(Stored):
 
         NaN is "not measured". `normals` is the way the receiver faces, once or for each reading.
         """
-        if isinstance(readings, dict | pd.Series):
-            readings = pd.DataFrame([readings])
-        if isinstance(readings, pd.DataFrame):
-            readings = read_readings(readings, self.lamp_names)
+        readings = by_name(readings, self.lamp_names)
         signals, facing = self._arrays(readings, normals)
         count = len(signals)
         result = Solution(np.empty((count, 3)), np.empty(count), np.empty(count, int))
@@ -119,6 +116,13 @@ class Locator(Stored):
         if np.any((lengths == 0) | np.isinf(lengths)):
             raise InputError("A normal points nowhere. Straight up is (0, 0, 1), and unknown is NaN.")
         return signals, np.broadcast_to(facing / lengths, (len(signals), 3)).copy()
+
+
+def by_name(readings: ArrayLike | pd.DataFrame | Readings, names: tuple[str, ...]) -> ArrayLike | Readings:
+    """A dict, Series or DataFrame as readings of these lamps, and anything else as it is."""
+    if isinstance(readings, dict | pd.Series):
+        readings = pd.DataFrame([readings])
+    return read_readings(readings, names) if isinstance(readings, pd.DataFrame) else readings
 
 
 def digests(readings: Floats) -> Ints:

@@ -11,12 +11,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from luxfix.comparison import share_settings, split_rows
+from luxfix.comparison import common_ground, share_settings, split_rows
 from luxfix.errors import InputError
-from luxfix.evaluation import check_truth, evaluate
+from luxfix.evaluation import evaluate
 from luxfix.files import PathLike
 from luxfix.locators.contract import Solver
-from luxfix.locators.fitting import fit, unclipped
+from luxfix.locators.fitting import fit
 from luxfix.locators.registry import DEFAULT_METHOD, method_class
 from luxfix.metrics import Scores, summarise
 from luxfix.records import Lamps, Survey
@@ -67,10 +67,7 @@ def sweep(
     """
     check_workers(scheduler, workers)
     axes = _axes(grid, method, settings or {})
-    survey = unclipped(survey)
-    three_d = three_d or survey.dims == 3
-    dims = 3 if three_d and not horizontal else 2
-    check_truth(survey if test is None else test, dims)
+    survey, three_d, dims = common_ground(survey, test, three_d, horizontal)
     repeats = len(split_rows(survey, test, split, repeats, seed))
     if (count := repeats * math.prod(map(len, axes.values()))) > MOST_CELLS:
         raise InputError(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from luxfix import progress
 from luxfix.errors import InputError
-from luxfix.locators.locator import Locator
+from luxfix.locators.locator import Locator, by_name
 from luxfix.records import ODOMETRY, STATUS_NAMES, Fixes, Odometry, Readings
 from luxfix.tables import read_readings
 from luxfix.tracking.filtering import Estimate, Filter
@@ -57,10 +57,7 @@ class Tracker:
 
         A reading by name (a dict or a row of a table) may carry these itself.
         """
-        if isinstance(reading, dict | pd.Series):
-            reading = pd.DataFrame([reading])
-        if isinstance(reading, pd.DataFrame):
-            reading = read_readings(reading, self.locator.lamp_names)
+        reading = by_name(reading, self.locator.lamp_names)
         fixes = self.locator.locate(reading, normal)
         if len(fixes) != 1:
             raise InputError(f"`update` takes one reading, not {len(fixes)}. Give a table to `track`.")
