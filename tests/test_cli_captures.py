@@ -173,6 +173,14 @@ def test_survey_on_a_port_resumes(run, device, monkeypatch):
     assert table["note"].tolist()[:2] == ["door", "desk"]
 
 
+def test_a_stop_without_readings_is_not_done(run, device, monkeypatch):
+    Path("stops.csv").write_text("x,y\n0,1\n2,3\n")
+    Path("survey.csv").write_text("x,y,A,B\n0,1,1,\n2,3,,\n")
+    answer(monkeypatch, device, ("\n", (3, 4)))
+    run("survey", "stops.csv", "--port", device.name, *OPTIONS, "--seconds", 1, "-o", "survey.csv")
+    assert pd.read_csv("survey.csv").iloc[-1].tolist() == pytest.approx([2, 3, 3, 4], abs=0.01)
+
+
 def test_survey_of_typed_positions(run, device, monkeypatch):
     answer(monkeypatch, device, ("1,5 2 0.8\n", (7, 8)), ("3 4\n", (1, 1)), ("3,4,0.9\n", (2, 3)))
     outcome = run("survey", "--port", device.name, *OPTIONS, "--seconds", 1, "-o", "survey.csv")

@@ -37,11 +37,12 @@ class Logbook:
     def __init__(self, path: Path, lamp_names: tuple[str, ...]) -> None:
         self.path, self.lamp_names = path, lamp_names
         self.table = pd.DataFrame()
-        self.earlier: Survey | None = None
+        self.earlier: Survey | None = None  # the rows that have readings
         if path.is_file() and path.stat().st_size:
-            self.earlier = read_survey(path, lamp_names)
+            rows = read_survey(path, lamp_names)
+            self.earlier = rows.take(np.flatnonzero(~np.isnan(rows.readings).all(axis=1)))
             self.table = pd.concat(map(self._frame, read_blocks(path, lamp_names)), ignore_index=True)
-            log.info("%s has %d stops. New ones are added to them.", path, len(self.table))
+            log.info("%s has %d stops. New ones are added to them.", path, len(self.earlier))
 
     @property
     def axes(self) -> str | None:
