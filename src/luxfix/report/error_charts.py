@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from luxfix.arrays import Floats
 from luxfix.records import Lamps
 from luxfix.report.chart import COLOURS, WIDTH_IN, Chart, styled
-from luxfix.report.floor import LAMP_MARK, MOST_LAMP_LABELS, Floor
+from luxfix.report.floor import LABEL_PLATE, LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.names import CDF_NAME, MAP_NAME
 
 _CURVE_POINTS = 1000
@@ -68,9 +68,7 @@ def _curve(errors: Floats) -> pd.DataFrame:
 
 
 @styled()
-def error_map(
-    truth: Floats, errors: Mapping[str, Floats], lamps: Lamps | None, name: str = MAP_NAME
-) -> Chart:
+def error_map(truth: Floats, errors: Mapping[str, Floats], lamps: Lamps | None) -> Chart:
     """Each named set of errors at the true positions, on floor plans that share one colour scale."""
     floor = Floor.around(truth if lamps is None else np.vstack([truth, lamps.positions]), _CELLS)
     # One poor method must not wash out the others, so the typical one sets the scale.
@@ -115,7 +113,7 @@ def error_map(
         method: pd.DataFrame(points, columns=["x", "y"]).assign(error_m=np.where(np.isinf(e), np.nan, e))
         for method, e in errors.items()
     }
-    return Chart(name, caption, figure, pd.concat(tables, names=["method"]).reset_index(level=0))
+    return Chart(MAP_NAME, caption, figure, pd.concat(tables, names=["method"]).reset_index(level=0))
 
 
 def _panels(count: int, floor: Floor) -> tuple[Figure, list[Axes], float]:
@@ -140,7 +138,6 @@ def _mark_lamps(axes: Axes, lamps: Lamps, width_in: float, labelled: bool) -> No
     x, y = lamps.positions[:, :2].T
     axes.scatter(x, y, 90 + 35 * width_in if few else 10 * width_in, **LAMP_MARK)  # type: ignore[arg-type]
     if labelled and few:
-        plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
         for name, *place in zip(lamps.names, x, y, strict=True):
             label = axes.annotate(name, (place[0], place[1]), (8, 8), textcoords="offset points")
-            label.set(bbox=plate, in_layout=False)
+            label.set(bbox=LABEL_PLATE, in_layout=False)

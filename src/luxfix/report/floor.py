@@ -12,6 +12,7 @@ from luxfix.report.chart import INK
 from luxfix.scene import Scene
 
 LAMP_MARK = {"marker": "*", "facecolor": "white", "edgecolor": INK, "linewidth": 0.8, "zorder": 4}
+LABEL_PLATE = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
 MOST_LAMP_LABELS = 30
 _SMALLEST_SIDE_M = 0.1
 
@@ -58,7 +59,7 @@ class Floor:
         return np.asarray(row * self.columns + column)
 
 
-def draw_room(axes: Axes, scene: Scene, height: float | None = None, named: bool = True) -> None:
+def draw_room(axes: Axes, scene: Scene, height: float | None = None) -> None:
     """Draw the walls, obstacles and lamps to scale, over whatever the axes show.
 
     Obstacles that reach the plane at `height` (by default the scene's first) are solid, and the others
@@ -75,8 +76,7 @@ def draw_room(axes: Axes, scene: Scene, height: float | None = None, named: bool
     few = len(scene.lamps) <= MOST_LAMP_LABELS
     x, y = scene.lamp_table().positions[:, :2].T
     axes.scatter(x, y, 170 if few else 30, clip_on=False, **LAMP_MARK)  # type: ignore[arg-type]
-    plate = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
-    for lamp in scene.lamps if named and few else ():
+    for lamp in scene.lamps if few else ():
         label = axes.annotate(lamp.name, lamp.position[:2], (0, 9), textcoords="offset points", ha="center")
-        label.set(bbox=plate, in_layout=False, fontsize=9, zorder=5)
+        label.set(bbox=LABEL_PLATE, in_layout=False, fontsize=9, zorder=5)
     axes.set(xlim=(0, width), ylim=(0, depth), aspect="equal", xlabel="x (m)", ylabel="y (m)")

@@ -20,7 +20,7 @@ _LETTERS_PER_IN = 13
 
 
 @styled()
-def signal_maps(survey: Survey, lamps: Lamps | None, name: str = SIGNALS_NAME) -> Chart:
+def signal_maps(survey: Survey, lamps: Lamps | None) -> Chart:
     """One small map per lamp, each scaled to its own peak. `lamps` follow the survey's order."""
     count = len(survey.lamp_names)
     shown = survey.positions if lamps is None else np.vstack([survey.positions, lamps.positions])
@@ -80,7 +80,7 @@ def signal_maps(survey: Survey, lamps: Lamps | None, name: str = SIGNALS_NAME) -
     if lamps is not None:
         caption += " The star is the lamp: a bright spot far from it suggests swapped names."
     numbers = pd.concat([pd.DataFrame(floor.centres, columns=["x", "y"]), signals], axis=1)
-    return Chart(name, caption, figure, numbers[signals.notna().any(axis=1)])
+    return Chart(SIGNALS_NAME, caption, figure, numbers[signals.notna().any(axis=1)])
 
 
 def _signals(survey: Survey, floor: Floor) -> pd.DataFrame:
