@@ -117,6 +117,17 @@ def test_a_reading_that_the_room_cannot_give_is_never_ok(method):
     assert not np.any(fitted(method).locate(strange).status == "ok")
 
 
+def test_lamps_that_dim_together_give_few_confident_wrong_fixes(method):
+    # The far end lies beyond the lamps, where dimming reads as a move outwards.
+    long = {"room": {"size": [7.0, 3.6, 2.8], "reflectance": 0.0}, "noise": {"relative": 0.04}}
+    scene = Scene.model_validate(ROOM.model_dump() | long)
+    survey, test = (luxfix.simulate(scene, random_poses(scene, n, seed=n)[0], seed=n) for n in (300, 500))
+    locator = fit(method, survey)
+    clean, dimmed = locator.locate(test), locator.locate(0.75 * test.readings)
+    assert np.mean((dimmed.status == "ok") & (errors(dimmed, test) > dimmed.radius95)) < 0.1
+    assert np.median(clean.radius95) < 3 * np.median(errors(clean, test))
+
+
 def test_an_unmeasured_lamp_degrades_a_fix_but_is_not_read_as_dark(method):
     test = rows(500, 2)
     readings = test.readings.copy()

@@ -4,6 +4,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.export.literals import array, defines, fragment
+from luxfix.locators.drift import MOST_DRIFT
 from luxfix.locators.fingerprints import BLENDED, STIFFNESS, Fingerprints
 from luxfix.locators.guard import Guard
 
@@ -32,11 +33,12 @@ def guard_source(guard: Guard) -> str:
     constants = {name.upper(): value for name, value in (*guard, *prints) if isinstance(value, float)}
     constants |= {"FINGERPRINTS": len(signals), "BLENDED": min(BLENDED, len(signals))}
     parts = [
-        defines(constants | {"STIFFNESS": STIFFNESS, "SIGNAL_STEP": step}),
+        defines(constants | {"STIFFNESS": STIFFNESS, "SIGNAL_STEP": step, "MOST_DRIFT": MOST_DRIFT}),
         array("SIGNALS", signals, np.uint16),
         array("PLACES", places, np.uint16),
         array("PLACE_LOWS", lows),
         array("PLACE_STEPS", steps),
+        fragment("drift.c"),
         fragment("guard.c"),
     ]
     return "\n".join(parts)

@@ -9,6 +9,7 @@ from scipy.ndimage import zoom
 from luxfix.arrays import Floats
 from luxfix.channel.luminaires import Luminaires
 from luxfix.export.literals import array, defines, fragment
+from luxfix.locators.drift import MOST_DRIFT
 from luxfix.locators.twin import misfit, optics, solver
 from luxfix.locators.twin.fields import Field, lattice
 from luxfix.locators.twin.model import Twin
@@ -65,6 +66,7 @@ def twin_source(twin: Twin) -> str:
         **{name: getattr(misfit, name) for name in ("TAILS", "TOO_DIM", "TOO_BRIGHT", "VIEW_EDGE")},
         **{name: getattr(solver, name) for name in _SOLVER_CONSTANTS},
         "SHADOWED": optics.SHADOWED,
+        "MOST_DRIFT": MOST_DRIFT,
     }
     lamps = np.column_stack(
         [site.positions, site.axes, site.gains, site.orders, site.bounces, noise.relative + noise.doubts]
@@ -84,7 +86,7 @@ def twin_source(twin: Twin) -> str:
         _field("RESIDUAL", site.residual),
         _field("DIFFICULTY", rules.difficulty),
         _beams(site.luminaires) if len(site.luminaires.tables) else "",
-        *map(fragment, ("twin_optics.c", "twin_refine.c", "twin_search.c")),
+        *map(fragment, ("drift.c", "twin_optics.c", "twin_refine.c", "twin_search.c")),
     ]
     return "\n".join(parts)
 

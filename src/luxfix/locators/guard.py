@@ -18,6 +18,7 @@ from luxfix.errors import InputError
 from luxfix.locators.archive import Stored
 from luxfix.locators.contract import Job, Method, Solution
 from luxfix.locators.detector import Detector
+from luxfix.locators.drift import carried, leeway, usual_leeway, with_drift, without_drift
 from luxfix.locators.fingerprints import Fingerprints, Match, unsampled
 from luxfix.locators.holdout import by_turn, holdouts, nearby_means, upper_bound
 from luxfix.locators.shapes import check_part, require
@@ -41,6 +42,8 @@ class Guard(Stored):
     resolution_m: float
     strangest: float  # a stranger reading is not one that this room gives
     extent_m: float
+    level_noise: float  # the deviation of a match's level, at a weight of one
+    usual_leeway: float
 
     def check(self, lamps: int) -> None:
         known, rows = self.fingerprints, len(self.fingerprints.positions)
@@ -56,7 +59,9 @@ class Guard(Stored):
             positions, *match.signs, self.dims, self.usual_distance, self.dissent_weight, self.distance_power
         )
         limits = self.dims, self.dark, self.multiple, self.resolution_m, self.strangest, self.extent_m
-        return Solution(positions, *_judge(readings, scales, match.strangeness, match.spread_m, *limits))
+        radii, codes = _judge(readings, scales, match.strangeness, match.spread_m, *limits)
+        radii = _with_drift(radii, *match.drift, self.level_noise, self.usual_leeway)
+        return Solution(positions, radii, codes)
 
     def widened(self, factor: float, slack: float, dark: float) -> "Guard":
         """A guard made on simulated readings, for real ones."""
@@ -101,10 +106,14 @@ def fit_guarded(
     match = Match(*figures)._replace(difficulty_m=nearby_means(truth, errors, truth, skip=1))
     difficulties = nearby_means(truth, errors, fingerprints.positions, skip=0)
     usual_distance = max(float(np.median(match.distance)), 1e-3)
+    level_noise = 1.5 * float(np.median(np.abs(match.level) * match.level_weight))  # as for a Gaussian
+    leeways = leeway(match.level, level_noise / match.level_weight)
+    usual = usual_leeway(leeways)
+    needed = without_drift(errors, carried(match.sway_m, leeways, usual))
 
     def bound(weights: tuple[float, float]) -> tuple[float, float]:
         scales = _scales(estimates, *match.signs, job.dims, usual_distance, *weights)
-        multiple = max(map(upper_bound, by_turn(errors / scales, labels)))
+        multiple = max(map(upper_bound, by_turn(needed / scales, labels)))
         return multiple * float(np.median(scales)), multiple
 
     # The weights that give the tightest radii, where there are rows enough to tell.
@@ -128,6 +137,8 @@ def fit_guarded(
         # The second bound keeps a few garbled survey rows from widening the gate.
         strangest=min(1.2 * upper_bound(strangeness, 0.97), 2 * float(np.quantile(strangeness, 0.9))),
         extent_m=float(np.linalg.norm(np.ptp(survey.positions, axis=0))),
+        level_noise=level_noise,
+        usual_leeway=usual,
     )
     return method, guard, errors
 
@@ -181,3 +192,10 @@ def _judge(
         if lit < (dims if missing else 1) or not np.isfinite(radii[row]):
             codes[row] = NO_FIX
     return radii, codes
+
+
+@kernel
+def _with_drift(
+    radii: Floats, levels: Floats, weights: Floats, sways: Floats, noise: float, usual: float
+) -> Floats:
+    return np.asarray(with_drift(radii, carried(sways, leeway(levels, noise / weights), usual)))

@@ -1,7 +1,7 @@
 /* From a rough pose to the best one near it, by damped Gauss-Newton. */
 
 typedef struct {
-    float pose[POSE], cost, strain, score, variance;
+    float pose[POSE], cost, strain, score, variance, sway, leeway;
     int used, aside;
 } candidate;
 
@@ -91,12 +91,19 @@ static int refine(const problem *task, candidate *found, int count)
 
     float occam = 0; /* a wider prior fits anything better, and pays for it here */
     fix->variance = 0;
-    for (int axis = 0; axis < DIMS; axis++) {
+    for (int part = 0; part <= LEVEL; part++) {
+        if (part == Z && DIMS == 2)
+            continue;
         for (int i = 0; i < POSE; i++)
-            step[i] = i == axis;
+            step[i] = i == part;
         occam = solve(&best, 0.0f, step);
-        fix->variance += step[axis];
+        fix->variance += part < LEVEL ? step[part] : 0.0f;
     }
+    /* `step` is left as the pose's covariance with the level, of which the prior holds this share. */
+    const float trusted = fminf(task->stiffness[LEVEL] * step[LEVEL], 1 - 1e-6f);
+    fix->sway = sqrtf(dot(step, step)) / step[LEVEL];
+    fix->leeway =
+        leeway(trusted * fix->pose[LEVEL] / (1 - trusted), trusted * sqrtf(step[LEVEL] / (1 - trusted)));
     for (int i = 0; i < POSE; i++)
         occam -= task->stiffness[i] > 0 ? logf(task->stiffness[i]) : 0.0f;
     fix->cost = cost * scale * scale, fix->score = fix->cost + occam;

@@ -110,6 +110,7 @@ static int judge(const candidate *found, int count, const candidate *best, float
     int sound = explains(best, SLACK * SLACK) && spare > 0 && fabsf(pose[LEVEL]) < 0.1f + 4 * LEVEL_SPREAD &&
                 pose[TILT_A] * pose[TILT_A] + pose[TILT_B] * pose[TILT_B] < most_tilt * most_tilt;
     *fix = (luxfix_fix){pose[X], pose[Y], LUXFIX_DIMS == 2 ? PLANE_Z : pose[Z], own};
+    fix->radius95 = with_drift(own, best->sway, best->leeway);
     for (const candidate *rival = found; rival < found + count; rival++) {
         const float apart = distance(rival->pose, pose);
         if (rival->score < best->score + RIVALRY && apart > 0.5f * own) {

@@ -7,6 +7,7 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats
 from luxfix.locators.contract import Job, MethodSettings, Solution, Solver
+from luxfix.locators.drift import usual_leeway
 from luxfix.locators.shapes import FLOATS, check_part, require
 from luxfix.locators.twin.atlas import Atlas, build_atlas
 from luxfix.locators.twin.correction import Correction, clues
@@ -74,9 +75,14 @@ class Twin(Solver):
         return Solution(positions, radii, codes)
 
     def invert(self, signals: Floats, normals: Floats | None) -> Floats:
-        """For each row of signals, the pose that explains it, its radius and its status code."""
+        """For each row of signals, the pose that explains it, its radius, status code and leeway."""
         facing = np.full((len(signals), 3), np.nan) if normals is None else normals
         return solve(self.optics, self.atlas, self.rules, signals, targets(self.noise, signals), facing)
+
+    def wary_of_drift(self, signals: Floats) -> "Twin":
+        """The twin with its radii ready for a change of level, given signals typical of its site."""
+        usual = usual_leeway(self.invert(signals, None)[:, POSE + 2])
+        return self.model_copy(update={"rules": self.rules._replace(usual_leeway=usual)})
 
     def clues(self, signals: Floats, normals: Floats | None, found: Floats, rows: Bools) -> Floats:
         """What a correction reads, for these rows of what `invert` found."""

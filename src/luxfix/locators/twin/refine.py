@@ -7,14 +7,16 @@ import numpy as np
 
 from luxfix.arrays import Floats, Ints
 from luxfix.compiled import kernel
+from luxfix.locators.drift import leeway
 from luxfix.locators.linear import solve_positive
 from luxfix.locators.twin.misfit import BY_SIGNAL, ERROR, TERMS, WEIGHT, compare
 from luxfix.locators.twin.optics import LEVEL, POSE, TILT_A, TILT_B, Optics, shine
 
 # The columns of a candidate, after its pose: its cost, the priors' part of that, the cost by which
-# theories are compared, the variance of its position, and the lit lamps used and the lamps set aside.
-COST, STRAIN, SCORE, VARIANCE, USED, ASIDE = range(POSE, POSE + 6)
-CANDIDATE = POSE + 6
+# theories are compared, the variance of its position, the lit lamps used and the lamps set aside, and
+# its sway and leeway as `drift` means them.
+COST, STRAIN, SCORE, VARIANCE, USED, ASIDE, SWAY, LEEWAY = range(POSE, POSE + 8)
+CANDIDATE = POSE + 8
 _MOST_STEPS = 30
 
 
@@ -130,14 +132,21 @@ def refine(
 
     pose[COST], pose[VARIANCE], pose[SCORE] = cost * scale**2, 0.0, cost * scale**2
     pose[STRAIN] = _prior_cost(pose, stiffness)
-    for axis in range(3):
-        if stiffness[axis]:
+    for part in range(LEVEL + 1):
+        if stiffness[part] or part == LEVEL:
             for row in range(POSE):
-                step[row] = row == axis
+                step[row] = row == part
                 for column in range(POSE):
                     scratch[row, column] = matrix[row, column]
             solve_positive(scratch, step, POSE)
-            pose[VARIANCE] += step[axis]
+            pose[VARIANCE] += step[part] if part < LEVEL else 0.0
+    # `step` is left as the pose's covariance with the level. Only the share of the level that the prior
+    # holds is taken on trust: the variance has the rest.
+    trusted = min(stiffness[LEVEL] * step[LEVEL], 1 - 1e-6)
+    pose[SWAY] = math.sqrt(step[0] ** 2 + step[1] ** 2 + step[2] ** 2) / step[LEVEL]
+    pose[LEEWAY] = leeway(
+        trusted * pose[LEVEL] / (1 - trusted), trusted * math.sqrt(step[LEVEL] / (1 - trusted))
+    )
     # Occam's factor: a wider prior fits anything better, and pays for it here.
     for part in range(POSE):
         if stiffness[part]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.compiled import kernel
+from luxfix.locators.drift import MOST_DRIFT, carried, with_drift
 from luxfix.locators.twin.atlas import Atlas, next_cell, score_cells
 from luxfix.locators.twin.fields import Field, look_up
 from luxfix.locators.twin.misfit import TOO_DIM, Targets, student
@@ -15,8 +16,10 @@ from luxfix.locators.twin.refine import (
     ASIDE,
     CANDIDATE,
     COST,
+    LEEWAY,
     SCORE,
     STRAIN,
+    SWAY,
     USED,
     VARIANCE,
     Problem,
@@ -49,14 +52,15 @@ class Rules(NamedTuple):
     slack: float = 1.0
     multiple: float = USUAL_MULTIPLE  # of a fix's deviation, to hold 95%
     multiple_with_normal: float = USUAL_MULTIPLE
+    usual_leeway: float = MOST_DRIFT
 
 
 @kernel
 def solve(
     optics: Optics, atlas: Atlas, rules: Rules, signals: Floats, goal: Targets, normals: Floats
 ) -> Floats:
-    """For each reading: its pose, radius95 and status code."""
-    out = np.full((len(signals), POSE + 2), np.nan)
+    """For each reading: its pose, radius95, status code and leeway."""
+    out = np.full((len(signals), POSE + 3), np.nan)
     size, dims = atlas.lamps.shape[1], 2 + (rules.bounds[1, Z] > rules.bounds[0, Z])
     problem, near, spreads = new_problem(size), np.empty(size), np.empty(POSE)
     found = np.zeros((4 * STARTS + FEW_LAMPS, CANDIDATE))
@@ -188,10 +192,11 @@ def _judge(
     sound &= abs(fix[LEVEL]) < 0.1 + 4 * rules.level_spread
     sound &= fix[TILT_A] ** 2 + fix[TILT_B] ** 2 < (3 * max(ANY_TILT, rules.tilt_spread)) ** 2
     own = radius
+    radius = with_drift(own, carried(fix[SWAY], fix[LEEWAY], rules.usual_leeway))
     for rival in found:
         apart = math.sqrt((rival[0] - fix[0]) ** 2 + (rival[1] - fix[1]) ** 2 + (rival[2] - fix[2]) ** 2)
         if rival[SCORE] < fix[SCORE] + rules.rivalry and apart > 0.5 * own:
             radius = max(radius, apart + 0.5 * own)
             sound &= apart < 1.5 * own
     out[:POSE] = fix[:POSE]
-    out[POSE], out[POSE + 1] = radius, OK if sound else DEGRADED
+    out[POSE], out[POSE + 1], out[POSE + 2] = radius, OK if sound else DEGRADED, fix[LEEWAY]

@@ -87,6 +87,7 @@ def train(job: Job, settings: TwinSettings) -> Twin:
     correction = _correction(twin, survey) if learn else None
     errors *= correction.narrowing if correction else 1.0
     notes = [*findings.describe(twin, state, survey, job), *notes, expectation(errors)]
+    twin = twin.wary_of_drift(survey.readings)
     return twin.model_copy(update={"correction": correction, "findings": tuple(notes)})
 
 

@@ -13,6 +13,8 @@ from luxfix.locators.twin.optics import expected, poses_at
 from luxfix.locators.twin.site import TABLE_TILT, rivalry, search_bounds
 from luxfix.locators.twin.solver import Rules
 
+_DRAWN_ROWS = 300
+
 
 def from_scene_alone(job: Job) -> Twin:
     """The scene as it is written, with the doubts of a room that was built to a plan but never measured."""
@@ -42,4 +44,5 @@ def from_scene_alone(job: Job) -> Twin:
         difficulty=no_field(),
     )
     optics = optics._replace(gains=optics.gains / unit, bounces=optics.bounces / unit)
-    return Twin(unit=unit, optics=optics, noise=noise, rules=rules, findings=(findings.UNMEASURED,))
+    twin = Twin(unit=unit, optics=optics, noise=noise, rules=rules, findings=(findings.UNMEASURED,))
+    return twin.wary_of_drift(twin.draw(_DRAWN_ROWS, job.seed)[1] / unit)
