@@ -259,6 +259,7 @@ def test_lamp_tables(save, content):
         ("name,x,y,z\nA,1,2,3\na,1,2,3\n", "line 3: a lamp above"),
         ("name,x,y,z\nA,1,2,3\n,1,2,3\n", "line 3: the lamp has no name"),
         ("name,x,y\nA,1,2\n", "no column z"),
+        ("name,x,y,z\nS,1,2,3\nT,2,2,3\n", "'T' has another meaning"),
         ("x,y,z\n1,2,3\n", "no lamp names"),
         ("name,x,y,z,frequency_hz\nA,1,2,3,0\n", "line 2: frequency_hz"),
     ],

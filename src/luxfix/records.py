@@ -16,6 +16,9 @@ OK, DEGRADED, NO_FIX = range(3)
 STATUS_NAMES = np.array(["ok", "degraded", "no_fix"])
 PLANE_SPAN_M = 0.05
 ODOMETRY = ("distance", "turn_deg")
+# Tables give these columns another meaning, so no lamp can have their names.
+RESERVED_NAMES = {"x", "y", "z", "nx", "ny", "nz", "t", *ODOMETRY, "radius95", "status"}
+RESERVED_NAMES |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}
 
 
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:

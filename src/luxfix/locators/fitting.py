@@ -71,7 +71,7 @@ def fit(
     space, source = "3D" if job.dims == 3 else "one plane", f"{rows:,} rows" if rows else "the scene"
     findings = [f"{method}, {space}, from {source} of {len(names)} lamps: {', '.join(names)}"]
     if survey is not None and rows < len(survey):
-        findings.append(f"Left out {len(survey) - rows:,} rows with no light in them.")
+        findings.append(f"Left out {len(survey) - rows:,} of {len(survey):,} rows for having no light.")
     model: Method
     if issubclass(kind, Solver):
         model = solver = kind.fit(job, chosen)

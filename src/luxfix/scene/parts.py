@@ -19,12 +19,10 @@ from pydantic import (
 
 from luxfix.errors import InputError, suggest
 from luxfix.photometry import Photometry, read_photometry
+from luxfix.records import RESERVED_NAMES
 
 MAX_BOUNCES = 100
 LUMENS_PER_WATT = 300.0  # of optical power: typical of white LED light
-# Tables give these columns another meaning.
-_RESERVED = {"x", "y", "z", "nx", "ny", "nz", "t", "distance", "turn_deg", "radius95", "status"}
-_RESERVED |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}
 
 Number = Annotated[float, Field(strict=True)]  # `true` is not 1
 Positive = Annotated[Number, Field(gt=0, le=1e12)]
@@ -168,7 +166,7 @@ class Lamp(Table):
         name = name.strip()
         if not name or not name.isprintable() or name[0] == "#":
             raise InputError(f"{name!r} cannot head a column. Start with a letter or digit, as in 'L1'.")
-        if name.casefold() in _RESERVED:
+        if name.casefold() in RESERVED_NAMES:
             raise InputError(f"{name!r} has another meaning in tables. Choose a name such as 'L1'.")
         return name
 
