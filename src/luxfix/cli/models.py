@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from luxfix import ports
+from luxfix.cli.inputs import read_site
 from luxfix.cli.options import (
     BaudOption,
     ColumnsOption,
@@ -27,7 +28,6 @@ from luxfix.cli.options import (
     TruthOffsetOption,
     TruthOption,
     parse_settings,
-    read_site,
 )
 from luxfix.cli.outputs import check_format, photometric_files
 from luxfix.errors import InputError

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from luxfix.cli.options import SchedulerOption, WorkersOption
 from luxfix.cli.printing import print_table
 
 
@@ -27,10 +28,8 @@ def reproduce(
             help="Give every cell at least N seeds. By default a full run's headlines get 5, the rest 1.",
         ),
     ] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", min=1, help="Local processes. By default, one per core.")
-    ] = None,
+    scheduler: SchedulerOption = None,
+    workers: WorkersOption = None,
     folder: Annotated[
         Path | None, Option("--output", "-o", metavar="DIR", help="The folder to write. By default, PAPER.")
     ] = None,
@@ -42,7 +41,7 @@ def reproduce(
     from luxfix.papers.study import QUICK_NOTE, Study, headline_table
 
     study = Study(folder or Path(paper.value), quick, repeats, scheduler, workers)
-    study.check_folder()
+    study.check()
     page = import_module(f"luxfix.papers.{paper.name.lower()}").reproduce(study)
     report = study.write_report(page)
     print_table(headline_table(page))

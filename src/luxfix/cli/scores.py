@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from luxfix.cli.inputs import check_truth_offset, on_truths_clock, read_site, read_surveyed
 from luxfix.cli.options import (
     ColumnsOption,
     DbmOption,
@@ -29,11 +30,7 @@ from luxfix.cli.options import (
     TrackOption,
     TruthOffsetOption,
     TruthOption,
-    check_truth_offset,
-    on_truths_clock,
     parse_settings,
-    read_site,
-    read_surveyed,
 )
 from luxfix.cli.outputs import check_report, photometric_files, save_report
 from luxfix.cli.printing import print_json, print_table

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from luxfix.cli.inputs import read_site
 from luxfix.cli.options import (
     ColumnsOption,
     DbmOption,
@@ -15,6 +16,7 @@ from luxfix.cli.options import (
     PaperOption,
     RepeatsOption,
     SceneOption,
+    SchedulerOption,
     SeedOption,
     SetOption,
     Split,
@@ -22,19 +24,14 @@ from luxfix.cli.options import (
     SyntheticOption,
     TestOption,
     ThreeDOption,
+    WorkersOption,
     parse_settings,
-    read_site,
 )
 from luxfix.cli.outputs import photometric_files
 from luxfix.cli.printing import print_json, print_table
 from luxfix.errors import InputError
 
 log = logging.getLogger(__name__)
-
-SchedulerOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, not on this machine.")
-]
-WorkersOption = Annotated[int | None, typer.Option(metavar="N", help="Local processes. [default: all cores]")]
 
 
 def sweep(

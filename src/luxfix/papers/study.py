@@ -14,6 +14,7 @@ from luxfix.report.chart import Chart, chart_files
 from luxfix.report.page import Page, Section
 from luxfix.report.table import MISSING, Table
 from luxfix.sweeps import Cell, run_cells
+from luxfix.sweeps.runner import check_workers
 from luxfix.tables import write_table
 
 REPORT_NAME = "report.html"
@@ -42,8 +43,9 @@ class Study:
         """Each cell's result, in order. Those that an earlier run finished are read back."""
         return run_cells(cells, self.folder / "cells", scheduler=self.scheduler, workers=self.workers)
 
-    def check_folder(self) -> None:
-        """Refuse an unusable folder before any work is done."""
+    def check(self) -> None:
+        """Refuse unusable workers or an unusable folder before any work is done."""
+        check_workers(self.scheduler, self.workers)
         self._receipt.check(self.folder / REPORT_NAME)
 
     def write_data(self, name: str, data: Survey | pd.DataFrame) -> None:
