@@ -181,3 +181,55 @@ def test_too_few_positions_to_split():
 def test_each_method_gets_the_settings_that_it_has():
     shares = share_settings({"wknn.k": 7, "k": 2}, ["knn", "wknn", "trilateration"])
     assert shares == {"knn": {"k": 2}, "wknn": {"k": 7}, "trilateration": {}}
+
+
+@pytest.fixture(params=["DataFrame", "path"])
+def given(request, tmp_path):
+    """A table in one of the forms that `fit` takes."""
+
+    def given(frame):
+        if request.param == "DataFrame":
+            return frame
+        frame.to_csv(path := tmp_path / f"{len(list(tmp_path.iterdir()))}.csv", index=False)
+        return str(path)
+
+    return given
+
+
+def lamp_frame():
+    return pd.DataFrame(LAMPS.positions, LAMPS.names, list("xyz")).reset_index(names="name")
+
+
+def test_evaluate_and_tracking_take_what_fit_takes(given):
+    locator, test = luxfix.fit(room(150, 0), method="wknn"), room(40, 1)
+    frame = test.to_frame().assign(t=np.arange(40.0), battery=3.3)
+    readings, truth = given(frame.drop(columns=["x", "y", "z"])), given(frame[["t", "x", "y"]])
+    expected = pytest.approx(luxfix.evaluate(locator, test).errors)
+    assert luxfix.evaluate(locator, given(frame)).errors == expected
+    assert luxfix.evaluate(locator, readings, truth=truth).errors == expected
+
+    wheels = given(frame[["t"]].assign(distance=1.0, turn_deg=5.0))
+    tracked = luxfix.evaluate(locator, given(frame), odometry=wheels).fixes
+    assert luxfix.Tracker(locator, wheels).track(readings).positions == pytest.approx(tracked.positions)
+    assert len(luxfix.smooth(locator, readings, wheels).heading_deg) == 40
+
+
+def test_compare_and_sweep_take_what_fit_takes(given):
+    survey, test = room(150, 0), room(40, 1)
+    expected = luxfix.evaluate(luxfix.fit(survey, method="wknn"), test).scores.median_m
+    survey, test = (given(each.to_frame().assign(battery=each.positions[:, 0])) for each in (survey, test))
+    lamps = given(lamp_frame())
+    compared = luxfix.compare(survey, test, lamps=lamps, methods="wknn").to_frame()
+    swept = luxfix.sweep(survey, {"method": ["wknn"]}, test=test, lamps=lamps, workers=1).to_frame()
+    assert list(compared) == list(swept)
+    assert [*compared["median_m"], *swept["median_m"]] == pytest.approx([expected] * 2)
+
+
+def test_messages_tell_dataframes_apart():
+    survey = room(30, 0).to_frame()
+    with pytest.raises(luxfix.InputError, match=r"^the test table has no column for lamp B"):
+        luxfix.compare(survey, survey.drop(columns="B"), methods="knn,wknn")
+    in_cm = survey.assign(x=100 * survey["x"], y=100 * survey["y"])
+    for table in in_cm, luxfix.read_survey(in_cm):
+        with pytest.raises(luxfix.InputError, match=r"^the survey and the lamp table do not describe"):
+            luxfix.fit(table, lamps=lamp_frame())

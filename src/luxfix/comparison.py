@@ -5,27 +5,37 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError, suggest
 from luxfix.evaluation import check_truth, evaluate
+from luxfix.files import PathLike
 from luxfix.locators import registry
 from luxfix.locators.contract import Solver
-from luxfix.locators.fitting import fit, unclipped
+from luxfix.locators.fitting import fit, lamps_and_scene, unclipped
 from luxfix.locators.locator import Locator
 from luxfix.metrics import Scores, summarise
 from luxfix.progress import track
 from luxfix.records import Lamps, Survey
+from luxfix.scene import Scene
 from luxfix.splits import PARTS, held_out, places
-
-if TYPE_CHECKING:
-    from luxfix.scene import Scene
+from luxfix.tables import Source, as_survey
 
 MOST_REPEATS = 1000
 _ENOUGH_PLACES = 500  # to test on, by default; fewer make a percentile a matter of luck
+
+
+class Site(NamedTuple):
+    """What every run is fitted and tested on."""
+
+    survey: Survey
+    test: Survey | None
+    lamps: Lamps | None
+    scene: Scene | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +96,24 @@ class Comparison:
         setup = {"split": self.split, "repeats": self.repeats, "seed": self.seed, "dims": self.dims}
         return {**setup, "methods": methods, "skipped": dict(self.skipped)}
 
+    def to_frame(self) -> pd.DataFrame:
+        """One method a row: each figure's mean, then its standard deviation as NAME_sd."""
+        return pd.DataFrame(
+            {"method": r.method, **asdict(r.scores), "fit_time_s": r.fit_time_s}
+            | {f"{name}_sd": value for name, value in r.spread.items()}
+            for r in self.results
+        )
+
 
 def compare(
-    survey: Survey,
-    test: Survey | None = None,
+    survey: Survey | Source,
+    test: Survey | Source | None = None,
     *,
-    methods: Sequence[str] | None = None,
+    methods: str | Sequence[str] | None = None,
     split: Literal["position", "area"] = "position",
     repeats: int | None = None,
-    lamps: Lamps | None = None,
-    scene: "Scene | None" = None,
+    lamps: Lamps | Source | None = None,
+    scene: Scene | PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     paper: bool = False,
     three_d: bool = False,
@@ -107,14 +125,17 @@ def compare(
 
     By default every registered method runs, and one that cannot is listed in `skipped`; a method
     named in `methods` must run. A key of `settings` goes to every method that has it, and
-    "METHOD.KEY" to that one alone. Repeat number n fits with the seed `seed + n`.
+    "METHOD.KEY" to that one alone. Repeat number n fits with the seed `seed + n`. Tables and the scene
+    are given as to `fit`.
     """
+    methods = methods.replace(",", " ").split() if isinstance(methods, str) else methods
     names = list(dict.fromkeys(registry.method_names() if methods is None else methods))
     if not names:
         raise InputError(f"No method is named. Choose from: {', '.join(registry.method_names())}.")
     own_settings = share_settings(settings or {}, names)
     _check_settings(own_settings, paper)
-    survey, three_d, dims = common_ground(survey, test, three_d, horizontal)
+    survey, test, lamps, scene = site = site_of(survey, test, lamps, scene)
+    three_d, dims = common_ground(site, three_d, horizontal)
     test_rows = split_rows(survey, test, split, repeats, seed)
 
     runs: dict[str, list[Run]] = {name: [] for name in names}
@@ -171,15 +192,26 @@ def compare(
     )
 
 
-def common_ground(
-    survey: Survey, test: Survey | None, three_d: bool, horizontal: bool
-) -> tuple[Survey, bool, int]:
-    """What all runs share: the usable rows, whether they are fitted in 3D, and the dimensions scored."""
-    survey = unclipped(survey)
-    three_d = three_d or survey.dims == 3  # decided once, for a split may happen to be flat
+def site_of(
+    survey: Survey | Source,
+    test: Survey | Source | None,
+    lamps: Lamps | Source | None,
+    scene: Scene | PathLike | None,
+) -> Site:
+    """The inputs, read once as `fit` and `evaluate` would read them, with only the survey's usable rows."""
+    lamps, scene = lamps_and_scene(lamps, scene)
+    survey = unclipped(as_survey(survey, lamps.names if lamps else None))
+    if test is not None:
+        test = as_survey(test, lamps.names if lamps else survey.lamp_names, "the test table")
+    return Site(survey, test, None if scene else lamps, scene)
+
+
+def common_ground(site: Site, three_d: bool, horizontal: bool) -> tuple[bool, int]:
+    """What all runs share: whether they are fitted in 3D, and the dimensions scored."""
+    three_d = three_d or site.survey.dims == 3  # decided once, for a split may happen to be flat
     dims = 3 if three_d and not horizontal else 2
-    check_truth(survey if test is None else test, dims)
-    return survey, three_d, dims
+    check_truth(site.survey if site.test is None else site.test, dims)
+    return three_d, dims
 
 
 def share_settings(settings: Mapping[str, Any], methods: Sequence[str]) -> dict[str, dict[str, Any]]:

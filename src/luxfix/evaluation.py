@@ -10,7 +10,7 @@ from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.metrics import Scores, position_errors, score
 from luxfix.records import Fixes, Odometry, Readings, Survey
-from luxfix.tables import Source, match_truth
+from luxfix.tables import Source, as_odometry, as_readings, as_survey, match_truth
 
 if TYPE_CHECKING:
     from luxfix.locators.locator import Locator
@@ -36,27 +36,28 @@ class Evaluation:
 
 def evaluate(
     locator: "Locator",
-    test: Readings,
+    test: Readings | Source,
     *,
     dims: int | None = None,
     truth: Source | None = None,
     track: bool = False,
     smooth: bool = False,
-    odometry: Odometry | None = None,
+    odometry: Odometry | Source | None = None,
 ) -> Evaluation:
     """Locate every test row and score it: in 3D for a 3D model, else horizontally, unless `dims` says.
 
     `test` is a survey, or readings with a `truth` table to join by `t`. A track (`track`, `smooth` or
-    `odometry`) runs through every reading, and is scored where there is a truth.
+    `odometry`) runs through every reading, and is scored where there is a truth. Tables may be paths or
+    DataFrames.
     """
     from luxfix import tracking
 
-    dims = dims or locator.dims
-    scored = np.ones(len(test), bool)
-    if truth is not None:
-        scored, test = match_truth(test, truth)
-    if not isinstance(test, Survey):
-        raise InputError(f"{test.source} has no true positions. Read it with read_survey, or give `truth`.")
+    dims, odometry = dims or locator.dims, as_odometry(odometry)
+    if truth is None:
+        test = as_survey(test, locator.lamp_names, "the test table")
+        scored = np.ones(len(test), bool)
+    else:
+        scored, test = match_truth(as_readings(test, locator.lamp_names), truth)
     check_truth(test.take(scored), dims)
     if dims == 3 and not (locator.dims == 3 or locator.has_z):
         raise InputError("The model gives no height, so its errors cannot be 3D. Leave out --3d.")

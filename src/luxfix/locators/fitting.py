@@ -17,7 +17,7 @@ from luxfix.locators.teaching import teach
 from luxfix.records import PLANE_SPAN_M, Lamps, Survey, natural_order
 from luxfix.scene import Scene, read_scene
 from luxfix.splits import SAME_PLACE_M, places
-from luxfix.tables import Source, check_survey, read_lamps, read_survey
+from luxfix.tables import Source, as_lamps, as_survey
 
 log = logging.getLogger(__name__)
 
@@ -44,18 +44,10 @@ def fit(
     """
     kind = method_class(method)
     chosen = kind.configure(settings, paper)
-    lamps = lamps if lamps is None or isinstance(lamps, Lamps) else read_lamps(lamps)
-    scene = scene if scene is None or isinstance(scene, Scene) else read_scene(scene)
-    if scene:
-        if lamps:
-            raise InputError("Give a lamp table or a scene, not both: a scene has its own lamps.")
-        lamps = scene.lamp_table()
+    lamps, scene = lamps_and_scene(lamps, scene)
     if kind.needs_lamps and not lamps:
         raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
-    if isinstance(survey, Survey):
-        survey = check_survey(survey)
-    elif survey is not None:
-        survey = read_survey(survey, lamps.names if lamps else None)
+    survey = None if survey is None else as_survey(survey, lamps.names if lamps else None)
     if survey is None and not (scene and (synthetic or issubclass(kind, Solver))):
         raise InputError(
             "Give a survey. Without one, luxfix needs --scene, and the method twin or --synthetic N."
@@ -90,6 +82,18 @@ def fit(
         survey_digests=np.unique(digests(job.survey.readings)),
         findings=(*findings, *notes),
     )
+
+
+def lamps_and_scene(
+    lamps: Lamps | Source | None, scene: Scene | PathLike | None
+) -> tuple[Lamps | None, Scene | None]:
+    """The lamps, from their table or from the scene, and the scene."""
+    if scene is None:
+        return as_lamps(lamps), None
+    if lamps is not None:
+        raise InputError("Give a lamp table or a scene, not both: a scene has its own lamps.")
+    scene = scene if isinstance(scene, Scene) else read_scene(scene)
+    return scene.lamp_table(), scene
 
 
 def unclipped(survey: Survey) -> Survey:

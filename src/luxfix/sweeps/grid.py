@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from luxfix.comparison import common_ground, share_settings, split_rows
+from luxfix.comparison import Site, common_ground, share_settings, site_of, split_rows
 from luxfix.errors import InputError
 from luxfix.evaluation import evaluate
 from luxfix.files import PathLike
@@ -24,15 +24,9 @@ from luxfix.scene import Scene
 from luxfix.sweeps.digest import Digester
 from luxfix.sweeps.results import Outcome, Sweep, describe
 from luxfix.sweeps.runner import Cell, check_workers, run_cells
+from luxfix.tables import Source
 
 MOST_CELLS = 100_000
-
-
-class _Site(NamedTuple):
-    survey: Survey
-    test: Survey | None
-    lamps: Lamps | None
-    scene: Scene | None
 
 
 class _Combination(NamedTuple):
@@ -41,15 +35,15 @@ class _Combination(NamedTuple):
 
 
 def sweep(
-    survey: Survey,
+    survey: Survey | Source,
     grid: Mapping[str, Iterable[Any]],
     *,
-    test: Survey | None = None,
+    test: Survey | Source | None = None,
     method: str | None = None,
     split: Literal["position", "area"] = "position",
     repeats: int | None = None,
-    lamps: Lamps | None = None,
-    scene: Scene | None = None,
+    lamps: Lamps | Source | None = None,
+    scene: Scene | PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     paper: bool = False,
     three_d: bool = False,
@@ -63,21 +57,23 @@ def sweep(
     """Fit and score every combination of the values in `grid`, on the rows and seeds of `compare`.
 
     The grid may vary "method" too; a key then goes to each method that has it. `settings` hold for all
-    combinations. With a `store` folder, finished runs are kept and a later sweep reuses them.
+    combinations. With a `store` folder, finished runs are kept and a later sweep reuses them. Tables and
+    the scene are given as to `fit`.
     """
     check_workers(scheduler, workers)
     axes = _axes(grid, method, settings or {})
-    survey, three_d, dims = common_ground(survey, test, three_d, horizontal)
+    survey, test, lamps, scene = site = site_of(survey, test, lamps, scene)
+    three_d, dims = common_ground(site, three_d, horizontal)
     repeats = len(split_rows(survey, test, split, repeats, seed))
     if (count := repeats * math.prod(map(len, axes.values()))) > MOST_CELLS:
         raise InputError(
             f"The sweep has {count:,} runs, over the limit of {MOST_CELLS:,}. Vary less at once."
         )
     combinations = _combinations(axes, settings or {}, paper)
-    _check_site(axes["method"], _Site(survey, test, lamps, scene), synthetic)
+    _check_site(axes["method"], site, synthetic)
 
     # Without their file names, tables that have moved still find their cells.
-    site = _Site(
+    site = Site(
         replace(survey, source="the survey"),
         None if test is None else replace(test, source="the test table"),
         lamps and replace(lamps, source="the lamp table"),
@@ -155,10 +151,8 @@ def _combinations(axes: Mapping[str, list[Any]], fixed: Mapping[str, Any], paper
     return list(distinct.values())
 
 
-def _check_site(methods: Sequence[str], site: _Site, synthetic: int | None) -> None:
+def _check_site(methods: Sequence[str], site: Site, synthetic: int | None) -> None:
     """What would fail every run of a method."""
-    if site.lamps and site.scene:
-        raise InputError("Give a lamp table or a scene, not both: a scene has its own lamps.")
     if synthetic is not None and all(issubclass(method_class(name), Solver) for name in methods):
         raise InputError(f"--synthetic trains on a twin's readings, so {methods[0]} cannot take it.")
     lamps = site.scene.lamp_table() if site.scene else site.lamps
@@ -171,7 +165,7 @@ def _check_site(methods: Sequence[str], site: _Site, synthetic: int | None) -> N
 
 
 def _run(
-    site: _Site, *, method: str, repeat: int, split: str, dims: int, seed: int, **options: Any
+    site: Site, *, method: str, repeat: int, split: str, dims: int, seed: int, **options: Any
 ) -> dict[str, Any]:
     """One combination on one split."""
     survey, test, lamps, scene = site

@@ -1,6 +1,7 @@
 """Tables in and out: surveys, readings, lamp tables, poses and fixes."""
 
 from luxfix.tables.checking import check_survey
+from luxfix.tables.inputs import as_lamps, as_odometry, as_readings, as_survey
 from luxfix.tables.joins import join_truth, match_truth, read_odometry
 from luxfix.tables.limits import MAX_CELLS, MAX_LAMPS, MAX_ROWS
 from luxfix.tables.reading import (
@@ -21,6 +22,10 @@ __all__ = [
     "MAX_LAMPS",
     "MAX_ROWS",
     "Source",
+    "as_lamps",
+    "as_odometry",
+    "as_readings",
+    "as_survey",
     "check_survey",
     "check_table_path",
     "is_stream",

@@ -10,7 +10,7 @@ from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
 from luxfix.records import ODOMETRY, Odometry, Readings, Survey
 from luxfix.tables.reading import read_readings, read_truth
-from luxfix.tables.sources import Source
+from luxfix.tables.sources import Source, as_record
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def join_truth(readings: Readings, truth: Source) -> Survey:
 
 def match_truth(readings: Readings, truth: Source) -> tuple[Bools, Survey]:
     """Which readings have a truth, and all of them as a survey whose other positions are NaN."""
-    times, poses = _times(readings), read_truth(truth)
+    times, poses = _times(readings), as_record(truth, Survey, read_truth, "the truth")
     known = _times(poses)
     positions = _interpolate(times, known, poses.positions, poses.source)
     matched = ~np.isnan(positions[:, 0])

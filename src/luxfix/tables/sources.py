@@ -3,10 +3,11 @@
 import os
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -16,6 +17,7 @@ import pyarrow as pa
 from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.progress import track
+from luxfix.records import Lamps, Odometry, Readings
 from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import decimal_mark
 from luxfix.tables.delimited import HEAD_ROWS, Layout, no_header, text_blocks, text_columns, text_encoding
@@ -25,13 +27,27 @@ from luxfix.tables.limits import MAX_WORKBOOK_BYTES, check_size, check_unpacked
 from luxfix.tables.parquet import parquet_frames
 
 Source = PathLike | pd.DataFrame
+Record = TypeVar("Record", bound=Readings | Lamps | Odometry)
+
+_FRAME = "the DataFrame"
+
+
+def as_record(
+    table: Record | Source, kind: type[Record], read: Callable[[Source], Record], role: str
+) -> Record:
+    """The table as a record, read if need be. A DataFrame has no name, so messages call it by its role."""
+    try:
+        record = table if isinstance(table, kind) else read(cast(Source, table))
+    except InputError as error:
+        raise InputError(str(error).replace(_FRAME, role)) from None
+    return replace(record, source=role) if record.source == _FRAME else record
 
 
 def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -> Iterator[Block]:
     """At least one block. `lamps` help to find the header; a table to be held `whole` has size limits."""
     if isinstance(source, pd.DataFrame):
-        check_size("the DataFrame", len(source) if whole else 0, source.shape[1])
-        yield _frame_block(source, "the DataFrame", first_row=0)
+        check_size(_FRAME, len(source) if whole else 0, source.shape[1])
+        yield _frame_block(source, _FRAME, first_row=0)
         return
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A table cannot be of type {type(source).__name__}. Give a path, or a DataFrame.")

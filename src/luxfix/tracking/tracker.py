@@ -12,7 +12,7 @@ from luxfix import progress
 from luxfix.errors import InputError
 from luxfix.locators.locator import Locator, by_name
 from luxfix.records import ODOMETRY, STATUS_NAMES, Fixes, Odometry, Readings
-from luxfix.tables import read_readings
+from luxfix.tables import Source, as_odometry, as_readings
 from luxfix.tracking.filtering import Estimate, Filter
 from luxfix.tracking.motion import Odometer, Step
 from luxfix.tracking.smoothing import smoothed
@@ -25,12 +25,13 @@ _CODES = {str(name): code for code, name in enumerate(STATUS_NAMES)}
 class Tracker:
     """Follows one receiver, from past rows alone. Rows give the same track singly or in tables.
 
-    `odometry` is a recorded table, whose rows are taken as the readings' `t` reaches them.
+    `odometry` is a recorded table, whose rows are taken as the readings' `t` reaches them. Tables may be
+    paths or DataFrames.
     """
 
-    def __init__(self, locator: Locator, odometry: Odometry | None = None) -> None:
+    def __init__(self, locator: Locator, odometry: Odometry | Source | None = None) -> None:
         self.locator = locator
-        self._recorded, self._rows_taken = odometry, 0
+        self._recorded, self._rows_taken = as_odometry(odometry), 0
         self._has_odometry = odometry is not None
         self._filter, self._odometer = Filter(), Odometer()
         self._t = math.nan
@@ -70,13 +71,12 @@ class Tracker:
             self._warn("A reading without t or odometry is located by itself, not tracked.")
         return self._fixes([self._filter.update(*row) for row in self._steps(fixes, motion)])
 
-    def track(self, readings: pd.DataFrame | Readings) -> Fixes:
+    def track(self, readings: Readings | Source) -> Fixes:
         """The track's next rows, from a table with `t`, or `distance` and `turn_deg`, or all three."""
         return self._fixes([self._filter.update(*row) for row in self._rows(readings)])
 
-    def _rows(self, readings: pd.DataFrame | Readings) -> Iterator[tuple[Estimate, Step]]:
-        if isinstance(readings, pd.DataFrame):
-            readings = read_readings(readings, self.locator.lamp_names)
+    def _rows(self, readings: Readings | Source) -> Iterator[tuple[Estimate, Step]]:
+        readings = as_readings(readings, self.locator.lamp_names)
         motion = _motion(readings)
         if "t" not in motion and self._recorded:
             raise InputError(f"{readings.source} has no column t, by which to join the odometry. Add it.")
@@ -138,7 +138,7 @@ class Tracker:
             log.warning("%s", message)
 
 
-def smooth(locator: Locator, readings: pd.DataFrame | Readings, odometry: Odometry | None = None) -> Fixes:
+def smooth(locator: Locator, readings: Readings | Source, odometry: Odometry | Source | None = None) -> Fixes:
     """The track of a whole recorded run, in which each row gains from later rows too."""
     tracker = Tracker(locator, odometry)
     return tracker._fixes(smoothed(tracker._rows(readings)))
