@@ -14,13 +14,13 @@ from luxfix.records import Fixes, Readings
 SIGMA = 0.04
 
 
-def echo(dims=2):
-    """A locator whose readings are its fixes, with an honest radius for errors of SIGMA."""
+def echo(dims=2, width=1.0):
+    """A locator whose readings are its fixes, with `width` times the honest radius for errors of SIGMA."""
 
     def locate(rows, normals=None):
         found = np.atleast_2d(rows.readings if isinstance(rows, Readings) else rows)
         dark = np.isnan(found[:, 0])
-        radii = np.where(dark, np.nan, SIGMA * np.sqrt(chi2.ppf(0.95, dims)))
+        radii = np.where(dark, np.nan, width * SIGMA * np.sqrt(chi2.ppf(0.95, dims)))
         return Fixes(np.pad(found, [(0, 0), (0, 3 - dims)]), radii, np.where(dark, "no_fix", "ok"))
 
     return SimpleNamespace(dims=dims, plane_z=0.8, lamp_names=tuple("abc"[:dims]), locate=locate)
@@ -48,6 +48,15 @@ def robot(rows=200, arm=0.2):
     path = np.cumsum(0.1 * facing) + arm * facing
     odometry = {"distance": np.full(rows, 0.093), "turn_deg": 1.03 * turns + random.normal(0.3, 0.7, rows)}
     return np.column_stack([path.real, path.imag]), heading, odometry
+
+
+def patrol(rows=400):
+    """A robot at 10 Hz that stops to turn on the spot, with its t and odometry."""
+    turning = np.arange(rows) % 50 >= 35
+    turns, distances = 8.0 * turning, 0.05 * ~turning
+    path = np.cumsum(distances * np.exp(1j * np.radians(np.cumsum(turns))))
+    motion = {"t": np.arange(rows) / 10, "distance": 1.02 * distances, "turn_deg": 1.02 * turns}
+    return np.column_stack([path.real, path.imag]), motion
 
 
 def errors(fixes, truth):
@@ -84,6 +93,43 @@ def test_an_error_that_turns_with_the_robot_is_removed():
     leaning = robot(arm=0.04)[0]
     fixes = Tracker(echo()).track(table((leaning + noisy(leaning)) / 2, **odometry))
     assert errors(fixes, truth)[50:].mean() < 0.025
+
+
+def test_the_radius_holds_a_short_arm_that_is_taken_for_a_lean():
+    truth, _, odometry = robot(arm=0.05)
+    fixes = Tracker(echo()).track(table((truth + noisy(truth)) / 2 + 0.05, **odometry))
+    assert np.mean(errors(fixes, truth) <= fixes.radius95) > 0.93
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_odometry_does_not_hold_back_a_climb(timed):
+    plane, motion = patrol()
+    truth = np.column_stack([plane, np.cumsum(np.resize(np.repeat([0.02, 0, -0.02, 0], 40), 400))])
+    if not timed:
+        del motion["t"]
+    rows, locator = table(noisy(truth), **motion), echo(3)
+    for fixes in Tracker(locator).track(rows), luxfix.smooth(locator, rows):
+        assert errors(fixes, truth).mean() < 0.65 * errors(locator.locate(rows), truth).mean()
+        assert np.mean(errors(fixes, truth) <= fixes.radius95) > 0.95
+
+
+def test_radii_that_vary_from_row_to_row_do_not_mislead_a_track_with_odometry():
+    truth, motion = patrol()
+    found = 0.3 * truth + 0.7 * noisy(truth) + SIGMA * np.sin(3 * truth[:, ::-1])  # half is tied to the place
+    rows, locator = table(found, **motion), echo(width=np.random.default_rng(3).lognormal(0, 0.3, 400))
+    fixes = Tracker(locator).track(rows)
+    assert errors(fixes, truth).mean() < 0.75 * errors(locator.locate(rows), truth).mean()
+    assert np.mean(errors(fixes, truth) <= fixes.radius95) > 0.95
+
+
+@pytest.mark.parametrize("width", [2, 4])
+def test_the_smoother_beats_the_track_of_a_robot_that_stops_to_turn_however_wide_the_radii(width):
+    truth, motion = patrol()
+    rows, locator = table(noisy(truth), t=motion["t"]), echo(width=width)
+    ways = locator.locate(rows), Tracker(locator).track(rows), luxfix.smooth(locator, rows)
+    single, tracked, smoothed = (errors(fixes, truth).mean() for fixes in ways)
+    assert tracked < 0.85 * single
+    assert smoothed < 0.65 * tracked
 
 
 def test_rows_one_at_a_time_give_the_batch_exactly():

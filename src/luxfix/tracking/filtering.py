@@ -8,10 +8,13 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.records import DEGRADED, NO_FIX
 from luxfix.tracking import model
-from luxfix.tracking.model import CANDIDATES, Sighting
+from luxfix.tracking.model import CANDIDATES, Sighting, Surprise
 from luxfix.tracking.motion import Step
 
 _SWITCH = 0.003  # the chance in each row that another tuning has become the right one
+_FREEDOM = 10  # of Student's t, so that one odd fix does not decide the tuning
+_SCALE_ROWS = 50  # the true size of the fixes' errors is learned from about this many
+_LEAST_SCALE = 0.01  # fixes that repeat exactly must not make the next that differs a shock
 _GATE = 18.0  # squared standard deviations; a fix further from the track is wild
 _USUAL_RANGE = 1.5  # what a fix's sigma has beyond this multiple of the recent ones is its own error alone
 _AGREEING = 3  # this many wild fixes that agree mean that the receiver was moved
@@ -34,34 +37,53 @@ class Bank:
     def __init__(self, seen: Sighting) -> None:
         self.dims, self.usual, self.fixes = len(seen.position), seen.usual, 1
         self.belief = model.begin(seen, CANDIDATES)
-        self.weights = np.full(len(CANDIDATES.white), 1 / len(CANDIDATES.white))
+        # For each part of the position and each tuning:
+        self.scales = np.ones((self.dims - 1, len(CANDIDATES.white)))  # true variances over foretold ones
+        self.likelihoods = np.ones_like(self.scales)  # of the last fix that was taken
+        self.weights = normalised(self.likelihoods)
 
     def predict(self, step: Step, usual: float) -> None:
-        self.belief, _ = model.predict(self.belief, step, CANDIDATES, self.usual, usual)
+        self.belief, _ = model.predict(self.belief, step, CANDIDATES, usual)
         self.usual = usual
-        self.weights = (1 - _SWITCH) * self.weights + _SWITCH / len(self.weights)
+        self.weights = switched(self.weights)
 
     def take(self, seen: Sighting) -> bool:
         """Use a fix unless it is wild, and say whether it was used."""
-        mean, covariance = self.merged()
+        mean, covariance = self.belief.merged(self.weights)
         miss = seen.position - mean[: self.dims]
         spread = covariance[: self.dims, : self.dims] + seen.sigma**2 * np.eye(self.dims)
         if not miss @ np.linalg.solve(spread, miss) <= _GATE:
             return False
-        self.belief, likelihoods = model.correct(self.belief, seen, CANDIDATES)
-        weights = self.weights * np.exp(likelihoods - likelihoods.max())
-        self.weights, self.fixes = weights / weights.sum(), self.fixes + 1
+        self.belief, surprise = model.correct(self.belief, seen, CANDIDATES)
+        self.fixes += 1
+        self._weigh(surprise)
         return True
 
-    def merged(self) -> tuple[Floats, Floats]:
-        """The mean and covariance of the whole mixture."""
-        mean = self.weights @ self.belief.mean
-        apart = self.belief.mean - mean
-        within = (self.weights @ self.belief.covariance.reshape(len(apart), -1)).reshape(len(mean), -1)
-        return mean, within + (apart.T * self.weights) @ apart
+    def _weigh(self, surprise: Surprise) -> None:
+        """Judge each tuning at its own scale: if radii are too wide, motion would pass for slow error."""
+        squared, axes = surprise.squared / self.scales, surprise.axes
+        cost = (
+            surprise.log_spread
+            + axes * np.log(self.scales)
+            + (_FREEDOM + axes) * np.log1p(squared / _FREEDOM)
+        )
+        self.likelihoods = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2)
+        self.weights = normalised(self.weights * self.likelihoods)
+        ratio = squared / axes * (_FREEDOM + axes) / (_FREEDOM + squared)
+        rate = 1 / min(self.fixes + 5, _SCALE_ROWS)  # the radius itself counts as five fixes
+        self.scales = np.maximum(self.scales * (1 + rate * (ratio - 1)), _LEAST_SCALE)
 
     def estimate(self, code: int) -> Estimate:
-        return estimate_of(*self.merged(), self.dims, self.usual, code)
+        return estimate_of(*self.belief.merged(self.weights), self.dims, self.usual, code)
+
+
+def normalised(weights: Floats) -> Floats:
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def switched(weights: Floats) -> Floats:
+    """The tunings' weights one row away."""
+    return np.asarray((1 - _SWITCH) * weights + _SWITCH / weights.shape[1])
 
 
 def estimate_of(mean: Floats, covariance: Floats, dims: int, usual: float, code: int) -> Estimate:

@@ -4,6 +4,9 @@ The state has, on three axes, the position, the velocity and the slow part of th
 heading as a vector, whose length is the odometry's scale: that keeps the model linear while the heading is
 unknown. Last are the odometry's two faults in turning, and the arm from the point that the robot turns about
 to the receiver. Every array has a first axis for several tunings.
+
+Nothing links the height to the rest of the state. So the plane and the height are two parts, and each follows
+the tunings that suit it: precise wheels do not make a climb steady.
 """
 
 import cmath
@@ -15,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, expit
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Bools, Floats
 from luxfix.tracking.motion import Drive, Step
 
 _SIZE = 15
@@ -23,8 +26,11 @@ POSITION, VELOCITY, SLOW_ERROR, HEADING, TURN_FAULTS, ARM = starmap(
     slice, pairwise((0, 3, 6, 9, 11, 13, _SIZE))
 )
 _EYE = np.eye(_SIZE)
+_PARTS = slice(0, 2), slice(2, 3)  # of a position
+_PART_OF = np.isin(range(_SIZE), [each.stop - 1 for each in (POSITION, VELOCITY, SLOW_ERROR)]).astype(int)
 _LEFT = np.array([[0.0, -1.0], [1.0, 0.0]])
 _SPEED_VARIANCE = 1.0  # (m/s)², of a receiver about which nothing is known
+_UNTIMED_S = 0.3  # what a row without t is taken to last; the agilities cover a wide range around it
 _TURN_FAULT_VARIANCE = 0.05**2  # of the veer in radians a metre, and of the scale of turns
 _ARM_VARIANCE = 0.1**2  # m²
 _LEAN_SHARE = 0.5  # of a fix's variance: what may come from a receiver that leans
@@ -40,7 +46,17 @@ class Tuning(NamedTuple):
     memory: Floats  # the correlation of the rest from one row to the next
 
 
-CANDIDATES = Tuning(*np.array(list(product(range(5), (0.8, 0.4, 0.12, 0.02), (0.6, 0.92, 0.998)))).T)
+CANDIDATES = Tuning(*np.array(list(product(range(5), (0.8, 0.4, 0.1, 0.02), (0.6, 0.92, 0.98)))).T)
+
+
+def blend(weights: Floats) -> Tuning:
+    """One tuning for each row of weights on the candidates."""
+    return Tuning(
+        # By the variance of acceleration, for too stiff a track is far worse than too agile a one.
+        np.log(weights @ 16**CANDIDATES.agility) / math.log(16),
+        np.exp(weights @ np.log(CANDIDATES.white)),
+        1 - np.exp(weights @ np.log(1 - CANDIDATES.memory)),
+    )
 
 
 class Sighting(NamedTuple):
@@ -58,54 +74,66 @@ class Belief:
     mean: Floats  # (tunings, state)
     covariance: Floats  # (tunings, state, state)
 
+    def merged(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The mean and covariance of a mixture, with weights of shape (parts, tunings)."""
+        own = weights[_PART_OF % len(weights)].T  # (tunings, state); a 2D track has only one part
+        mean = (own * self.mean).sum(axis=0)
+        apart = self.mean - mean
+        covariance = np.einsum("ti,tij->ij", own, self.covariance) + (own * apart).T @ apart
+        return mean, covariance * (_PART_OF[:, None] == _PART_OF)
+
+
+class Surprise(NamedTuple):
+    """How far a fix was from what each tuning foretold."""
+
+    squared: Floats  # (parts, tunings) standard deviations, squared
+    log_spread: Floats  # (parts, tunings) the logarithm of the foretold covariance's determinant
+    axes: Floats  # (parts, 1)
+
 
 def begin(seen: Sighting, tuning: Tuning) -> Belief:
     """The belief from one fix alone."""
     dims, count = len(seen.position), len(tuning.white)
     mean = np.zeros((count, _SIZE))
     mean[:, :dims] = seen.position
-    variances = [seen.sigma**2, _SPEED_VARIANCE, 1.0, 0.5, _TURN_FAULT_VARIANCE, _ARM_VARIANCE]
+    variances = [seen.sigma**2, _SPEED_VARIANCE, 0.0, 0.5, _TURN_FAULT_VARIANCE, _ARM_VARIANCE]
     covariance = np.tile(np.diag(np.repeat(variances, [3, 3, 3, 2, 2, 2])), (count, 1, 1))
-    shared = -seen.usual * np.sqrt(1 - tuning.white)[:, None, None] * np.eye(3)
-    covariance[:, POSITION, SLOW_ERROR] = covariance[:, SLOW_ERROR, POSITION] = shared
+    slow = seen.usual**2 * (1 - tuning.white)[:, None, None] * np.eye(3)
+    covariance[:, SLOW_ERROR, SLOW_ERROR] = slow
+    covariance[:, POSITION, SLOW_ERROR] = covariance[:, SLOW_ERROR, POSITION] = -slow
     return Belief(mean, covariance)
 
 
-def predict(belief: Belief, step: Step, tuning: Tuning, before: float, usual: float) -> tuple[Belief, Floats]:
-    """The belief one step later, and the step's Jacobian. The fixes' usual sigma was `before`."""
+def predict(belief: Belief, step: Step, tuning: Tuning, usual: float) -> tuple[Belief, Floats]:
+    """The belief one step later, and the step's Jacobian."""
     jacobian = np.tile(_EYE, (len(belief.mean), 1, 1))
     noise = np.zeros_like(jacobian)
     _diagonal(jacobian)[:, SLOW_ERROR] = tuning.memory[:, None]
-    _diagonal(noise)[:, SLOW_ERROR] = 1 - tuning.memory[:, None] ** 2
+    # A radius that changes does not rescale the slow error, or wheels would seem to reveal that error.
+    _diagonal(noise)[:, SLOW_ERROR] = (usual**2 * (1 - tuning.white) * (1 - tuning.memory**2))[:, None]
     _diagonal(noise)[:, POSITION] = (0.03 * usual) ** 2  # nothing stands perfectly still
-    if step.drive is None and step.seconds > 0:
-        _glide(jacobian, noise, step.seconds, tuning)
-    else:
-        _diagonal(jacobian)[:, VELOCITY] = 0
-        _diagonal(noise)[:, VELOCITY] = _SPEED_VARIANCE
+    timed = step.seconds > 0
+    gliding = np.array([timed and step.drive is None] * 2 + [True])  # wheels say nothing of height
+    _glide(jacobian, noise, gliding, step.seconds if timed else _UNTIMED_S, tuning)
     if step.drive is None:
-        # The slow error is counted in usual sigmas. With no wheels to say otherwise, a change of that unit
-        # must not foretell a jump of the fixes.
-        rescaled = (before - usual) * np.sqrt(1 - tuning.white) * tuning.memory
-        jacobian[:, POSITION, SLOW_ERROR] = rescaled[:, None, None] * np.eye(3)
         # A turn may have gone unrecorded.
         _diagonal(jacobian)[:, HEADING] = 0.7
         _diagonal(noise)[:, HEADING] = 0.5 * (1 - 0.7**2)
-        _diagonal(noise)[:, POSITION] += 0 if step.seconds > 0 else step.stride**2
+        _diagonal(noise)[:, :2] += 0 if timed else step.stride**2
         mean: Floats = (jacobian @ belief.mean[..., None])[..., 0]
     else:
         mean = _drive(jacobian, noise, belief, step.drive, tuning)
-        _diagonal(noise)[:, 2] += (0.1 * usual) ** 2  # wheels say nothing of height
     return Belief(mean, jacobian @ belief.covariance @ jacobian.swapaxes(1, 2) + noise), jacobian
 
 
-def _glide(jacobian: Floats, noise: Floats, seconds: float, tuning: Tuning) -> None:
-    """Constant velocity, disturbed by white acceleration of 0.01 to 2.6 m/s in a second."""
-    density = ((0.01 * 4.0**tuning.agility) ** 2)[:, None, None] * np.eye(3)
-    jacobian[:, POSITION, VELOCITY] = seconds * np.eye(3)
+def _glide(jacobian: Floats, noise: Floats, axes: Bools, seconds: float, tuning: Tuning) -> None:
+    """Constant velocity on these axes, disturbed by white acceleration of 0.01 to 2.6 m/s in a second."""
+    density = ((0.01 * 4.0**tuning.agility) ** 2)[:, None, None] * np.diag(axes)
+    jacobian[:, POSITION, VELOCITY] = seconds * np.diag(axes)
+    _diagonal(jacobian)[:, VELOCITY] = axes
     noise[:, POSITION, POSITION] += density * seconds**3 / 3
     noise[:, POSITION, VELOCITY] = noise[:, VELOCITY, POSITION] = density * seconds**2 / 2
-    noise[:, VELOCITY, VELOCITY] = density * seconds
+    noise[:, VELOCITY, VELOCITY] = density * seconds + _SPEED_VARIANCE * np.diag(~axes)
 
 
 def _drive(jacobian: Floats, noise: Floats, belief: Belief, drive: Drive, tuning: Tuning) -> Floats:
@@ -138,28 +166,30 @@ def _drive(jacobian: Floats, noise: Floats, belief: Belief, drive: Drive, tuning
     variance = (0.015 * 3.0**tuning.agility) ** 2
     moment = belief.covariance[:, HEADING, HEADING] + heading[:, :, None] * heading[:, None, :]
     noise += (variance * (path + abs(drive.turn)))[:, None, None] * (swing @ moment @ swing.T)
-    _diagonal(noise)[:, POSITION] += (0.2**2 * variance * path)[:, None]  # slip
+    _diagonal(noise)[:, :2] += (0.2**2 * variance * path)[:, None]  # slip
     _diagonal(noise)[:, HEADING] += (0.1**2 * variance * path)[:, None]  # a changing scale
     _diagonal(noise)[:, TURN_FAULTS] += 1e-4 * _TURN_FAULT_VARIANCE * path
     return np.asarray(mean)
 
 
-def correct(belief: Belief, seen: Sighting, tuning: Tuning) -> tuple[Belief, Floats]:
-    """The belief after a fix, and the log-likelihood of that fix under each tuning."""
+def correct(belief: Belief, seen: Sighting, tuning: Tuning) -> tuple[Belief, Surprise]:
+    """The belief after a fix, and how that fix surprised each tuning."""
     dims = len(seen.position)
-    slow = seen.usual * np.sqrt(1 - tuning.white)
-    view = _EYE[:dims] + slow[:, None, None] * _EYE[SLOW_ERROR][:dims]
-    surprise = seen.position[:, None] - view @ belief.mean[..., None]
-    shared = belief.covariance @ view.swapaxes(1, 2)
-    spread = view @ shared + (seen.sigma**2 - slow**2)[:, None, None] * np.eye(dims)
+    view = _EYE[:dims] + _EYE[SLOW_ERROR][:dims]
+    miss = seen.position[:, None] - view @ belief.mean[..., None]
+    shared = belief.covariance @ view.T
+    white = seen.sigma**2 - (1 - tuning.white) * seen.usual**2
+    spread = view @ shared + white[:, None, None] * np.eye(dims)
     precision = np.linalg.inv(spread)
     gain = shared @ precision
-    covariance = belief.covariance - gain @ shared.swapaxes(1, 2)
-    squared = (surprise.swapaxes(1, 2) @ precision @ surprise)[:, 0, 0]
-    # Student's t with 10 degrees of freedom, so that one odd fix does not decide the tuning.
-    likelihood = -0.5 * (np.linalg.slogdet(spread)[1] + (10 + dims) * np.log1p(squared / 10))
-    mean = belief.mean + (gain @ surprise)[..., 0]
-    return Belief(mean, (covariance + covariance.swapaxes(1, 2)) / 2), likelihood
+    mean, covariance = belief.mean + (gain @ miss)[..., 0], belief.covariance - gain @ shared.swapaxes(1, 2)
+    parts, squares = _PARTS[: dims - 1], (miss * (precision @ miss))[..., 0]
+    surprise = Surprise(
+        np.array([squares[:, part].sum(axis=1) for part in parts]),
+        np.array([np.linalg.slogdet(spread[:, part, part])[1] for part in parts]),
+        np.array([[part.stop - part.start] for part in parts], float),
+    )
+    return Belief(mean, (covariance + covariance.swapaxes(1, 2)) / 2), surprise
 
 
 def sigma_of(radius95: float, dims: int) -> float:
@@ -171,7 +201,8 @@ def position_of(mean: Floats, covariance: Floats, dims: int, usual: float) -> tu
     """The position and its covariance, without an error of the fixes that turns with the robot.
 
     A receiver that leans gives such an error, and it looks just like an arm. Bayes' rule tells them apart by
-    size: the error is a part of the fixes' own, while an arm may be far longer.
+    size: the error is a part of the fixes' own, while an arm may be far longer. A short arm is misjudged, so
+    the covariance holds what was removed.
     """
     arm, doubt = complex(*mean[ARM]), covariance[ARM, ARM].trace() / 2
     lean = _LEAN_SHARE * usual**2
@@ -179,7 +210,7 @@ def position_of(mean: Floats, covariance: Floats, dims: int, usual: float) -> tu
     chance = expit(math.log(large / small) - abs(arm) ** 2 / 2 * (1 / small - 1 / large))
     offset = np.zeros(dims)
     offset[:2] = lean / small * _product_by(arm) @ mean[HEADING]
-    spread = covariance[:dims, :dims] + chance * (1 - chance) * np.outer(offset, offset)
+    spread = covariance[:dims, :dims] + chance * np.outer(offset, offset)
     return mean[:dims] - chance * offset, spread
 
 

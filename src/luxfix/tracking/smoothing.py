@@ -5,19 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from luxfix import progress
 from luxfix.arrays import Floats
 from luxfix.records import DEGRADED, NO_FIX
 from luxfix.tracking import model
-from luxfix.tracking.filtering import Bank, Estimate, Filter, estimate_of
-from luxfix.tracking.model import CANDIDATES, Belief, Sighting, Tuning
+from luxfix.tracking.filtering import Bank, Estimate, Filter, estimate_of, normalised, switched
+from luxfix.tracking.model import Belief, Sighting, Tuning
 from luxfix.tracking.motion import Step
-
-# Tunings are averaged on the scales on which the candidates are evenly spread.
-_SCALED = np.column_stack([CANDIDATES.agility, np.log(CANDIDATES.white), np.log(1 - CANDIDATES.memory)])
-_TUNING_ROWS = 15
 
 
 class _Row(NamedTuple):
@@ -26,7 +21,8 @@ class _Row(NamedTuple):
     seen: Sighting | None  # the fix, if this track took it
     code: int
     usual: float
-    tuning: Floats
+    weights: Floats  # of the tunings, from the fixes up to this one
+    likelihoods: Floats  # of this fix
 
 
 @dataclass
@@ -55,10 +51,9 @@ def smoothed(rows: Iterable[tuple[Estimate, Step]]) -> list[Estimate]:
         for stretch in [stretches[-1], rival] if rival and forward.rival else [stretches[-1]]:
             seen = forward.seen if stretch.bank.fixes > stretch.fixes else None
             code = fix.code if seen else max(estimates[-1].code, DEGRADED)
-            stretch.fixes = stretch.bank.fixes
-            stretch.rows.append(
-                _Row(number, step, seen, code, stretch.bank.usual, stretch.bank.weights @ _SCALED)
-            )
+            bank = stretch.bank
+            stretch.fixes = bank.fixes
+            stretch.rows.append(_Row(number, step, seen, code, bank.usual, bank.weights, bank.likelihoods))
 
     # A stretch that took over rewrites the rows at the end of the one before.
     for stretch in stretches:
@@ -72,14 +67,11 @@ def _smooth(rows: list[_Row], estimates: list[Estimate]) -> None:
         rows.pop()
     first = rows[0].seen
     assert first is not None
-    scaled = uniform_filter1d(np.array([row.tuning for row in rows]), _TUNING_ROWS, axis=0, mode="nearest")
-    tunings = [Tuning(each[:1], np.exp(each[1:2]), 1 - np.exp(each[2:])) for each in scaled]
-    beliefs, usuals = [model.begin(first, tunings[0])], [row.usual for row in rows]
+    tunings = _tunings(rows)
+    beliefs = [model.begin(first, tunings[0])]
 
     def predict(place: int) -> tuple[Belief, Floats]:
-        return model.predict(
-            beliefs[place - 1], rows[place].step, tunings[place], *usuals[place - 1 : place + 1]
-        )
+        return model.predict(beliefs[place - 1], rows[place].step, tunings[place], rows[place].usual)
 
     for place in progress.track(range(1, len(rows)), "Filtering, row"):
         belief, seen = predict(place)[0], rows[place].seen
@@ -90,11 +82,20 @@ def _smooth(rows: list[_Row], estimates: list[Estimate]) -> None:
         row, now = rows[place], beliefs[place]
         if place + 1 < len(rows):
             expected, jacobian = predict(place + 1)
-            gain = np.linalg.solve(expected.covariance[0], jacobian[0] @ now.covariance[0]).T
+            gain = np.linalg.solve(expected.covariance, jacobian @ now.covariance).swapaxes(1, 2)
             later = Belief(
-                now.mean + (later.mean - expected.mean) @ gain.T,
-                now.covariance + gain @ (later.covariance - expected.covariance) @ gain.T,
+                now.mean + (gain @ (later.mean - expected.mean)[..., None])[..., 0],
+                now.covariance + gain @ (later.covariance - expected.covariance) @ gain.swapaxes(1, 2),
             )
         if row.code != NO_FIX:
-            state = later.mean[0], later.covariance[0]
-            estimates[row.number] = estimate_of(*state, len(first.position), usuals[place], row.code)
+            state = later.merged(np.eye(len(later.mean)))
+            estimates[row.number] = estimate_of(*state, len(first.position), row.usual, row.code)
+
+
+def _tunings(rows: list[_Row]) -> list[Tuning]:
+    """Each row's tuning for each part, from later fixes too: the filter sees a swerve only afterwards."""
+    tunings, later = [], np.ones_like(rows[0].weights)
+    for row in reversed(rows):
+        tunings.append(model.blend(normalised(row.weights * later)))
+        later = switched(normalised(later * row.likelihoods if row.seen else later))
+    return tunings[::-1]
