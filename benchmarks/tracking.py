@@ -1,4 +1,4 @@
-"""What tracking gains, on simulated runs and (with --robot) on the public robot's runs."""
+"""What tracking gains, on simulated runs (--wide doubles their radii) or the public robot's (--robot)."""
 
 import sys
 from types import SimpleNamespace
@@ -17,6 +17,10 @@ ROWS, SIGMA_M = 800, 0.04
 ERRORS = {"white": (1, 0, 0), "overlap": (0.05, 0.75, 0.2), "model": (0.1, 0, 0.9), "mixed": (0.5, 0.1, 0.4)}
 
 
+def plane(path):
+    return np.column_stack([path.real, path.imag])
+
+
 def drive(random, stride, sloppiness, arm):
     """A robot that turns, drives and waits, and odometry with a scale error, a veer and noise."""
     turns = np.where(random.random(ROWS) < 0.15, random.normal(0, 1.2, ROWS), 0)
@@ -26,30 +30,54 @@ def drive(random, stride, sloppiness, arm):
     path = np.cumsum(distances * facing) + arm * facing  # the receiver is ahead of the axle
     noise = sloppiness * random.normal(size=(2, ROWS))
     turned = 1.04 * turns + 0.05 * distances + noise[0] * np.sqrt(distances + abs(turns))
-    return path, {"distance": distances * (0.95 + noise[1]), "turn_deg": np.degrees(turned)}
+    return plane(path), {"distance": distances * (0.95 + noise[1]), "turn_deg": np.degrees(turned)}
+
+
+def patrol(random, wheels=False):
+    """A robot at 10 Hz and 0.5 m/s that stops to turn on the spot."""
+    rates = random.choice([-0.15, 0.15], (40, 1)) * [0, 1]
+    turns = np.repeat(rates.ravel(), random.integers([20, 5], [80, 20], (40, 2)).ravel())[:ROWS]
+    distances, noise = 0.05 * (turns == 0), random.normal(size=(2, ROWS))
+    motion = {"t": np.arange(ROWS) / 10}
+    if wheels:
+        motion["distance"] = distances * (1.02 + 0.03 * noise[0])
+        motion["turn_deg"] = np.degrees(1.02 * turns) + 0.2 * noise[1]
+    return plane(np.cumsum(distances * np.exp(1j * np.cumsum(turns)))), motion
+
+
+def flight(random):
+    """A patrol that climbs, hovers and sinks at 0.2 m/s, of which its odometry knows nothing."""
+    truth, motion = patrol(random, wheels=True)
+    climbs = np.repeat(random.choice([-0.02, 0, 0.02], ROWS // 40), 40)
+    return np.column_stack([truth, np.cumsum(climbs)]), motion
 
 
 def walk(random, seconds):
     """A walker whose speed and course change smoothly, and who stops."""
     t = np.arange(ROWS) * seconds
     course = np.cumsum(lfilter([0.1], [1, -0.9], random.normal(0, 3, ROWS))) * seconds
-    return np.cumsum(np.clip(0.5 + np.sin(t / 4), 0, 1) * np.exp(1j * course)) * seconds, {"t": t}
+    return plane(np.cumsum(np.clip(0.5 + np.sin(t / 4), 0, 1) * np.exp(1j * course)) * seconds), {"t": t}
 
 
-def fixes_along(random, path, shares):
-    """Fixes with honest radii, as readings for a locator that hands them on."""
-    truth = np.column_stack([path.real, path.imag])
-    overlap = lfilter(np.ones(10) / np.sqrt(10), 1, random.normal(size=(ROWS + 10, 2)), axis=0)[10:]
-    waves = truth @ random.normal(0, 2, (2, 200)) + random.uniform(0, 7, 200)
-    place = np.cos(waves).reshape(ROWS, 2, 100).sum(axis=2) / np.sqrt(50)
-    parts = random.normal(size=(ROWS, 2)), overlap, place
+def fixes_along(random, truth, shares):
+    """Fixes, as readings for a locator that hands them on."""
+    dims = truth.shape[1]
+    overlap = lfilter(np.ones(10) / np.sqrt(10), 1, random.normal(size=(ROWS + 10, dims)), axis=0)[10:]
+    waves = truth @ random.normal(0, 2, (dims, 100 * dims)) + random.uniform(0, 7, 100 * dims)
+    place = np.cos(waves).reshape(ROWS, dims, 100).sum(axis=2) / np.sqrt(50)
+    parts = random.normal(size=truth.shape), overlap, place
     error = sum(np.sqrt(share) * part for share, part in zip(shares, parts, strict=True))
-    return truth, truth + SIGMA_M * error
+    return truth + SIGMA_M * error
 
 
-def hand_on(rows):
-    radii = np.full(len(rows), SIGMA_M * np.sqrt(chi2.ppf(0.95, 2)))
-    return Fixes(np.pad(rows.readings, [(0, 0), (0, 1)]), radii, np.full(len(rows), "ok"))
+def handing_on(dims, width):
+    """A locator whose readings are its fixes, with `width` times the honest radius."""
+
+    def locate(rows):
+        radii = np.full(len(rows), width * SIGMA_M * np.sqrt(chi2.ppf(0.95, dims)))
+        return Fixes(np.pad(rows.readings, [(0, 0), (0, 3 - dims)]), radii, np.full(len(rows), "ok"))
+
+    return SimpleNamespace(dims=dims, plane_z=0.0, lamp_names=tuple("abc"[:dims]), locate=locate)
 
 
 def show(label, errors, fixes):
@@ -60,24 +88,25 @@ def show(label, errors, fixes):
     print(f"{label:44} {figures}  coverage {np.mean(errors <= radii):6.1%}  ok {ok:6.1%}", flush=True)
 
 
-def simulated():
-    locator = SimpleNamespace(dims=2, plane_z=0.0, lamp_names=("a", "b"), locate=hand_on)
+def simulated(width):
     runs = {
         "good odometry": lambda random: drive(random, 0.05, 0.02, 0),
         "good odometry, 5 cm arm": lambda random: drive(random, 0.05, 0.02, 0.05),
         "poor odometry, 20 cm arm": lambda random: drive(random, 0.15, 0.12, 0.2),
         "walk, 10 Hz": lambda random: walk(random, 0.1),
+        "stops to turn, 10 Hz": patrol,
+        "flight with odometry, 3D": flight,
     }
     for name, run in runs.items():
         for kind, shares in ERRORS.items():
             results = {"single": [], "track": [], "smooth": []}
             for random in map(np.random.default_rng, range(2)):
-                path, motion = run(random)
-                truth, found = fixes_along(random, path, shares)
-                rows = Readings(lamp_names=("a", "b"), readings=found, extras=pd.DataFrame(motion))
-                ways = hand_on(rows), luxfix.Tracker(locator).track(rows), luxfix.smooth(locator, rows)
+                truth, motion = run(random)
+                found, locator = fixes_along(random, truth, shares), handing_on(truth.shape[1], width)
+                rows = Readings(lamp_names=locator.lamp_names, readings=found, extras=pd.DataFrame(motion))
+                ways = locator.locate(rows), luxfix.Tracker(locator).track(rows), luxfix.smooth(locator, rows)
                 for result, fixes in zip(results.values(), ways, strict=True):
-                    result.append((np.linalg.norm(fixes.positions[:, :2] - truth, axis=1), fixes))
+                    result.append((np.linalg.norm(fixes.positions[:, : locator.dims] - truth, axis=1), fixes))
             for way, result in results.items():
                 errors, fixes = zip(*result, strict=True)
                 show(f"{name}, {kind}, {way}", np.concatenate(errors), fixes)
@@ -94,4 +123,4 @@ def robot():
 
 
 if __name__ == "__main__":
-    robot() if "--robot" in sys.argv else simulated()
+    robot() if "--robot" in sys.argv else simulated(2 if "--wide" in sys.argv else 1)
