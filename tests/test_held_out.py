@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from luxfix.locators.holdout import is_a_walk
 from luxfix.splits import held_out
 
 GRID = np.array([[x, y, z] for x in np.arange(20) / 4 for y in np.arange(12) / 4 for z in (0.5, 1.0)])
@@ -32,3 +33,9 @@ def test_an_area_is_a_hole_through_every_height():
         gaps = KDTree(GRID[~rows, :2]).query(GRID[rows, :2])[0]
         assert gaps.min() > 0.2
         assert gaps.max() >= 0.75
+
+
+def test_stops_along_a_corridor_are_no_walk():
+    corridor = np.array([[x, y, 0] for x in np.arange(25) * 0.8 for y in (0.3, 2.1)])
+    assert not is_a_walk(corridor)
+    assert is_a_walk(np.linspace([0, 0, 0], [5, 1, 0], 50))

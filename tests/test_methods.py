@@ -18,6 +18,7 @@ from luxfix.locators.conjugate import minimise
 from luxfix.locators.contract import Job
 from luxfix.locators.detector import Detector
 from luxfix.locators.holdout import holdouts, upper_bound
+from luxfix.report.score_tables import comparison_table
 
 OFFICE = luxfix.preset("office")
 
@@ -91,6 +92,19 @@ def test_the_papers_classifiers_answer_with_grid_nodes_and_own_up_to_the_pitch()
     estimates = kind.predict(luxfix.simulate(OFFICE, nodes, seed=1).readings)
     np.testing.assert_allclose(estimates[:, :2], nodes[:, :2], atol=1e-9)
     assert kind.resolution_m == pytest.approx(0.5**0.5)
+
+
+def test_classifiers_own_up_to_a_grid_that_was_laid_out_roughly():
+    rng, nodes = np.random.default_rng(0), grid_poses(OFFICE, 1.0)[0]
+    rough = nodes + rng.uniform(-0.08, 0.08, nodes.shape) * [1, 1, 0]
+    settings = {"cell_m": 1.0, "iterations": 60}
+    survey = luxfix.simulate(OFFICE, rough, seed=0)
+    locator = luxfix.fit(survey, method="axis-nets", settings=settings)
+    between = luxfix.simulate(OFFICE, rng.uniform(nodes.min(axis=0), nodes.max(axis=0), (300, 3)), seed=1)
+    assert luxfix.evaluate(locator, between).scores.coverage95 > 0.9
+    assert "only on the survey's grid lines" in locator.summary()
+    compared = luxfix.compare(survey, methods="axis-nets", settings=settings, repeats=1)
+    assert "the error of axis-nets holds only" in str(comparison_table(compared))
 
 
 def test_wknn_dnn_has_the_papers_shape_and_takes_the_users_reference_points(survey, tmp_path):

@@ -86,7 +86,7 @@ def test_nominal_optics_match_the_channel(furnished):
 @pytest.mark.parametrize("with_scene", [True, False])
 def test_slopes_match_finite_differences(with_scene, furnished, twin):
     optics = furnished[1] if with_scene else twin.model.optics._replace(bounces=np.full(8, 0.1))
-    optics = optics._replace(beam2=-0.4, beam3=0.3, receiver_order=1.2, receiver2=-0.2)
+    optics = optics._replace(beam1=0.6, beam2=-0.4, beam3=0.3, receiver_order=1.2, receiver2=-0.2)
     pose, normal = np.array([2.13, 1.71, 0.83, 0, 0.06, -0.04]), np.array([2, -3, 36]) / np.sqrt(1309)
 
     def light_at(pose):
@@ -126,6 +126,59 @@ def test_nine_points_serve_the_whole_room():
     assert median_error(luxfix.fit(nine, lamps=TABLE), rows(scene, 300, 2)) < 0.03
 
 
+def under_beams(beam, count, seed, noise, lamps=TABLE.positions, size=(6, 4.5)):
+    """Rows on the floor from the inverse-square law alone, for a beam given by its angle in degrees."""
+    rng = np.random.default_rng(seed)
+    positions = rng.uniform(0, [*size, 0], (count, 3))
+    distances = np.linalg.norm(lamps - positions[:, None], axis=2)
+    cosines = lamps[:, 2] / distances
+    readings = beam(np.degrees(np.arccos(cosines))) * cosines / distances**2
+    readings *= rng.normal(1, noise, readings.shape)
+    names = tuple(f"L{n + 1}" for n in range(len(lamps)))
+    return luxfix.Survey(lamp_names=names, readings=readings, positions=positions), Lamps(names, lamps)
+
+
+def test_a_batwing_is_learned_from_a_short_survey():
+    def batwing(angles):
+        return np.exp(-((angles / 50) ** 4)) * (1 + 2 * np.sin(np.radians(2 * angles)) ** 2)
+
+    survey, lamps = under_beams(batwing, 16, 1, 0.01)
+    locator = luxfix.fit(survey, lamps=lamps)
+    assert median_error(locator, under_beams(batwing, 300, 2, 0.01)[0]) < 0.03
+    assert "Warning" not in locator.summary()
+
+
+def test_the_noise_of_strong_readings_is_not_fitted_away():
+    # Each lamp has hardly more strong readings than unknowns.
+    hall = np.array([(x, y, 3.0) for x in (1.5, 4.5, 7.5, 10.5) for y in (1.5, 4.5, 7.5)])
+    found = []
+    for seed in range(3):
+        survey, lamps = under_beams(lambda at: np.cos(np.radians(at)) ** 2, 14, seed, 0.03, hall, (12, 9))
+        noisy = survey.readings + np.random.default_rng(seed).normal(0, 2e-4, survey.readings.shape)
+        noise = luxfix.fit(replace(survey, readings=noisy), lamps=lamps).model.noise
+        found.append(np.sqrt(noise.constant + noise.shot + noise.relative))
+    assert found == pytest.approx([0.03] * 3, rel=0.4)
+
+
+def test_an_offset_in_the_readings_is_not_taken_for_another_unit(survey, test_rows):
+    offset = survey.readings.max()
+    locator = luxfix.fit(replace(survey, readings=survey.readings + offset), lamps=TABLE)
+    assert median_error(locator, replace(test_rows, readings=test_rows.readings + offset)) < 0.1
+
+
+def test_saturation_is_named(survey):
+    full_scale = np.quantile(survey.readings, 0.95)
+    locator = luxfix.fit(replace(survey, readings=np.minimum(survey.readings, full_scale)), lamps=TABLE)
+    assert f"exactly {full_scale:g}, the highest value" in locator.summary()
+
+
+def test_a_wall_that_the_twin_does_not_know_leaves_other_methods_sound():
+    scene = room(bounces=1, obstacles=[{"low": [3.9, 0, 0], "high": [4.0, 3.2, 3], "reflectance": 0.4}])
+    survey = luxfix.simulate(scene, grid_poses(scene, 0.6)[0], seed=1)
+    fixes = luxfix.fit(survey, method="kernel-ridge").locate(rows(scene, 300, 2))
+    assert np.mean(fixes.status == "ok") > 0.85
+
+
 def test_lamps_are_found_without_a_table(survey, test_rows):
     locator = luxfix.fit(survey)
     np.testing.assert_allclose(locator.model.optics.positions[:, :2], PLAN, atol=0.1)
@@ -161,7 +214,7 @@ def test_one_row_of_lamps_is_never_ok_away_from_its_line():
     test = rows(corridor, 400, 2)
     aside = np.abs(test.positions[:, 1] - 2)
     errors, fixes = located(locator, test.take((aside > 0.4) & (aside < 1.9)))
-    assert "ok" not in fixes.status
+    assert "ok" not in fixes.status and "rows left out got no ok fix" in locator.summary()
     assert np.mean(errors <= fixes.radius95) > 0.9
 
 

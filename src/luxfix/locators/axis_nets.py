@@ -57,7 +57,7 @@ class AxisNets(Method):
     features: Features
     axes: tuple[Axis, ...]
     blend: bool
-    grid_pitches: Floats  # 0 along an axis where the survey is on no grid
+    gaps: Floats  # along each axis, the unsurveyed width between two classes
 
     @classmethod
     def fit(cls, job: Job, settings: AxisNetsSettings) -> Self:
@@ -70,7 +70,7 @@ class AxisNets(Method):
         count = round(settings.validation * len(survey))
         validation = np.random.default_rng(job.seed).permutation(len(survey)) < (count if count >= 30 else 0)
         validation = validation if job.validation is None else job.validation
-        axes = []
+        axes, gaps = [], []
         for axis in range(job.dims):
             classes, centres = classify(survey.positions[:, axis], settings.cell_m)
             network = train(
@@ -84,15 +84,12 @@ class AxisNets(Method):
                 seed=job.seed + axis,
             )
             axes.append(Axis(network=network, centres=centres))
-        pitches = [
-            np.ptp(axis.centres) / max(len(axis.centres) - 1, 1) * _on_grid(coordinates)
-            for axis, coordinates in zip(axes, survey.positions.T, strict=False)
-        ]
-        return cls(features=features, axes=tuple(axes), blend=settings.blend, grid_pitches=np.array(pitches))
+            gaps.append(_gap(survey.positions[:, axis], classes))
+        return cls(features=features, axes=tuple(axes), blend=settings.blend, gaps=np.array(gaps))
 
     def check(self, lamps: int) -> None:
         self.features.check(lamps)
-        check_part(self, grid_pitches=(len(self.axes),))
+        check_part(self, gaps=(len(self.axes),))
         require(len(self.axes) in (2, 3))
         for axis in self.axes:
             check_part(axis, centres=(None,))
@@ -109,7 +106,14 @@ class AxisNets(Method):
 
     @property
     def resolution_m(self) -> float:
-        return float(np.linalg.norm(self.grid_pitches)) / 2
+        return float(np.linalg.norm(self.gaps)) / 2
+
+
+def _gap(coordinates: Floats, classes: Ints) -> float:
+    """Nearly a grid's pitch, even if it was laid out roughly, and nearly nothing for scattered points."""
+    order = np.argsort(coordinates)
+    steps = np.diff(coordinates[order])[np.diff(classes[order]) > 0]
+    return float(np.median(steps)) if len(steps) else 0.0
 
 
 def _on_grid(coordinates: Floats) -> bool:

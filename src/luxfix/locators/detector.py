@@ -29,3 +29,15 @@ class Detector(Stored):
         noise = 1.48 * float(np.median(-negative)) if len(negative) else 0.0
         faint = float(np.quantile(peaks[peaks > floor], 0.05))
         return cls(floor=floor, dark=max(floor, min(5 * noise, faint / 2), faint / 20))
+
+
+def saturation(readings: Floats) -> list[str]:
+    """A warning if the readings pile up at their highest value."""
+    levels, counts = np.unique(readings[np.isfinite(readings)], return_counts=True)
+    # A symmetric simulation repeats its other values too, and a coarse ADC has neighbours as full.
+    if len(levels) < 10 or counts[-1] < max(3, 3 * counts[-10:-1].max()):
+        return []
+    return [
+        f"Warning: {counts[-1]:,} readings are exactly {levels[-1]:g}, the highest value. If the receiver "
+        "saturates there, fixes near the lamps suffer: lower its gain, and survey again."
+    ]

@@ -10,7 +10,7 @@ import numpy as np
 from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.locators.contract import Job, Method, Solver
-from luxfix.locators.detector import Detector
+from luxfix.locators.detector import Detector, saturation
 from luxfix.locators.locator import Locator, digests
 from luxfix.locators.registry import DEFAULT_METHOD, method_class
 from luxfix.locators.teaching import teach
@@ -64,6 +64,7 @@ def fit(
     findings = [f"{method}, {space}, from {source} of {len(names)} lamps: {', '.join(names)}"]
     if survey is not None and rows < len(survey):
         findings.append(f"Left out {len(survey) - rows:,} of {len(survey):,} rows for having no light.")
+    findings += saturation(job.survey.readings)
     model: Method
     if issubclass(kind, Solver):
         model = solver = kind.fit(job, chosen)

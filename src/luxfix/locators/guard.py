@@ -120,11 +120,12 @@ def fit_guarded(
     weights = (
         min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if len(errors) >= 200 else (1.0, 0.5)
     )
-    strangeness = match.strangeness
-    if stand_in:  # the twin has seen the real rows, so its own unseen ones must pass too
-        strangeness = np.concatenate(
-            [strangeness, fingerprints.match(unsampled(stand_in, job.seed)).strangeness]
-        )
+    strangest = _gate(match.strangeness)
+    if stand_in:
+        # The twin has seen the real rows, so its own unseen ones set the gate. But the real ones must pass
+        # it too, even where the twin knows nothing of a wall.
+        drawn = _gate(fingerprints.match(unsampled(stand_in, job.seed)).strangeness)
+        strangest = max(drawn, min(strangest, float(np.quantile(match.strangeness, 0.95))))
     guard = Guard(
         dims=job.dims,
         dark=detector.dark,
@@ -134,13 +135,17 @@ def fit_guarded(
         distance_power=weights[1],
         multiple=bound(weights)[1],
         resolution_m=max(method.resolution_m, _LEAST_M),
-        # The second bound keeps a few garbled survey rows from widening the gate.
-        strangest=min(1.2 * upper_bound(strangeness, 0.97), 2 * float(np.quantile(strangeness, 0.9))),
+        strangest=strangest,
         extent_m=float(np.linalg.norm(np.ptp(survey.positions, axis=0))),
         level_noise=level_noise,
         usual_leeway=usual,
     )
     return method, guard, errors
+
+
+def _gate(strangeness: Floats) -> float:
+    """What nearly all clean readings stay under. A few garbled rows cannot widen the second bound."""
+    return min(1.2 * upper_bound(strangeness, 0.97), 2 * float(np.quantile(strangeness, 0.9)))
 
 
 @kernel

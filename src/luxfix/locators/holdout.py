@@ -10,6 +10,7 @@ from luxfix.splits import folds, nearest_rows, places
 
 _NEARBY_ROWS = 20
 _PASSES = 5
+_STRIDE_M = 0.5  # rows further apart are stops, even if they run along a corridor
 _ENOUGH_ROWS, _ENOUGH_PLACES = 800, 200
 
 
@@ -35,7 +36,8 @@ def holdouts(positions: Floats, seed: int) -> list[Bools]:
 def is_a_walk(positions: Floats) -> bool:
     """Whether the rows follow one thin path, so that a place's neighbours were all visited just then."""
     positions = positions[np.unique(places(positions), return_index=True)[1]]
-    if len(positions) < 4 * _PASSES:
+    steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    if len(positions) < 4 * _PASSES or np.median(steps) > _STRIDE_M:
         return False
     nearest = KDTree(positions).query(positions, 5)[1]
     return bool(np.mean(np.abs(nearest - np.arange(len(positions))[:, None]).max(axis=1) <= 4) > 0.5)
@@ -94,6 +96,16 @@ def expectation(errors: Floats) -> str:
     return (
         f"Expect a median error of {median:.1f} cm, 90% within {p90:.1f} cm ({len(errors):,} rows left out)."
     ) + doubt
+
+
+def between_lines(what: str, resolution_m: float, median_m: float) -> list[str]:
+    """A warning if an error at a survey's own points flatters a method whose fixes snap to their grid."""
+    if resolution_m <= 2 * median_m:
+        return []
+    return [
+        f"Warning: {what} holds only on the survey's grid lines, to which the fixes snap. "
+        f"Between them, expect up to {100 * resolution_m:.0f} cm."
+    ]
 
 
 def nearby_means(checked: Floats, errors: Floats, positions: Floats, skip: int) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from luxfix.errors import InputError
 from luxfix.locators.contract import Job, Method
 from luxfix.locators.guard import Guard, fit_guarded
-from luxfix.locators.holdout import expectation
+from luxfix.locators.holdout import between_lines, expectation
 from luxfix.locators.twin.model import Twin, TwinSettings
 from luxfix.records import Survey
 from luxfix.splits import nearest_rows, places
@@ -38,7 +38,8 @@ def teach(
     method, guard, errors = fit_guarded(
         kind, replace(job, survey=_filled(job.survey)), settings, _stand_in(job)
     )
-    return method, guard, [*notes, expectation(errors)]
+    snapping = between_lines("that error", method.resolution_m, float(np.median(errors)))
+    return method, guard, [*notes, expectation(errors), *snapping]
 
 
 def _teach_by_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> tuple[Method, Guard, list[str]]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from luxfix.evaluation import Evaluation
+from luxfix.locators.holdout import between_lines
 from luxfix.metrics import Scores
 from luxfix.report.table import Table, centimetres, counted, duration, percent
 
@@ -58,8 +59,12 @@ def evaluation_table(result: Evaluation) -> Table:
 def comparison_table(comparison: "Comparison") -> Table:
     """One method a row, the lowest median first."""
     labelled = [([result.method], result) for result in comparison.results]
-    skipped = [f"{method} did not run: {reason}" for method, reason in comparison.skipped.items()]
-    return ranking(["method"], labelled, comparison.dims, describe_split(comparison), skipped)
+    notes = [f"{method} did not run: {reason}" for method, reason in comparison.skipped.items()]
+    for result in comparison.results if comparison.test is None else ():
+        what, median_m = f"the error of {result.method}", result.scores.median_m
+        if median_m is not None:
+            notes += between_lines(what, result.locator.model.resolution_m, median_m)
+    return ranking(["method"], labelled, comparison.dims, describe_split(comparison), notes)
 
 
 def ranking(

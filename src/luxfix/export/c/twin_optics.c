@@ -85,11 +85,11 @@ static float shine(int index, const float *pose, const float *normal, float *dir
 #endif
     if (beam > 0 && arriving > 1e-6f) {
         const float s = leaving > 0 ? 1 - leaving : 1.0f, q = 1 - arriving;
-        const float shape = lamp[ORDER] * (measured ? -s : logf(leaving)) + s * s * (BEAM2 + BEAM3 * s) +
+        const float shape = lamp[ORDER] * (measured ? -s : logf(leaving)) + s * (BEAM1 + s * (BEAM2 + BEAM3 * s)) +
                             RECEIVER_ORDER * logf(arriving) + RECEIVER2 * q * q;
         const float by_beam = lamp[GAIN] * expf(shape) / distance2, light = direct[0] = by_beam * beam;
         const float steepness = measured ? lamp[ORDER] : lamp[ORDER] / leaving;
-        const float by_leaving = leaving > 0 ? light * (steepness - s * (2 * BEAM2 + 3 * BEAM3 * s)) : 0.0f;
+        const float by_leaving = leaving > 0 ? light * (steepness - BEAM1 - s * (2 * BEAM2 + 3 * BEAM3 * s)) : 0.0f;
         const float by_arriving = light * (RECEIVER_ORDER / arriving - 2 * RECEIVER2 * q);
         const float outward = by_leaving * leaving + by_arriving * arriving + 2 * light;
         for (int axis = 0; axis < 3; axis++) {

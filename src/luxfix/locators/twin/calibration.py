@@ -93,6 +93,8 @@ class Equations(NamedTuple):
     row_stiffness: Floats
     couplings: Floats  # (rows, POSE, changes): how a row's errors follow the changes
     terms: Floats
+    by_pose: Floats  # (rows, lamps, POSE): the slopes of the weighted errors
+    by_change: Floats  # (rows, lamps, common changes), which serve for a lamp's own too
 
 
 def linearise(state: Calibration) -> Equations:
@@ -128,9 +130,8 @@ def linearise(state: Calibration) -> Equations:
     couplings = row_inverses @ cross
     matrix += np.diag(stiffness) - cross.reshape(-1, size).T @ couplings.reshape(-1, size)
     gradient -= row_gradients.ravel() @ couplings.reshape(-1, size)
-    return Equations(
-        matrix, gradient, stiffness, row_inverses, row_gradients, row_stiffness, couplings, terms
-    )
+    by_row = row_inverses, row_gradients, row_stiffness, couplings
+    return Equations(matrix, gradient, stiffness, *by_row, terms, by_pose, by_common)
 
 
 def descend(state: Calibration, steps: int) -> Calibration:

@@ -20,14 +20,13 @@ _FEWEST_FOR_MAP = 150
 _REACH = 0.25  # of the lamps' height: this far outside the survey, errors are taken to double
 
 
-def checked_rules(rules: Rules, trials: Trials, area: Floats, walked: bool) -> tuple[Rules, Floats]:
-    """Rules under which nearly all left-out rows are sound and 95% are within their radius; their errors."""
+def checked_rules(rules: Rules, trials: Trials, area: Floats, walked: bool) -> tuple[Rules, Floats, int]:
+    """Rules under which nearly all left-out rows are sound and 95% are within their radius.
+
+    With them come those rows' errors, and how many of them stay unsound.
+    """
     truth = np.concatenate([held.positions for _, held in trials])
-    complete = np.concatenate([np.isfinite(held.readings).all(axis=1) for _, held in trials])
-    for slack in _SLACKS:
-        found = _solve(trials, slack)
-        if np.sum(complete & (found.codes != OK)) <= max(1, 0.05 * len(truth)):
-            break
+    slack, found, unsound = _least_slack(trials)
     fixed = found.codes != NO_FIX
     errors, height = np.linalg.norm(found.positions - truth, axis=1), trials[0][0].optics.height
     guessing = np.median(np.linalg.norm(truth - truth.mean(axis=0), axis=1))
@@ -54,9 +53,23 @@ def checked_rules(rules: Rules, trials: Trials, area: Floats, walked: bool) -> t
     if trials[0][1].normals is not None:
         blind = _solve([(twin, replace(held, normals=None)) for twin, held in trials], slack)
     blind_multiple = multiple(blind) if np.sum(fixed & (blind.codes != NO_FIX)) else USUAL_MULTIPLE
-    return rules._replace(
+    rules = rules._replace(
         difficulty=difficulty, slack=slack, multiple=blind_multiple, multiple_with_normal=multiple(found)
-    ), errors[fixed]
+    )
+    return rules, errors[fixed], unsound
+
+
+def _least_slack(trials: Trials) -> tuple[float, Solution, int]:
+    """The least slack that leaves few rows unsound, or hardly more than any; its fixes, and their number."""
+    complete = np.concatenate([np.isfinite(held.readings).all(axis=1) for _, held in trials])
+    few, tried = max(1, 0.05 * len(complete)), []
+    # A few rows cannot show how badly the model fits at the worst places between them.
+    for slack in np.unique(np.maximum(_SLACKS, 1 + 6 / len(complete))).tolist():
+        found = _solve(trials, slack)
+        tried.append((slack, found, int(np.sum(complete & (found.codes != OK)))))
+        if tried[-1][2] <= few:
+            return tried[-1]
+    return next(trial for trial in tried if trial[2] < tried[-1][2] + few / 2)
 
 
 def _difficulty(
@@ -105,7 +118,6 @@ def _stretch(ratios: Floats) -> float:
     count = len(ratios)
     mean_square = np.mean(np.minimum(ratios, 8 * np.median(ratios)) ** 2)
     trust = count**2 / (count**2 + 100**2)
-    return (
-        float(trust * upper_bound(ratios) + (1 - trust) * 1.8 * np.sqrt(mean_square) * (1 + count**-0.5))
-        + 1e-3
-    )
+    shown = trust * upper_bound(ratios) + (1 - trust) * 1.8 * np.sqrt(mean_square) * (1 + count**-0.5)
+    # Ten rows or so can agree with each other and all miss the same thing, such as the walls' light.
+    return float(max(shown, min((10 / count) ** 2, 1.1))) + 1e-3

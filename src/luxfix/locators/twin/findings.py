@@ -52,6 +52,16 @@ def clocks(offset_s: float) -> list[str]:
     ]
 
 
+def unsound(count: int, rows: int) -> list[str]:
+    """A warning if many of the rows left out got no `ok` fix."""
+    if count <= max(2, 0.12 * rows):
+        return []
+    return [
+        f"Warning: {count:,} of the {rows:,} rows left out got no ok fix. "
+        "Usually too few lamps are in view to rule out another place."
+    ]
+
+
 def describe(twin: Twin, state: Calibration, survey: Survey, job: Job) -> list[str]:
     """The lamps, the receiver and the noise as calibrated, then any warnings."""
     optics, names = twin.optics, survey.lamp_names
@@ -128,5 +138,6 @@ def _warnings(twin: Twin, state: Calibration, survey: Survey, job: Job, moves: F
 def _half_power_deg(twin: Twin, lamp: int) -> float:
     angles = np.radians(np.arange(0, 90, 0.25))
     s, optics = 1 - np.cos(angles), twin.optics
-    logs = optics.orders[lamp] * np.log(np.cos(angles)) + s * s * (optics.beam2 + optics.beam3 * s)
+    logs = optics.orders[lamp] * np.log(np.cos(angles))
+    logs += s * (optics.beam1 + s * (optics.beam2 + optics.beam3 * s))
     return math.degrees(angles[np.argmax(np.append(logs[:-1] < -math.log(2), True))])

@@ -38,10 +38,19 @@ def _patterns(lamps: Floats, positions: Floats) -> Floats:
 
 
 def _mismatches(lamps: Floats, survey: Survey, floor: float) -> Floats:
-    """For each column and each lamp, the share of the column that the lamp's pattern leaves unexplained."""
-    measured = np.isfinite(survey.readings)
-    roots = np.sqrt(np.maximum(np.nan_to_num(survey.readings), floor)) * measured
-    patterns = _patterns(lamps, survey.positions)
+    """For each column and each lamp, the share of the column that the lamp's pattern leaves unexplained.
+
+    The readings may stand on an offset, which flattens them as a smaller room would.
+    """
+    patterns, offset = _patterns(lamps, survey.positions), np.nanquantile(survey.readings, 0.02)
+    return np.minimum(
+        _unexplained(patterns, survey.readings, floor), _unexplained(patterns, survey.readings - offset, 0.0)
+    )
+
+
+def _unexplained(patterns: Floats, readings: Floats, floor: float) -> Floats:
+    measured = np.isfinite(readings)
+    roots = np.sqrt(np.maximum(np.nan_to_num(readings), floor)) * measured
     patterns = np.maximum(
         patterns * np.quantile(roots.max(axis=1), 0.9) / np.quantile(patterns.max(axis=1), 0.9), floor**0.5
     )

@@ -1,10 +1,11 @@
 """The twin's forward model: the reading that each lamp gives at a pose, and its slopes.
 
-    direct  = gain · cosᵐθ · exp(b₂ s² + b₃ s³) · cosᵏψ · exp(r₂ q²) / d²,   s = 1 − cos θ,  q = 1 − cos ψ
+    direct  = gain · cosᵐθ · exp(b₁ s + b₂ s² + b₃ s³) · cosᵏψ · exp(r₂ q²) / d²
     diffuse = bounce · the scene's reflections, or without a scene, bounce · (1 + d² / h²)^−falloff
     reading = exp(level) · (direct, if the lamp is in view, + diffuse + residual)
 
-θ is the angle off the lamp's axis, ψ off the receiver's, d the distance and h the lamps' height.
+θ is the angle off the lamp's axis and ψ off the receiver's, with s = 1 − cos θ and q = 1 − cos ψ.
+d is the distance and h the lamps' height.
 A lamp with a photometric table has table · exp(−m s) in place of cosᵐθ, with m near 0 and s at most 1.
 """
 
@@ -35,6 +36,7 @@ class Optics(NamedTuple):
     gains: Floats
     orders: Floats
     bounces: Floats
+    beam1: float
     beam2: float
     beam3: float
     receiver_order: float
@@ -129,11 +131,12 @@ def shine(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Floa
         else:
             beam, beam_x, beam_y, beam_z = 1.0, 0.0, 0.0, 0.0
             shape, steepness = order * math.log(leaving), order / leaving
-        shape += s * s * (optics.beam2 + optics.beam3 * s)
+        shape += s * (optics.beam1 + s * (optics.beam2 + optics.beam3 * s))
+        steepness -= optics.beam1 + s * (2 * optics.beam2 + 3 * optics.beam3 * s)
         shape += optics.receiver_order * math.log(arriving) + optics.receiver2 * q * q
         by_beam = optics.gains[lamp] * math.exp(shape) * near * near
         direct = by_beam * beam
-        by_leaving = direct * (steepness - s * (2 * optics.beam2 + 3 * optics.beam3 * s)) * (leaving > 0)
+        by_leaving = direct * steepness * (leaving > 0)
         by_arriving = direct * (optics.receiver_order / arriving - 2 * optics.receiver2 * q)
         outward = by_leaving * leaving + by_arriving * arriving + 2 * direct
         light[DIRECT, slot, 0] = direct

@@ -11,7 +11,7 @@ from luxfix.locators.twin.optics import Optics
 
 
 class Change(IntEnum):
-    """Each has a part common to all lamps; those before BEAM2 also have one for each lamp."""
+    """Each has a part common to all lamps; those before BEAM1 also have one for each lamp."""
 
     GAIN = 0  # logarithm
     X = 1
@@ -21,14 +21,15 @@ class Change(IntEnum):
     TILT_A = 5
     TILT_B = 6
     BOUNCE = 7  # logarithm
-    BEAM2 = 8
-    BEAM3 = 9
-    RECEIVER_ORDER = 10  # logarithm
-    RECEIVER2 = 11
-    FALLOFF = 12  # logarithm
+    BEAM1 = 8
+    BEAM2 = 9
+    BEAM3 = 10
+    RECEIVER_ORDER = 11  # logarithm
+    RECEIVER2 = 12
+    FALLOFF = 13  # logarithm
 
 
-PER_LAMP = int(Change.BEAM2)
+PER_LAMP = int(Change.BEAM1)
 # Changes whose spread among the lamps is learned together, so that no direction is special.
 KINDRED = ([0], [1, 2], [3], [4], [5, 6], [7])
 
@@ -54,6 +55,7 @@ def priors(height: float, *, placed: bool, height_known: bool, with_scene: bool)
         0.01,
         0.01,
         bounce,
+        0.0,
         1.0,
         1.0,
         0.15,
@@ -65,6 +67,13 @@ def priors(height: float, *, placed: bool, height_known: bool, with_scene: bool)
         per_lamp[Change.X] = per_lamp[Change.Y] = 0.5 * height
         per_lamp[Change.Z], common[Change.Z] = 0.03 * height, 0.3 * height
     return Priors(np.array(common), np.array(per_lamp))
+
+
+def for_shaped_beams(beliefs: Priors) -> Priors:
+    """The same, with room for a batwing, a flat top or a spot with a halo."""
+    common = beliefs.common.copy()
+    common[[Change.BEAM1, Change.BEAM2, Change.BEAM3]] = 4.0, 15.0, 15.0
+    return Priors(common, beliefs.per_lamp)
 
 
 def apply(nominal: Optics, common: Floats, per_lamp: Floats) -> Optics:
@@ -80,6 +89,7 @@ def apply(nominal: Optics, common: Floats, per_lamp: Floats) -> Optics:
         gains=nominal.gains * np.exp(own[:, Change.GAIN]),
         orders=(nominal.orders + 1) * np.exp(own[:, Change.ORDER]) - 1,
         bounces=nominal.bounces * np.exp(own[:, Change.GAIN] + own[:, Change.BOUNCE]),
+        beam1=nominal.beam1 + float(common[Change.BEAM1]),
         beam2=nominal.beam2 + float(common[Change.BEAM2]),
         beam3=nominal.beam3 + float(common[Change.BEAM3]),
         receiver_order=nominal.receiver_order * float(np.exp(common[Change.RECEIVER_ORDER])),

@@ -30,6 +30,7 @@ def plain_optics(lamps: Floats, height: float, fov_deg: float = 90.0) -> Optics:
         gains=np.full(count, height**2),
         orders=np.ones(count),
         bounces=np.full(count, 0.02),
+        beam1=0.0,
         beam2=0.0,
         beam3=0.0,
         receiver_order=1.0,

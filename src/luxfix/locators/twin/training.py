@@ -16,7 +16,7 @@ from luxfix.locators.twin.calibration import Calibration, descend
 from luxfix.locators.twin.checking import checked_rules
 from luxfix.locators.twin.clock import aligned
 from luxfix.locators.twin.correction import Correction
-from luxfix.locators.twin.evidence import as_drawn
+from luxfix.locators.twin.evidence import as_drawn, with_shaped_beams
 from luxfix.locators.twin.fields import no_field
 from luxfix.locators.twin.misfit import NO_FLOOR
 from luxfix.locators.twin.model import Twin, TwinSettings
@@ -66,6 +66,8 @@ def train(job: Job, settings: TwinSettings) -> Twin:
         if job.scene and (held := as_drawn(sample_of(state))):
             first = replace(first, priors=held.priors)
             state = settle(with_rows(held, state), first, 2)
+        elif shaped := with_shaped_beams(sample_of(state)):
+            state = settle(with_rows(shaped, state), first, _ROUNDS // 2)
         bounds = search_bounds(job, state.optics.positions, state.optics.height, survey.positions)
         # A residual learned on one plane says nothing of other heights, nor one on a path of its sides.
         learn = settings.residual and job.dims == survey.dims and len(survey) >= _FEWEST_FOR_RESIDUAL
@@ -82,7 +84,10 @@ def train(job: Job, settings: TwinSettings) -> Twin:
             rest = state.take(~rows[kept])
             optics, _ = _with_residual(with_rows(descend(sample_of(rest), 4), rest), bounds, learn)
             trials.append((twin.model_copy(update={"optics": optics}), whole.take(rows)))
-    rules, errors = checked_rules(twin.rules, trials, np.quantile(survey.positions, [0, 1], axis=0), walked)
+    area = np.quantile(survey.positions, [0, 1], axis=0)
+    rules, errors, unsound = checked_rules(twin.rules, trials, area, walked)
+    if not walked:  # a stretch left out of a walk is unsound for being far from the rest
+        notes += findings.unsound(unsound, sum(len(held) for _, held in trials))
     twin = twin.model_copy(update={"rules": rules})
     correction = _correction(twin, survey) if learn else None
     errors *= correction.narrowing if correction else 1.0
