@@ -74,11 +74,12 @@ class Guard(Stored):
 
 
 def fit_guarded(
-    kind: type[Method], job: Job, settings: Any, stand_in: Survey | None = None
+    kind: type[Method], job: Job, settings: Any, stand_in: Survey | None = None, typical: bool = True
 ) -> tuple[Method, Guard, Floats]:
     """A method fitted to the whole survey, its guard, and the errors of the rows left out on the way.
 
     A sparse survey cannot say which readings are strange. `stand_in` has simulated ones to use instead.
+    A survey that is not `typical` of the readings to come gets no credit for radii that drift widens.
     """
     survey, detector = job.survey, Detector.fit(job.survey.readings)
     turns = holdouts(survey.positions, job.seed)
@@ -109,7 +110,7 @@ def fit_guarded(
     level_noise = 1.5 * float(np.median(np.abs(match.level) * match.level_weight))  # as for a Gaussian
     leeways = leeway(match.level, level_noise / match.level_weight)
     usual = usual_leeway(leeways)
-    needed = without_drift(errors, carried(match.sway_m, leeways, usual))
+    needed = without_drift(errors, carried(match.sway_m, leeways, usual)) if typical else errors
 
     def bound(weights: tuple[float, float]) -> tuple[float, float]:
         scales = _scales(estimates, *match.signs, job.dims, usual_distance, *weights)
