@@ -39,6 +39,9 @@ def lobby():
     dimmed = np.maximum(0.7 * test.readings, LOBBY_FLOOR)
     for fault, readings in {"strongest blocked": blocked, "L7 dead": dead, "all at 70%": dimmed}.items():
         show(f"lobby, 50 points, {fault}", locators[50], replace(test, readings=readings))
+        fixes = locators[50].locate(replace(test, readings=readings))
+        missed = np.linalg.norm(fixes.positions - test.positions, axis=1) > fixes.radius95
+        print(f"    ok, yet outside radius95: {np.mean(missed & (fixes.status == 'ok')):.1%} of the rows")
 
 
 def lab():

@@ -28,7 +28,7 @@ _NETWORKS = "wknn-dnn, axis-nets or axis-regressor"
 _DRAWN_ROWS = 1000
 _FARTHEST_M = 4000
 # From benchmarks/firmware.py: code with libm, and stack before what grows with the model.
-_TWIN_CODE, _TWIN_STACK, _GUARDED_CODE, _GUARDED_STACK = 10_500, 2_500, 5_500, 800
+_TWIN_CODE, _TWIN_STACK, _GUARDED_CODE, _GUARDED_STACK = 10_800, 2_700, 6_100, 900
 
 
 @dataclass(frozen=True)
