@@ -173,6 +173,13 @@ def test_columns_are_never_read_as_one_signal(tmp_path):
     assert luxfix.read_capture(tmp_path / "two.csv", "B").samples.max() == 6
 
 
+@pytest.mark.parametrize("rest", ["", ","])
+def test_times_are_not_taken_for_the_missing_samples(tmp_path, rest):
+    (tmp_path / "times.csv").write_text("t,adc\n" + "".join(f"{n / RATE}{rest}\n" for n in range(300)))
+    with pytest.raises(InputError, match="times.csv"):
+        luxfix.read_capture(tmp_path / "times.csv")
+
+
 def test_wav(tmp_path):
     path = tmp_path / "capture.wav"
     wavfile.write(path, RATE, np.column_stack([np.zeros(6000), 10 * signal()]).astype(np.int16))

@@ -21,7 +21,7 @@ from luxfix.files import PathLike, read_text
 from luxfix.ports import DEFAULT_BAUD, is_port, open_port, port_bytes
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import decimal_mark, is_number
-from luxfix.tables.headers import name_key
+from luxfix.tables.headers import name_key, parse_heading
 from luxfix.tables.sources import read_blocks
 
 MAX_CAPTURE_BYTES = 250_000_000  # of a file; a stream may be endless
@@ -106,6 +106,8 @@ def _read_plain(path: Path) -> Floats:
     text = read_text(path)
     lines = text[:_PIECE].splitlines(keepends=True)[:200]
     data = [place for place, line in enumerate(lines) if values_in(line) and not line.startswith("#")]
+    if data and data[0] and parse_heading(re.split(r"[,;\t]", lines[data[0] - 1])[0].strip()).role == "t":
+        return _read_column(path, None)  # a table, even if its samples are missing
     if _has_decimal_commas(lines, data):
         text = text.replace(",", ".")
     elif is_table(lines):
