@@ -26,6 +26,7 @@ from luxfix.records import DEGRADED, NO_FIX, OK, Survey
 
 _ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is kept as it is
 _MOST_CHECKED = 4000  # rows a turn; more would only slow a method that compares with every survey row
+_MANY_ROWS = 200  # left out; with fewer, making the radii tighter would only fit their luck
 _LEAST_M = 1e-4
 
 
@@ -110,17 +111,16 @@ def fit_guarded(
     level_noise = 1.5 * float(np.median(np.abs(match.level) * match.level_weight))  # as for a Gaussian
     leeways = leeway(match.level, level_noise / match.level_weight)
     usual = usual_leeway(leeways)
-    needed = without_drift(errors, carried(match.sway_m, leeways, usual)) if typical else errors
+    many = len(errors) >= _MANY_ROWS
+    needed = without_drift(errors, carried(match.sway_m, leeways, usual)) if many and typical else errors
 
     def bound(weights: tuple[float, float]) -> tuple[float, float]:
         scales = _scales(estimates, *match.signs, job.dims, usual_distance, *weights)
         multiple = max(map(upper_bound, by_turn(needed / scales, labels)))
         return multiple * float(np.median(scales)), multiple
 
-    # The weights that give the tightest radii, where there are rows enough to tell.
-    weights = (
-        min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if len(errors) >= 200 else (1.0, 0.5)
-    )
+    # The weights that give the tightest radii.
+    weights = min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if many else (1.0, 0.5)
     strangest = _gate(match.strangeness)
     if stand_in:
         # The twin has seen the real rows, so its own unseen ones set the gate. But the real ones must pass
