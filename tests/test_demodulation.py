@@ -176,7 +176,7 @@ def test_columns_are_never_read_as_one_signal(tmp_path):
 @pytest.mark.parametrize("rest", ["", ","])
 def test_times_are_not_taken_for_the_missing_samples(tmp_path, rest):
     (tmp_path / "times.csv").write_text("t,adc\n" + "".join(f"{n / RATE}{rest}\n" for n in range(300)))
-    with pytest.raises(InputError, match="times.csv"):
+    with pytest.raises(InputError, match=r"the columns t, adc|1 cells"):
         luxfix.read_capture(tmp_path / "times.csv")
 
 

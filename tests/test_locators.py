@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import luxfix
-from luxfix.channel import random_poses
+from luxfix.channel import grid_poses, random_poses
 from luxfix.locators.registry import method_names
 from luxfix.scene import Scene
 
@@ -55,7 +55,7 @@ def errors(fixes, truth):
 
 
 def test_clean_readings_get_close_fixes_and_honest_radii(method):
-    test = rows(500, 2)
+    test = rows(1500, 5)
     fixes = fitted(method).locate(test.readings)
     missed = errors(fixes, test)
     assert np.median(missed) < 0.12
@@ -63,6 +63,14 @@ def test_clean_readings_get_close_fixes_and_honest_radii(method):
     assert np.mean(fixes.status == "ok") >= 0.9
     assert np.median(fixes.radius95) < 3 * np.median(missed)
     assert np.all(fixes.positions[:, 2] == 0.6)
+
+
+def test_the_radius_holds_between_the_points_of_a_grid(method):
+    survey, test = luxfix.simulate(ROOM, grid_poses(ROOM, 0.25)[0], seed=1), rows(1500, 5)
+    low, high = survey.positions.min(axis=0), survey.positions.max(axis=0)
+    test = test.take(((test.positions >= low) & (test.positions <= high)).all(axis=1))
+    fixes = fit(method, survey).locate(test)
+    assert np.mean(errors(fixes, test) <= fixes.radius95) > 0.9
 
 
 def test_heights_are_found_in_3d(method):

@@ -23,20 +23,14 @@ def leeway(level: Any, deviation: Any) -> Any:
 
 def usual_leeway(leeways: Floats) -> float:
     """What leaves most of a site's radii as they are, and all of them if its level seldom shows."""
-    return 1.25 * float(np.median(np.nan_to_num(leeways, nan=MOST_DRIFT)))
+    return 1.5 * float(np.median(np.nan_to_num(leeways, nan=MOST_DRIFT)))
 
 
 @kernel
-def carried(sway_m: Any, own_leeway: Any, usual: float) -> Any:
-    """How far a fix may have been carried. It fades to nothing as the leeway falls to the usual."""
-    return sway_m * np.minimum(own_leeway, 3 * (own_leeway - usual))
+def with_drift(radius: Any, sway_m: Any, own_leeway: Any, usual: float) -> Any:
+    """The radius, widened by how far the fix may have been carried. That fades out at the usual leeway.
 
-
-@kernel
-def with_drift(radius: Any, carried_m: Any) -> Any:
-    return np.maximum(radius, carried_m + radius / 2)
-
-
-def without_drift(error: Floats, carried_m: Floats) -> Floats:
-    """The least radius that holds an error once it is widened by `with_drift`."""
-    return np.clip(2 * (error - carried_m), 0.0, error)
+    Radii are calibrated without this. Crediting it would make all the other radii too small.
+    """
+    carried = sway_m * np.minimum(own_leeway, 3 * (own_leeway - usual))
+    return np.maximum(radius, carried + radius / 2)

@@ -18,7 +18,7 @@ from luxfix.errors import InputError
 from luxfix.locators.archive import Stored
 from luxfix.locators.contract import Job, Method, Solution
 from luxfix.locators.detector import Detector
-from luxfix.locators.drift import carried, leeway, usual_leeway, with_drift, without_drift
+from luxfix.locators.drift import leeway, usual_leeway, with_drift
 from luxfix.locators.fingerprints import Fingerprints, Match, unsampled
 from luxfix.locators.holdout import by_turn, holdouts, nearby_means, upper_bound
 from luxfix.locators.shapes import check_part, require
@@ -26,7 +26,6 @@ from luxfix.records import DEGRADED, NO_FIX, OK, Survey
 
 _ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is kept as it is
 _MOST_CHECKED = 4000  # rows a turn; more would only slow a method that compares with every survey row
-_MANY_ROWS = 200  # left out; with fewer, making the radii tighter would only fit their luck
 _LEAST_M = 1e-4
 
 
@@ -75,12 +74,11 @@ class Guard(Stored):
 
 
 def fit_guarded(
-    kind: type[Method], job: Job, settings: Any, stand_in: Survey | None = None, typical: bool = True
+    kind: type[Method], job: Job, settings: Any, stand_in: Survey | None = None
 ) -> tuple[Method, Guard, Floats]:
     """A method fitted to the whole survey, its guard, and the errors of the rows left out on the way.
 
     A sparse survey cannot say which readings are strange. `stand_in` has simulated ones to use instead.
-    A survey that is not `typical` of the readings to come gets no credit for radii that drift widens.
     """
     survey, detector = job.survey, Detector.fit(job.survey.readings)
     turns = holdouts(survey.positions, job.seed)
@@ -109,18 +107,16 @@ def fit_guarded(
     difficulties = nearby_means(truth, errors, fingerprints.positions, skip=0)
     usual_distance = max(float(np.median(match.distance)), 1e-3)
     level_noise = 1.5 * float(np.median(np.abs(match.level) * match.level_weight))  # as for a Gaussian
-    leeways = leeway(match.level, level_noise / match.level_weight)
-    usual = usual_leeway(leeways)
-    many = len(errors) >= _MANY_ROWS
-    needed = without_drift(errors, carried(match.sway_m, leeways, usual)) if many and typical else errors
 
     def bound(weights: tuple[float, float]) -> tuple[float, float]:
         scales = _scales(estimates, *match.signs, job.dims, usual_distance, *weights)
-        multiple = max(map(upper_bound, by_turn(needed / scales, labels)))
+        multiple = max(map(upper_bound, by_turn(errors / scales, labels)))
         return multiple * float(np.median(scales)), multiple
 
-    # The weights that give the tightest radii.
-    weights = min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if many else (1.0, 0.5)
+    # The weights that give the tightest radii, where there are rows enough to tell.
+    weights = (
+        min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if len(errors) >= 200 else (1.0, 0.5)
+    )
     strangest = _gate(match.strangeness)
     if stand_in:
         # The twin has seen the real rows, so its own unseen ones set the gate. But the real ones must pass
@@ -139,7 +135,7 @@ def fit_guarded(
         strangest=strangest,
         extent_m=float(np.linalg.norm(np.ptp(survey.positions, axis=0))),
         level_noise=level_noise,
-        usual_leeway=usual,
+        usual_leeway=usual_leeway(leeway(match.level, level_noise / match.level_weight)),
     )
     return method, guard, errors
 
@@ -204,4 +200,4 @@ def _judge(
 def _with_drift(
     radii: Floats, levels: Floats, weights: Floats, sways: Floats, noise: float, usual: float
 ) -> Floats:
-    return np.asarray(with_drift(radii, carried(sways, leeway(levels, noise / weights), usual)))
+    return np.asarray(with_drift(radii, sways, leeway(levels, noise / weights), usual))

@@ -48,8 +48,7 @@ def _teach_by_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> tu
         raise InputError(f"--synthetic is {rows:,}. Give from {least} to {most:,} rows for this many lamps.")
     _check_network(settings, rows, len(job.survey.lamp_names))
     twin = Twin.fit(job, TwinSettings())
-    drawn = replace(job, survey=_drawn(twin, job, rows))  # over a margin that the room may not have
-    method, guard, errors = fit_guarded(kind, drawn, settings, typical=False)
+    method, guard, errors = fit_guarded(kind, replace(job, survey=_drawn(twin, job, rows)), settings)
     # Drawn readings lack whatever the twin does not know, which only real rows have shown.
     guard = guard.widened(
         max(twin.rules.multiple / _NORMAL_MULTIPLE, 1.0), twin.rules.slack, twin.rules.dark * twin.unit

@@ -7,7 +7,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.compiled import kernel
-from luxfix.locators.drift import MOST_DRIFT, carried, with_drift
+from luxfix.locators.drift import MOST_DRIFT, with_drift
 from luxfix.locators.twin.atlas import Atlas, next_cell, score_cells
 from luxfix.locators.twin.fields import Field, look_up
 from luxfix.locators.twin.misfit import TOO_DIM, Targets, student
@@ -192,7 +192,7 @@ def _judge(
     sound &= abs(fix[LEVEL]) < 0.1 + 4 * rules.level_spread
     sound &= fix[TILT_A] ** 2 + fix[TILT_B] ** 2 < (3 * max(ANY_TILT, rules.tilt_spread)) ** 2
     own = radius
-    radius = with_drift(own, carried(fix[SWAY], fix[LEEWAY], rules.usual_leeway))
+    radius = with_drift(own, fix[SWAY], fix[LEEWAY], rules.usual_leeway)
     for rival in found:
         apart = math.sqrt((rival[0] - fix[0]) ** 2 + (rival[1] - fix[1]) ** 2 + (rival[2] - fix[2]) ** 2)
         if rival[SCORE] < fix[SCORE] + rules.rivalry and apart > 0.5 * own:
