@@ -113,10 +113,11 @@ def fit_guarded(
         multiple = max(map(upper_bound, by_turn(errors / scales, labels)))
         return multiple * float(np.median(scales)), multiple
 
-    # The weights that give the tightest radii, where there are rows enough to tell.
-    weights = (
-        min(product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0)), key=bound) if len(errors) >= 200 else (1.0, 0.5)
-    )
+    # The weights that give the tightest radii, where there are rows enough to tell. On a grid, all left-out
+    # rows are about as far from the rest, and cannot show that nearer ones are much better.
+    varied = np.quantile(match.distance, 0.1) < 0.65 * usual_distance
+    choices = product((0.25, 0.5, 1.0, 2.0), (0.0, 0.5, 1.0) if varied else (0.0, 0.5))
+    weights = min(choices, key=bound) if len(errors) >= 200 else (1.0, 0.5)
     strangest = _gate(match.strangeness)
     if stand_in:
         # The twin has seen the real rows, so its own unseen ones set the gate. But the real ones must pass
