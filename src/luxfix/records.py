@@ -17,8 +17,14 @@ STATUS_NAMES = np.array(["ok", "degraded", "no_fix"])
 PLANE_SPAN_M = 0.05
 ODOMETRY = ("distance", "turn_deg")
 # Tables give these columns another meaning, so no lamp can have their names.
-RESERVED_NAMES = {"x", "y", "z", "nx", "ny", "nz", "t", *ODOMETRY, "radius95", "status"}
-RESERVED_NAMES |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}
+_RESERVED = {"x", "y", "z", "nx", "ny", "nz", "t", *ODOMETRY, "radius95", "status"}
+_RESERVED |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}
+
+
+def refuse_reserved(name: str, prefix: str = "") -> None:
+    """Refuse a lamp's name that tables use for another column."""
+    if name.casefold() in _RESERVED:
+        raise InputError(f"{prefix}{name!r} has another meaning in tables. Choose a name such as 'L1'.")
 
 
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:

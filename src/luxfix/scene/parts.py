@@ -19,7 +19,7 @@ from pydantic import (
 
 from luxfix.errors import InputError, suggest
 from luxfix.photometry import Photometry, read_photometry
-from luxfix.records import RESERVED_NAMES
+from luxfix.records import refuse_reserved
 
 MAX_BOUNCES = 100
 LUMENS_PER_WATT = 300.0  # of optical power: typical of white LED light
@@ -166,8 +166,7 @@ class Lamp(Table):
         name = name.strip()
         if not name or not name.isprintable() or name[0] == "#":
             raise InputError(f"{name!r} cannot head a column. Start with a letter or digit, as in 'L1'.")
-        if name.casefold() in RESERVED_NAMES:
-            raise InputError(f"{name!r} has another meaning in tables. Choose a name such as 'L1'.")
+        refuse_reserved(name)
         return name
 
     @field_validator("direction")

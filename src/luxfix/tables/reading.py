@@ -11,7 +11,7 @@ import pandas as pd
 
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
-from luxfix.records import NO_FIX, OK, RESERVED_NAMES, STATUS_NAMES, Fixes, Lamps, Readings, Survey
+from luxfix.records import NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Readings, Survey, refuse_reserved
 from luxfix.tables.blocks import Block
 from luxfix.tables.decibels import refuse_decibels
 from luxfix.tables.headers import UNITS, may_be_height, name_key
@@ -87,10 +87,7 @@ def read_lamps(source: Source) -> Lamps:
             if not name or name_key(name) in names:
                 problem = f"a lamp above is also called {name}" if name else "the lamp has no name"
                 raise InputError(f"{block.where(row)}: {problem}. Give each lamp a name of its own.")
-            if name.casefold() in RESERVED_NAMES:
-                raise InputError(
-                    f"{block.where(row)}: {name!r} has another meaning in tables. Choose a name such as 'L1'."
-                )
+            refuse_reserved(name, f"{block.where(row)}: ")
             names[name_key(name)] = name
         if (hertz := block.quantity("frequency_hz")) is not None and not np.isnan(hertz).all():
             block.refuse(
