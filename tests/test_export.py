@@ -141,6 +141,7 @@ def test_on_a_cortex_m4(lobby, method, tmp_path):
     errors = np.linalg.norm((done.fixes[:, :3] - test.positions)[:, :2], axis=1)
     assert np.nanmedian(errors) < 1.1 * luxfix.evaluate(locator, test).scores.median_m
     assert np.mean(STATUS_NAMES[done.status] == python.status) > 0.98
+    assert np.nanmedian(done.fixes[:, 3] / python.radius95) == pytest.approx(1, abs=0.05)
     assert np.nanquantile(done.fixes[:, 3] / python.radius95, [0.05, 0.95]) == pytest.approx(1, abs=0.15)
     assert done.flash <= 64 * 1024 and done.ram <= 8 * 1024
 
