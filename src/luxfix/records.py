@@ -32,6 +32,20 @@ def refuse_reserved(name: str, prefix: str = "") -> None:
         raise InputError(f"{prefix}{name!r} has another meaning in tables. Choose a name such as 'L1'.")
 
 
+def column_names(channels: Sequence[str], receiver: "Photodiodes | None") -> tuple[str, ...]:
+    """The columns of a reading: each channel, or with several photodiodes each `CHANNEL@PHOTODIODE`."""
+    if receiver is None:
+        return tuple(channels)
+    return tuple(f"{channel}@{photodiode}" for channel in channels for photodiode in receiver.names)
+
+
+def channels_of(columns: Sequence[str], receiver: "Photodiodes | None") -> tuple[str, ...]:
+    """The channels that these columns read."""
+    if receiver is None:
+        return tuple(columns)
+    return tuple(dict.fromkeys(column.rpartition("@")[0] for column in columns))
+
+
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:
     """Names sorted as people count: L2 before L10."""
 
@@ -57,9 +71,12 @@ def find_lamps(wanted: Sequence[str], present: Sequence[str], source: str) -> li
 class Readings:
     """One row of received signals per reading. NaN is "not measured"."""
 
-    lamp_names: tuple[str, ...]
-    readings: Floats  # (rows, lamps)
+    lamp_names: tuple[str, ...]  # of the columns: lamps, shared channels, or CHANNEL@PHOTODIODE
+    readings: Floats  # (rows, columns)
     normals: Floats | None = None  # (rows, 3) unit vectors; a row of NaN is unknown
+    heading_deg: Floats | None = (
+        None  # (rows,) the yaw of a receiver with several photodiodes; NaN is unknown
+    )
     extras: pd.DataFrame = field(default_factory=pd.DataFrame)  # t, ids and odometry, by row
     clipped: Bools | None = None  # (rows,) where the detector saturated
     source: str = "the readings"  # what messages call them
@@ -101,6 +118,8 @@ class Survey(ShownAsRows, Readings):
         parts = [self.extras, pd.DataFrame(self.positions[:, : len(axes)], columns=list(axes))]
         if self.normals is not None:
             parts.append(pd.DataFrame(self.normals, columns=["nx", "ny", "nz"]))
+        if self.heading_deg is not None:
+            parts.append(pd.DataFrame({"yaw_deg": self.heading_deg}))
         if self.clipped is not None:
             parts.append(pd.DataFrame({"clipped": self.clipped}))
         return pd.concat([*parts, pd.DataFrame(self.readings, columns=list(self.lamp_names))], axis=1)
@@ -119,6 +138,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
         "readings": None,
         "positions": None,
         "normals": [np.nan] * 3,
+        "heading_deg": np.nan,
         "clipped": False,
     }.items():
         columns = [vars(part).get(name) for part in parts]
@@ -139,13 +159,48 @@ class Lamps:
     frequencies_hz: Floats | None = None
     source: str = "the lamp table"
     directions: Floats | None = None  # (lamps, 3) unit vectors; None is all down
+    channels: tuple[str, ...] | None = None  # the one that each lamp is read in; None is its own name
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """Each channel once, in the order of their first lamps."""
+        return tuple(dict.fromkeys(self.channels or self.names))
+
+    @property
+    def channel_numbers(self) -> Ints:
+        """Where each lamp's channel stands among `channel_names`."""
+        return np.array(find_lamps(self.channels or self.names, self.channel_names, self.source))
+
+    @property
+    def shared(self) -> bool:
+        """Whether some channel is the sum of several lamps."""
+        return len(self.channel_names) < len(self.names)
+
+    def on_channels(self, channels: Sequence[str]) -> "Lamps":
+        """The lamps of these channels, channel by channel in this order."""
+        numbers, own = find_lamps(channels, self.channel_names, self.source), self.channel_numbers
+        lamps = self.with_lamps(
+            [self.names[lamp] for number in numbers for lamp in np.flatnonzero(own == number)]
+        )
+        return lamps if self.channels else replace(lamps, names=tuple(channels))
 
     def with_lamps(self, names: Sequence[str]) -> "Lamps":
         """These lamps alone, in this order."""
         rows = find_lamps(names, self.names, self.source)
         frequencies = None if self.frequencies_hz is None else self.frequencies_hz[rows]
         directions = None if self.directions is None else self.directions[rows]
-        return Lamps(tuple(names), self.positions[rows], frequencies, self.source, directions)
+        channels = self.channels and tuple(self.channels[row] for row in rows)
+        return Lamps(tuple(names), self.positions[rows], frequencies, self.source, directions, channels)
+
+
+@dataclass(frozen=True, eq=False)
+class Photodiodes:
+    """A receiver table: photodiodes on a body with x forward, y to the left and z up."""
+
+    names: tuple[str, ...]
+    positions: Floats  # (photodiodes, 3), in metres from the point whose position a fix gives
+    normals: Floats  # (photodiodes, 3) unit vectors
+    source: str = "the receiver table"
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,11 +230,12 @@ class Fixes(ShownAsRows):
     positions: Floats  # (rows, 3)
     radius95: Floats
     status: NDArray[np.str_]
-    heading_deg: Floats | None = None  # of a track with odometry or an IMU; NaN while unknown
+    heading_deg: Floats | None = None  # from several photodiodes, odometry or an IMU; NaN while unknown
     covariances: Floats | None = None  # (rows, 3, 3), in m²: the precision on the site as calibrated
     reason: NDArray[np.object_] | None = None  # why a fix is not `ok`, in words; empty if it is
     dims: int = 3  # 2 if the height was not estimated, so that it has no variance
     velocities: Floats | None = None  # (rows, 3) of a track with t, in m/s
+    heading_sd_deg: Floats | None = None  # the standard deviation of `heading_deg`
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -201,6 +257,7 @@ class Fixes(ShownAsRows):
             | self._covariance_columns()
             | ({} if self.reason is None else {"reason": self.reason})
             | self._velocity_columns()
+            | ({} if self.heading_sd_deg is None else {"heading_sd_deg": self.heading_sd_deg})
         )
 
     def _velocity_columns(self) -> dict[str, Floats]:

@@ -15,7 +15,7 @@ from luxfix.files import PathLike
 from luxfix.methods.contract import Method, Solver
 from luxfix.methods.monitor.model import Monitor
 from luxfix.positioning.solution import Reason, Solution
-from luxfix.records import NO_FIX, STATUS_NAMES, Fixes, Lamps, Readings
+from luxfix.records import NO_FIX, STATUS_NAMES, Fixes, Lamps, Photodiodes, Readings
 from luxfix.shown import Shown
 from luxfix.site.constants import MAX_RADIUS_M
 from luxfix.storage.archive import Stored, write_archive
@@ -41,6 +41,7 @@ class Locator(Stored, Shown):
     findings: tuple[str, ...]
     steady: bool = False  # whether the radius counts on the receiver and the lamps staying as surveyed
     max_radius: float = MAX_RADIUS_M  # a wider fix is never `ok`
+    receiver: Photodiodes | None = None  # as its table gave it, if it has several photodiodes
 
     def locate(
         self, readings: ArrayLike | pd.DataFrame | Readings, normals: ArrayLike | None = None

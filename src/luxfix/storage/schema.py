@@ -134,8 +134,10 @@ LAMPS: Schema = {
     "positions_m": "positions",
     "directions": "directions",
     "frequencies_hz": "frequencies_hz",
+    "channels": "channels",
     "source": "source",
 }
+PHOTODIODES: Schema = {"names": "names", "positions_m": "positions", "normals": "normals", "source": "source"}
 FINGERPRINTS: Schema = {
     "floor_reading": "floor",
     "offset_reading": "offset",
@@ -168,6 +170,7 @@ def locator_schema(method: str) -> Schema:
         "findings": "findings",
         "survey_digests": "survey_digests",
         "lamps": ("lamps", LAMPS),
+        "receiver": ("receiver", PHOTODIODES),
         "model": ("model", METHODS[method]) if method in METHODS else "model",
         "monitor": ("monitor", MONITOR),
     }
