@@ -46,6 +46,46 @@ def channels_of(columns: Sequence[str], receiver: "Photodiodes | None") -> tuple
     return tuple(dict.fromkeys(column.rpartition("@")[0] for column in columns))
 
 
+def resolved_channels(
+    names: Sequence[str],
+    channels: Sequence[str | None] | None,
+    frequencies: Iterable[float | None] | None,
+    prefix: str = "",
+) -> tuple[str, ...] | None:
+    """The channel that each lamp is read in, or None if each is read under its own name.
+
+    Lamps with one frequency share a channel: the one that any of them states, or else one named after the
+    first of them in natural order. A blank channel, or a frequency of None or NaN, is not stated.
+    """
+    stated = {name: channel for name, channel in zip(names, channels or (), strict=False) if channel}
+    tones = zip(names, () if frequencies is None else frequencies, strict=False)
+    hertz = {name: float(tone) for name, tone in tones if tone is not None and tone > 0}
+    ordered = natural_order(names)
+    leaders: dict[float, str] = {}  # for each frequency, the lamp that names its channel
+    for name in sorted((name for name in ordered if name in hertz), key=lambda name: name not in stated):
+        leader = leaders.setdefault(hertz[name], name)
+        if name in stated and stated[name].casefold() != stated[leader].casefold():
+            raise InputError(
+                f"{prefix}lamps {leader} and {name} are both at {hertz[name]:g} Hz, but on channels "
+                f"{stated[leader]} and {stated[name]}. Give them one channel, or different frequencies."
+            )
+    found: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    tuned: dict[str, str] = {}  # for each channel, its first lamp with a frequency
+    for name in ordered:
+        leader = leaders[hertz[name]] if name in hertz else name
+        channel = stated.get(leader, leader)
+        found[name] = channel = spellings.setdefault(channel.casefold(), channel)
+        if name in hertz and hertz[first := tuned.setdefault(channel, name)] != hertz[name]:
+            raise InputError(
+                f"{prefix}lamps {first} and {name} are both on channel {channel}, but at {hertz[first]:g} "
+                f"and {hertz[name]:g} Hz. Give them one frequency, or different channels."
+            )
+    if all(name.casefold() == channel.casefold() for name, channel in found.items()):
+        return None
+    return tuple(found[name] for name in names)
+
+
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:
     """Names sorted as people count: L2 before L10."""
 
