@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from luxfix.planning.stops import propose_stops as propose_stops
     from luxfix.records import Fixes as Fixes
     from luxfix.records import Lamps as Lamps
+    from luxfix.records import Photodiodes as Photodiodes
     from luxfix.records import Survey as Survey
     from luxfix.scene import Scene as Scene
     from luxfix.scene import preset as preset
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from luxfix.tables import read_lamps as read_lamps
     from luxfix.tables import read_odometry as read_odometry
     from luxfix.tables import read_readings as read_readings
+    from luxfix.tables import read_receiver as read_receiver
     from luxfix.tables import read_survey as read_survey
     from luxfix.tracking import Tracker as Tracker
     from luxfix.tracking import smooth as smooth
@@ -50,6 +52,7 @@ _HOMES = {
     "Locator": "methods.locator",
     "Method": "methods.contract",
     "Named": "tables",
+    "Photodiodes": "records",
     "Scene": "scene",
     "Survey": "records",
     "Tracker": "tracking",
@@ -71,6 +74,7 @@ _HOMES = {
     "read_lamps": "tables",
     "read_odometry": "tables",
     "read_readings": "tables",
+    "read_receiver": "tables",
     "read_scene": "scene",
     "read_survey": "tables",
     "register": "methods.registry",

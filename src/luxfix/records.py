@@ -86,6 +86,15 @@ def resolved_channels(
     return tuple(found[name] for name in names)
 
 
+def photodiodes_in(columns: Sequence[str]) -> tuple[str, ...]:
+    """The photodiodes that read every channel of these columns. Lamps named as `L1@735Hz` have none."""
+    parts = [column.rpartition("@") for column in columns]
+    channels = {channel.casefold() for channel, _, _ in parts}
+    photodiodes = {photodiode.casefold(): photodiode for _, _, photodiode in parts}
+    whole = "" not in channels and len(channels) * len(photodiodes) == len(columns)
+    return tuple(photodiodes.values()) if whole else ()
+
+
 def natural_order(names: Iterable[str]) -> tuple[str, ...]:
     """Names sorted as people count: L2 before L10."""
 

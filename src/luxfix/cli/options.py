@@ -8,6 +8,10 @@ from typer import Option
 LampsOption = Annotated[
     Path | None, Option("--lamps", metavar="TABLE", help="Lamp positions: name, x, y, z.")
 ]
+ReceiverOption = Annotated[
+    Path | None,
+    Option("--receiver", metavar="TABLE", help="Several photodiodes: name, x, y, z, nx, ny, nz."),
+]
 SeedOption = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
 DbmOption = Annotated[bool, Option("--dbm", help="The readings are in dBm.")]
 TruthOption = Annotated[

@@ -81,4 +81,4 @@ def survey_from_stops(
                 demodulator.warn_of_plan()
         readings.append(stop_reading(capture, demodulator))
     assert demodulator
-    return replace(poses, lamp_names=demodulator.lamps.names, readings=np.array(readings))
+    return replace(poses, lamp_names=demodulator.lamps.names, readings=np.array(readings), heading_deg=None)

@@ -6,6 +6,7 @@ from luxfix.tables.inputs import as_lamps as as_lamps
 from luxfix.tables.inputs import as_logs as as_logs
 from luxfix.tables.inputs import as_odometry as as_odometry
 from luxfix.tables.inputs import as_readings as as_readings
+from luxfix.tables.inputs import as_receiver as as_receiver
 from luxfix.tables.inputs import as_survey as as_survey
 from luxfix.tables.inputs import check_survey as check_survey
 from luxfix.tables.inputs import other_lamps as other_lamps
@@ -19,6 +20,7 @@ from luxfix.tables.reading import read_odometry as read_odometry
 from luxfix.tables.reading import read_poses as read_poses
 from luxfix.tables.reading import read_readings as read_readings
 from luxfix.tables.reading import read_survey as read_survey
+from luxfix.tables.receivers import read_receiver as read_receiver
 from luxfix.tables.sources import Named as Named
 from luxfix.tables.sources import Source as Source
 from luxfix.tables.streams import stream_readings as stream_readings

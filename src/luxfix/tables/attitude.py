@@ -32,6 +32,17 @@ def normals_of(block: Block) -> Floats | None:
     return None
 
 
+def heading_of(block: Block) -> Floats | None:
+    """The receiver's yaw in degrees, counter-clockwise from the room's x axis."""
+    parts = ("qx", "qy", "qz", "qw") if block.places("qx", "qy") else ("qz", "qw")
+    if (turns := unit_vectors(block, parts)) is not None:
+        x, y, z, w = np.pad(turns, ((0, 0), (4 - len(parts), 0))).T
+        return np.asarray(np.degrees(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))))
+    if (yaw := block.quantity("yaw")) is not None and np.nan_to_num(yaw).any():
+        _refuse_bare_angles(block)
+    return yaw
+
+
 def unit_vectors(block: Block, roles: Sequence[str]) -> Floats | None:
     """The directions in these columns, if the table has them. A row of empty cells is NaN."""
     parts, names = [part for role in roles if (part := block.quantity(role)) is not None], ", ".join(roles)
@@ -52,19 +63,25 @@ def _angles_rad(block: Block) -> Floats:
     angles = {role: block.quantity(role) for role in ("roll", "pitch", "yaw")}
     degrees = np.array([np.zeros(len(block)) if angle is None else angle for angle in angles.values()])
     headings = [block.headings[place] for place in block.places(*angles)]
-    scales = {UNITS["roll"][heading.unit] for heading in headings if heading.unit}
-    bare = [heading for heading in headings if not heading.unit]
     if degrees[:2].any() and angles["yaw"] is None:
         raise InputError(
             f"{block.source} gives a tilt but no yaw, so the receiver could lean any way. Add yaw_deg, "
             f"or leave the tilt out with {_names_option(headings, '_')}."
         )
-    if degrees[:2].any() and bare and scales != {1}:
+    if degrees[:2].any():
+        _refuse_bare_angles(block)
+    return np.asarray(np.radians(degrees))
+
+
+def _refuse_bare_angles(block: Block) -> None:
+    """Refuse an angle without a unit, unless the others show that it is in degrees."""
+    headings = [block.headings[place] for place in block.places("roll", "pitch", "yaw")]
+    scales = {UNITS["roll"].get(heading.unit) for heading in headings if heading.unit}
+    if (bare := [heading for heading in headings if not heading.unit]) and scales != {1}:
         raise InputError(
             f"{block.source}: {bare[0].text} has no unit, so it could be in degrees or radians. "
             f"Pass {_names_option(bare, '{}_deg')}, or the same with _rad."
         )
-    return np.asarray(np.radians(degrees))
 
 
 def _names_option(headings: Sequence[Heading], new_name: str) -> str:

@@ -126,8 +126,9 @@ def parse_heading(text: str) -> Heading:
         if role in UNITS and (bracketed or unit in UNITS[role]):
             return Heading(text, name, role, unit)
         if (bracketed and _SIGNAL_UNIT.fullmatch(unit)) or unit == "dbm":
-            return Heading(text, name, "other" if _BOOKKEEPING.fullmatch(_words(name)) else "signal", unit)
-    words = _words(bracketed[1] if bracketed else text)
+            is_other = _BOOKKEEPING.fullmatch(_words(name.partition("@")[0]))
+            return Heading(text, name, "other" if is_other else "signal", unit)
+    words = _words((bracketed[1] if bracketed else text).partition("@")[0] or text)  # L1@x is no axis
     if not words and len(set(text)) > 1 and text[0] not in "([":  # `*/` is a name; `#` and `(%)` are not
         words = text
     for role, pattern in (("unnamed", _UNNAMED), ("id", _ID), ("other", _BOOKKEEPING)):

@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
-from luxfix.records import Imu, Lamps, Odometry, Readings, Survey
+from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey
 from luxfix.tables.decibels import look_like_dbm
 from luxfix.tables.imu import read_imu
 from luxfix.tables.lamp_columns import kindred_columns
 from luxfix.tables.limits import check_lamp_count, check_size
 from luxfix.tables.reading import is_stream, read_lamps, read_odometry, read_readings, read_survey
+from luxfix.tables.receivers import read_receiver
 from luxfix.tables.sources import FRAME, Named, Source, read_blocks
 
-Record = TypeVar("Record", bound=Readings | Lamps | Odometry | Imu)
+Record = TypeVar("Record", bound=Readings | Lamps | Photodiodes | Odometry | Imu)
 
 
 def as_record(
@@ -70,6 +71,11 @@ def as_lamps(table: Lamps | Source | None) -> Lamps | None:
     return None if table is None else as_record(table, Lamps, read_lamps, "the lamp table")
 
 
+def as_receiver(table: Photodiodes | Source | None) -> Photodiodes | None:
+    """A receiver's photodiodes, if they are given."""
+    return None if table is None else as_record(table, Photodiodes, read_receiver, "the receiver table")
+
+
 def as_odometry(table: Odometry | Source | None) -> Odometry | None:
     """Odometry on its own clock, if it is given."""
     return None if table is None else as_record(table, Odometry, read_odometry, "the odometry")
@@ -92,6 +98,10 @@ def check_survey(survey: Survey) -> Survey:
     normals = survey.normals
     if normals is not None:
         normals = _floats(normals, f"{source}: normals", len(readings), 3)
+    heading = survey.heading_deg
+    if heading is not None:
+        column = np.ma.asarray(heading).reshape(-1, 1)
+        heading = _floats(column, f"{source}: headings", len(readings), 1)[:, 0]
     if look_like_dbm(readings):
         raise InputError(f"{source}: the readings look like dBm. Convert them with 10 ** (readings / 10).")
     return replace(
@@ -101,6 +111,7 @@ def check_survey(survey: Survey) -> Survey:
         positions=np.pad(positions, ((0, 0), (0, 3 - positions.shape[1]))),
         has_z=survey.has_z and positions.shape[1] == 3,
         normals=normals,
+        heading_deg=heading,
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
-from luxfix.records import Readings, Survey
+from luxfix.records import Readings, Survey, photodiodes_in
 from luxfix.tables.inputs import as_record
 from luxfix.tables.reading import read_truth
 from luxfix.tables.sources import Source
@@ -16,11 +16,12 @@ from luxfix.tables.sources import Source
 log = logging.getLogger(__name__)
 
 MAX_GAP_S = 1.0
+_SHORTEST = 0.1  # a mean of unit vectors that is shorter has no direction
 _SAME_S = 1e-6  # the rounding of a Unix time, or of milliseconds made seconds
 
 
 def join_truth(readings: Readings, truth: Source) -> Survey:
-    """The readings that a table of `t,x,y` covers, in their order, with positions and normals interpolated.
+    """The readings that a table of `t,x,y` covers, in their order, with the poses interpolated.
 
     A reading is left out if it lies beyond the table's ends or in a gap of over a second.
     """
@@ -47,10 +48,28 @@ def match_truth(readings: Readings, truth: Source) -> tuple[Bools, Survey]:
     if poses.normals is not None:
         facing = _interpolate(times, known, poses.normals)
         lengths = np.linalg.norm(facing, axis=1, keepdims=True)
-        facing /= np.where(lengths > 0.1, lengths, np.nan)  # halfway through a flip it could face any way
+        facing /= np.where(
+            lengths > _SHORTEST, lengths, np.nan
+        )  # halfway through a flip it could face any way
         normals = facing if normals is None else np.where(np.isnan(normals), facing, normals)
     fields: dict[str, Any] = dict(vars(readings), positions=positions, has_z=poses.has_z, normals=normals)
+    if photodiodes_in(readings.lamp_names) or not readings.lamp_names:
+        fields["heading_deg"] = _headings(readings, times, poses, known)
     return matched, Survey(**fields)
+
+
+def _headings(readings: Readings, times: Floats, poses: Survey, known: Floats) -> Floats | None:
+    """The truth's heading at each reading, the short way round, or else the reading's own."""
+    own = readings.heading_deg
+    if poses.heading_deg is None:
+        if own is None and readings.lamp_names:
+            log.warning("%s gives no heading. If it has a yaw, name it yaw_deg or yaw_rad.", poses.source)
+        return own
+    angles = np.radians(poses.heading_deg)
+    sines, cosines = _interpolate(times, known, np.column_stack([np.sin(angles), np.cos(angles)])).T
+    # Halfway through an about-turn it could have gone either way.
+    headings = np.where(np.hypot(sines, cosines) > _SHORTEST, np.degrees(np.arctan2(sines, cosines)), np.nan)
+    return headings if own is None else np.where(np.isnan(headings), own, headings)
 
 
 def _times(rows: Readings) -> Floats:
@@ -68,7 +87,7 @@ def _interpolate(times: Floats, known: Floats, values: Floats, source: str | Non
     """Values at these times, or NaN. Rows with one time are averaged, if those of `source` agree."""
     usable = ~np.isnan(known) & ~np.isnan(values).any(axis=1)
     if not usable.any():
-        return np.full((len(times), 3), np.nan)
+        return np.full((len(times), values.shape[1]), np.nan)
     groups = pd.DataFrame(values[usable]).groupby(known[usable])
     if source and (clashes := (groups.max() - groups.min()).max(axis=1) > 0.05).any():
         raise InputError(

@@ -15,7 +15,8 @@ from luxfix.tables.blocks import Block
 from luxfix.tables.headers import Heading, name_key
 from luxfix.tables.limits import check_lamp_count
 
-_LAMP = re.compile(r"(l|led|lamp|light|luminaire).?\d+(@.+)?")
+_LAMP = re.compile(r"(l|led|lamp|light|luminaire).?\d+")
+_MOST_LISTED = 12  # names in a message
 _LEAST_FAMILY = 3  # the fewest lamps that fix a position
 _LEAST_PLACES = 8  # twice the terms of a linear function of x, y and z, which would fit any four
 _LINEAR_WITHIN = 0.03  # of a column's spread: a second tracker agrees as closely, and light falls in a curve
@@ -33,7 +34,7 @@ def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
         by_name[name_key(heading.name)].append(place)
     found = {name: block.only(by_name[name_key(name)] or by_text[name_key(name)]) for name in names}
     if missing := [name for name, place in found.items() if place is None]:
-        raise block.lacks(f"column for lamp {', '.join(missing)}", "Give each lamp one name in every file")
+        raise _missing_columns(block, missing)
     lamps = {name: column for name in natural_order(found) if (column := found[name]) is not None}
     if len(set(lamps.values())) < len(names):
         raise InputError(f"A lamp is named twice among {', '.join(names)}. Name each once.")
@@ -42,6 +43,31 @@ def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
     if len(units := sorted({block.headings[place].unit for place in lamps.values()} - {""})) > 1:
         raise InputError(f"{block.source}: the lamps are in {' and '.join(units)}. Use one unit for all.")
     return lamps
+
+
+def _missing_columns(block: Block, missing: Sequence[str]) -> InputError:
+    """The error for lamps without a column, which says so if only their photodiodes differ."""
+    channel, at, _ = missing[0].rpartition("@") if "@" in missing[0] else (missing[0], "", "")
+    names = [block.headings[place].name for place in block.places("signal")]
+    several = [name for name in names if name_key(name.rpartition("@")[0]) == name_key(channel)]
+    if several and not at:
+        mend = (
+            f"{several[0]} is one of several photodiodes: describe them with --receiver TABLE, when fitting"
+        )
+    elif several:
+        mend = "Give each photodiode one name in the receiver's table and in the readings"
+    elif at and name_key(channel) in map(name_key, names):
+        mend = (
+            f"A receiver of photodiodes needs a column for each, as in {missing[0]}. "
+            "For a column per lamp, fit without --receiver"
+        )
+    else:
+        mend = (
+            "Give each lamp one name in every file. Lamps that share a column have its name as their "
+            "channel, in the lamp table"
+        )
+    listed = ", ".join(missing[:_MOST_LISTED]) + ", ..." * (len(missing) > _MOST_LISTED)
+    return block.lacks(f"column {listed}" if at else f"column for lamp {listed}", mend)
 
 
 def kindred_columns(block: Block, names: Sequence[str]) -> tuple[str, ...]:
@@ -86,6 +112,8 @@ def _infer_lamps(block: Block) -> list[str]:
 
 def _family(heading: Heading) -> str:
     """What a name shares with its kin: ch1 with ch2, door (mW) with desk (mW), rss_a with rss_b, A with B."""
+    if "@" in heading.name:
+        return "@"
     if _LAMP.fullmatch(key := name_key(heading.name)):
         return _LAMP.pattern
     if re.search(r"\d", key):

@@ -25,9 +25,11 @@ from luxfix.records import (
     Survey,
     joined,
     refuse_reserved,
+    resolved_channels,
 )
 from luxfix.tables.attitude import unit_vectors
 from luxfix.tables.blocks import Block
+from luxfix.tables.cells import is_missing
 from luxfix.tables.decibels import refuse_decibels
 from luxfix.tables.headers import UNITS, may_be_height, name_key, warn_once
 from luxfix.tables.lamp_columns import lamp_columns
@@ -45,8 +47,8 @@ def read_survey(
     With `unlabelled`, rows or the whole table may lack x and y, which are then NaN.
     """
     parts, lines = [], []
-    for block, readings in _with_readings(_filled_blocks(source, columns or ()), columns, dbm):
-        positions = _coordinates(block, "" if unlabelled and not _may_have_positions(block) else "xy")
+    for block, readings in _with_readings(filled_blocks(source, columns or ()), columns, dbm):
+        positions = coordinates(block, "" if unlabelled and not _may_have_positions(block) else "xy")
         _refuse_totals(block, np.nan_to_num(np.hstack([positions[:, :2], readings.readings])))
         parts.append(Survey(**vars(readings), positions=positions))
         lines.append(block.lines)
@@ -61,15 +63,15 @@ def read_survey(
 
 
 def read_poses(source: Source) -> Survey:
-    """Positions, and normals if given, as a survey without lamps."""
+    """Positions, and normals and headings if given, as a survey without lamps."""
     return read_survey(source, ())
 
 
 def read_truth(source: Source) -> Survey:
     """A tracker's poses, as a survey without lamps. Where it lost the receiver, the position is NaN."""
     try:
-        blocks = _with_readings(_filled_blocks(source), (), False)
-        poses = joined([Survey(**vars(rows), positions=_coordinates(block)) for block, rows in blocks])
+        blocks = _with_readings(filled_blocks(source), (), False)
+        poses = joined([Survey(**vars(rows), positions=coordinates(block)) for block, rows in blocks])
     except InputError as error:
         raise InputError(str(error).replace(" --names", " --truth-names")) from None
     return replace(poses, has_z=_fill_z(poses.positions))
@@ -95,19 +97,20 @@ def iter_readings(source: Source, columns: Sequence[str], *, dbm: bool = False) 
 
 
 def read_lamps(source: Source) -> Lamps:
-    """A lamp table: a column of names, x, y, z and optionally frequency_hz and dx, dy, dz."""
+    """A lamp table: a column of names, x, y, z and optionally channel, frequency_hz and dx, dy, dz."""
     names: dict[str, str] = {}
-    positions, frequencies, directions = [], [], []
-    for block in _filled_blocks(source):
+    positions, frequencies, directions, channels = [], [], [], []
+    for block in filled_blocks(source):
         check_lamp_count(block.source, len(names) + len(block))
-        positions.append(_coordinates(block, needed="xyz"))
+        positions.append(coordinates(block, needed="xyz"))
         block.refuse(np.isnan(positions[-1]), "the lamp's position is missing. Fill in x, y and z.")
-        for row, name in enumerate(block.texts(_name_column(block))):
+        for row, name in enumerate(block.texts(named_in := name_column(block))):
             if not name or name_key(name) in names:
                 problem = f"a lamp above is also called {name}" if name else "the lamp has no name"
                 raise InputError(f"{block.where(row)}: {problem}. Give each lamp a name of its own.")
             refuse_reserved(name, f"{block.where(row)}: ")
             names[name_key(name)] = name
+        channels += _channels(block, named_in)
         if (hertz := block.quantity("frequency_hz")) is not None and not np.isnan(hertz).all():
             block.refuse(~(hertz > 0), "frequency_hz must be above 0. Give it for every lamp, or for none.")
             frequencies.append(hertz)
@@ -117,7 +120,8 @@ def read_lamps(source: Source) -> Lamps:
             warn_once(f"{block.header[aims[0]]} is not read. A lamp points along dx, dy, dz.", block.source)
     hertz = np.concatenate(frequencies) if frequencies else None
     aimed = np.concatenate(directions) if directions else None
-    return Lamps(tuple(names.values()), np.concatenate(positions), hertz, block.source, aimed)
+    shared = resolved_channels(tuple(names.values()), channels, hertz, f"{block.source}: ")
+    return Lamps(tuple(names.values()), np.concatenate(positions), hertz, block.source, aimed, shared)
 
 
 def read_odometry(source: Source) -> Odometry:
@@ -156,7 +160,7 @@ def is_stream(source: Source) -> bool:
     return str(path) == "-" or Path(path).is_fifo() or Path(path).is_char_device()
 
 
-def _filled_blocks(source: Source, lamps: Sequence[str] = ()) -> Iterator[Block]:
+def filled_blocks(source: Source, lamps: Sequence[str] = ()) -> Iterator[Block]:
     """The blocks of a table in which an empty row means nothing, and which needs some rows."""
     rows = 0
     for block in map(Block.without_empty_rows, read_blocks(source, lamps)):
@@ -185,7 +189,7 @@ def _with_readings(
         yield block, readings_of(block, lamps, dbm)
 
 
-def _coordinates(block: Block, needed: str = "xy") -> Floats:
+def coordinates(block: Block, needed: str = "xy") -> Floats:
     """x, y and z in metres, with NaN for what is not given."""
     axes = {axis: block.quantity(axis) for axis in "xyz"}
     if missing := [axis for axis in needed if axes[axis] is None]:
@@ -241,25 +245,44 @@ def _refuse_totals(block: Block, values: Floats) -> None:
         raise InputError(f"{block.where(-1)} is the sum of the rows above it. Delete that row.")
 
 
-def _name_column(block: Block) -> int:
+def _channel_column(block: Block) -> int | None:
+    return block.only([p for p, heading in enumerate(block.headings) if name_key(heading.text) == "channel"])
+
+
+def _channels(block: Block, name_place: int) -> list[str]:
+    """Each lamp's channel, or nothing where it has its own. A `channel` column may hold the names instead."""
+    if (place := _channel_column(block)) in (None, name_place):
+        return [""] * len(block)
+    # pandas turns whole numbers into floats beside an empty cell.
+    channels = ["" if is_missing(text) else re.sub(r"^(\d+)\.0$", r"\1", text) for text in block.texts(place)]
+    for row, channel in enumerate(channels):
+        refuse_reserved(channel, f"{block.where(row)}: ")
+    return channels
+
+
+def name_column(block: Block, what: str = "lamp") -> int:
     """The column headed as a name, else the first of text, else the first with no other meaning."""
     free = [place for place, heading in enumerate(block.headings) if heading.role not in UNITS]
     free = [place for place in free if block.share_of_numbers(place) is not None]
     if not free:
-        raise block.lacks("lamp names", "Put them in a first column")
+        raise block.lacks(f"{what} names", "Put them in a first column")
+
+    channel = _channel_column(block)
+    shared = channel is not None and len(set(block.texts(channel))) < len(block)
 
     def rank(place: int) -> tuple[bool, ...]:
         heading = block.headings[place]
         key = name_key(heading.text)
-        named = key.endswith("name") or key in ("lamp", "led", "luminaire", "light")
+        named = key.endswith("name") or key in ("lamp", "led", "luminaire", "light", what)
         counter = heading.role in ("unnamed", "other") or key in ("index", "idx", "row")
-        return not named, counter and block.share_of_numbers(place) == 1, place > 0 and heading.role != "id"
+        counts = counter and block.share_of_numbers(place) == 1
+        return shared and place == channel, not named, counts, place > 0 and heading.role != "id"
 
     return min(free, key=rank)
 
 
 def _fix_columns(block: Block) -> tuple[Floats, Floats, Floats]:
-    positions = _coordinates(block)
+    positions = coordinates(block)
     codes = np.full(len(block), float(OK))
     if (place := block.find("status")) is not None:
         known = {"": OK} | {key: code for code, name in enumerate(STATUS_NAMES) for key in (name, str(code))}

@@ -1,13 +1,15 @@
 """The readings in a block of rows, with what else each row says of them."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from luxfix.arrays import Bools
-from luxfix.records import MEASURED, ODOMETRY, Readings
-from luxfix.tables.attitude import normals_of
+from luxfix.arrays import Bools, Floats
+from luxfix.errors import InputError
+from luxfix.records import MEASURED, ODOMETRY, Readings, photodiodes_in
+from luxfix.tables.attitude import heading_of, normals_of
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import is_missing
 from luxfix.tables.decibels import linear_readings
@@ -28,10 +30,20 @@ def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
         lamp_names=tuple(lamps),
         readings=linear_readings(block, places, values, dbm),
         normals=normals_of(block),
+        heading_deg=_heading(block, tuple(lamps)),
         extras=_extras(block, places),
         clipped=_clipped(block),
         source=block.source,
     )
+
+
+def _heading(block: Block, columns: tuple[str, ...]) -> Floats | None:
+    """The yaw, which matters to several photodiodes. Poses give theirs too, if it is plain."""
+    if columns:
+        return heading_of(block) if photodiodes_in(columns) else None
+    with suppress(InputError):
+        return heading_of(block)
+    return None
 
 
 def _clipped(block: Block) -> Bools | None:
