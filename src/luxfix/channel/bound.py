@@ -6,13 +6,21 @@ from numpy.typing import ArrayLike
 from luxfix.arrays import Floats
 from luxfix.channel.direct import NO_SHADOWS, line_of_sight, shadows_of
 from luxfix.channel.fans import frames
-from luxfix.channel.noise import noise_std
-from luxfix.channel.poses import as_poses, check_free
+from luxfix.channel.poses import as_headings, as_poses, check_free
+from luxfix.channel.receiver import (
+    expected_readings,
+    in_columns,
+    in_open_air,
+    photodiode_poses,
+    reading_noise,
+)
 from luxfix.channel.solver import Channel
 from luxfix.errors import InputError
+from luxfix.scene import Scene
 
 # Wide enough that the slight roughness of the ray quadrature does not pass for a slope.
 _STEP_M, _STEP_RAD = 0.02, 0.02
+_NUDGE_RAD = 1e-6  # for the slopes of the body's geometry, which is smooth
 _SINGULAR = 1e-12  # of the best-determined direction's information
 
 
@@ -23,23 +31,65 @@ def position_bound(
     *,
     three_d: bool = False,
     tilt_known: bool = True,
+    heading_deg: ArrayLike = 0.0,
+    heading_known: bool = False,
 ) -> Floats:
     """The least covariance of position, in m², as (n, 2, 2) on a plane or (n, 3, 3) in 3D.
 
-    It is the position block of F⁻¹, where F = Σ ∇P ∇Pᵀ / s² sums over the lamps, P is a lamp's power with
-    its reflections and s the scene's noise. The slopes are along the position and, unless the tilt is known,
-    two turns of the receiver. The little that s itself tells of the pose is left out. Where the readings do
-    not determine every unknown, the covariance is infinite.
+    It is the position block of F⁻¹, where F = Σ ∇P ∇Pᵀ / s² sums over the columns of a reading, P is a
+    channel's power at a photodiode, with its reflections, and s the scene's noise. The slopes are along the
+    position and, unless they are known, two tilts of the receiver and the heading of one with photodiodes.
+    The little that s itself tells of the pose is left out. Where the readings do not determine every
+    unknown, the covariance is infinite.
     """
-    if channel.scene.noise is None:
+    dims = 3 if three_d else 2
+    information = _information(channel, positions, normals, heading_deg, dims, tilt_known)
+    if heading_known or not senses_heading(channel.scene):
+        information = information[:, :-1, :-1]
+    return least_covariance(information)[:, :dims, :dims]
+
+
+def heading_bound(
+    channel: Channel,
+    positions: ArrayLike,
+    normals: ArrayLike | None = None,
+    *,
+    three_d: bool = False,
+    tilt_known: bool = True,
+    heading_deg: ArrayLike = 0.0,
+) -> Floats:
+    """The least standard deviation of the heading, in degrees, as (n,), when the position is unknown too."""
+    information = _information(channel, positions, normals, heading_deg, 3 if three_d else 2, tilt_known)
+    return np.asarray(np.degrees(np.sqrt(least_covariance(information)[:, -1, -1])))
+
+
+def senses_heading(scene: Scene) -> bool:
+    """Whether turning the receiver about its normal moves or turns any photodiode."""
+    mounts = scene.photodiodes
+    return mounts is not None and bool(mounts.positions[:, :2].any() or mounts.normals[:, :2].any())
+
+
+def _information(
+    channel: Channel,
+    positions: ArrayLike,
+    normals: ArrayLike | None,
+    heading_deg: ArrayLike,
+    dims: int,
+    tilt_known: bool,
+) -> Floats:
+    """The Fisher matrix of each pose, for the unknowns of `pose_slopes`."""
+    scene = channel.scene
+    if scene.noise is None:
         raise InputError("A scene without noise has no bound. Add a [noise] table.")
     points, facing = as_poses(positions, normals)
-    check_free(channel.scene, points)
-    dims = 3 if three_d else 2
-    deviations = noise_std(channel.scene, channel.power(points, facing))[..., None]
-    slopes = power_slopes(channel, points, facing, dims, tilt_known)
+    check_free(scene, points)
+    headings = as_headings(heading_deg, len(points))
+    if scene.photodiodes is not None and np.isnan(headings).any():
+        raise InputError("The bound depends on the true heading. Give heading_deg for every pose.")
+    deviations = reading_noise(scene, expected_readings(channel, points, facing, headings))[..., None]
+    slopes = in_columns(scene.lamp_table(), pose_slopes(channel, points, facing, headings, dims, tilt_known))
     slopes = np.divide(slopes, deviations, out=np.zeros_like(slopes), where=deviations > 0)
-    return least_covariance(slopes.mT @ slopes)[:, :dims, :dims]
+    return np.asarray(slopes.mT @ slopes)
 
 
 def least_covariance(information: Floats) -> Floats:
@@ -49,6 +99,32 @@ def least_covariance(information: Floats) -> Floats:
     covariances = np.full(information.shape, np.inf)
     covariances[determined] = np.linalg.inv(information[determined])
     return covariances
+
+
+def pose_slopes(
+    channel: Channel, points: Floats, facing: Floats, heading_deg: Floats, dims: int, tilt_known: bool
+) -> Floats:
+    """The slopes of each lamp's power along the body's pose, as (n, lamps, photodiodes, unknowns).
+
+    The unknowns are the coordinates, two tilts unless they are known, and last the heading, in radians.
+    """
+    scene = channel.scene
+    if scene.photodiodes is None:
+        slopes = power_slopes(channel, points, facing, dims, tilt_known)
+        return np.pad(slopes, [(0, 0), (0, 0), (0, 1)])[:, :, None]
+    leans = [facing + _NUDGE_RAD * frames(facing)[:, side] for side in (() if tilt_known else (0, 1))]
+    attitudes = [(lean / np.linalg.norm(lean, axis=1, keepdims=True), heading_deg) for lean in leans]
+    attitudes.append((facing, heading_deg + np.degrees(_NUDGE_RAD)))
+    nudged = [photodiode_poses(scene, points, *attitude) for attitude in attitudes]
+    by_photodiode = []
+    for number, (places, normals) in enumerate(photodiode_poses(scene, points, facing, heading_deg)):
+        own = power_slopes(channel, in_open_air(scene, places, points), normals, 3, tilt_known=False)
+        # The chain rule: a turn of the body both moves the photodiode and tilts it.
+        moves = np.stack([poses[number][0] - places for poses in nudged], axis=2)
+        tilts = frames(normals)[:, :2] @ np.stack([poses[number][1] - normals for poses in nudged], axis=2)
+        turns = own @ np.concatenate([moves, tilts], axis=1) / _NUDGE_RAD
+        by_photodiode.append(np.concatenate([own[..., :dims], turns], axis=2))
+    return np.stack(by_photodiode, axis=2)
 
 
 def power_slopes(channel: Channel, points: Floats, facing: Floats, dims: int, tilt_known: bool) -> Floats:

@@ -44,6 +44,19 @@ def as_poses(positions: ArrayLike, normals: ArrayLike | None, source: str = "the
     return points, np.broadcast_to(facing / lengths, points.shape).copy()
 
 
+def as_headings(heading_deg: ArrayLike, count: int) -> Floats:
+    """A heading in degrees for each of `count` poses. One serves them all."""
+    try:
+        headings = np.broadcast_to(np.asarray(heading_deg, dtype=float), count).copy()
+    except (TypeError, ValueError):
+        raise InputError(
+            f"heading_deg must be one number of degrees, or {count}: one for each pose."
+        ) from None
+    if np.isinf(headings).any():
+        raise InputError(f"Pose {np.isinf(headings).argmax() + 1} has an infinite heading. Give degrees.")
+    return headings
+
+
 def _vectors(values: ArrayLike, name: str) -> Floats:
     if hasattr(values, "columns"):
         values = _by_name(values, ("x", "y", "z") if name == "positions" else ("nx", "ny", "nz"))

@@ -1,19 +1,21 @@
 """Simulated surveys."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
-from luxfix.channel.noise import noise_std
-from luxfix.channel.poses import Poses, Seed, as_poses, check_free, generator, given_chunks
-from luxfix.channel.solver import solve
+from luxfix.channel.poses import Poses, Seed, as_headings, as_poses, check_free, generator, given_chunks
+from luxfix.channel.receiver import expected_readings, reading_noise
+from luxfix.channel.solver import Channel, solve
 from luxfix.files import PathLike
 from luxfix.progress import track
-from luxfix.records import Survey
+from luxfix.records import Photodiodes, Survey
 from luxfix.scene import Bounces, Scene, as_scene
+from luxfix.tables import Source, as_receiver
 
 
 def simulate(
@@ -21,29 +23,38 @@ def simulate(
     positions: ArrayLike,
     normals: ArrayLike | None = None,
     *,
+    heading_deg: ArrayLike | None = None,
+    receiver: Photodiodes | Source | None = None,
     bounces: Bounces | None = None,
     seed: Seed = None,
     noise: bool = True,
 ) -> Survey:
-    """The watts received from each lamp at (n, 3) positions, facing along `normals` or else up.
+    """The watts received on each channel at (n, 3) positions, facing along `normals` or else up.
+
+    A receiver with photodiodes, from the scene or the table `receiver`, has a column for each channel and
+    photodiode. It is turned to `heading_deg`, or at random where that is None or NaN.
 
     `bounces` is a number, "all", or None for the scene's. Noise is added if the scene has `[noise]`, and
     is new each time unless `seed` is given. To read one room many times, `solve` it once instead.
     """
     scene = as_scene(scene)
+    if receiver is not None:
+        scene = scene.with_photodiodes(as_receiver(receiver))
     points, facing = as_poses(positions, normals)
     check_free(scene, points)
-    readings = np.empty((len(points), len(scene.lamps)))
+    headings = as_headings(np.nan if heading_deg is None else heading_deg, len(points))
+    readings = np.empty((len(points), len(scene.column_names)))
     count, chunks = given_chunks(points, facing)
-    done = 0
-    for _, part in _read(scene, chunks, count, bounces, seed, noise):
-        readings[done : done + len(part)] = part
-        done += len(part)
+    for rows, part in _read(scene, chunks, count, headings, bounces, seed, noise):
+        readings[rows] = part.readings
+        if part.heading_deg is not None:
+            headings[rows] = part.heading_deg
     return Survey(
-        lamp_names=scene.lamp_names,
+        lamp_names=scene.column_names,
         readings=readings,
         positions=points,
         normals=None if normals is None else facing,
+        heading_deg=None if heading_deg is None and scene.photodiodes is None else headings,
         source="the simulated survey",
     )
 
@@ -55,35 +66,60 @@ def survey_frames(
     bounces: Bounces | None,
     seed: Seed,
     with_normals: bool,
-    extras: pd.DataFrame | None,
+    table: Survey | None,
 ) -> Iterator[pd.DataFrame]:
     """A survey table for each of `count` chunks of poses, so that memory stays flat.
 
-    `extras` has columns to carry along, such as times, with a row for every pose.
+    The `table` that the poses came from supplies headings, and columns to carry along, such as times.
     """
+    extras, headings = (pd.DataFrame(), None) if table is None else (table.extras, table.heading_deg)
     # Old readings in a table of poses give way to the new.
-    lamps = {name.casefold() for name in scene.lamp_names}
-    extras = (
-        pd.DataFrame() if extras is None else extras[[c for c in extras if str(c).casefold() not in lamps]]
-    )
-    done = 0
-    for (positions, normals), readings in _read(scene, chunks, count, bounces, seed, noise=True):
-        yield Survey(
-            lamp_names=scene.lamp_names,
-            readings=readings,
-            positions=positions,
-            normals=normals if with_normals else None,
-            extras=extras.iloc[done : done + len(readings)].reset_index(drop=True),
+    stale = {name.casefold() for name in (*scene.lamp_names, *scene.lamp_table().channel_names)}
+    kept = [c for c in extras if not stale & {str(c).casefold(), str(c).casefold().rpartition("@")[0]}]
+    for rows, part in _read(scene, chunks, count, headings, bounces, seed, noise=True):
+        yield replace(
+            part,
+            normals=part.normals if with_normals else None,
+            extras=extras.iloc[rows][kept].reset_index(drop=True),
         ).to_frame()
-        done += len(readings)
+
+
+def measure(
+    channel: Channel,
+    positions: Floats,
+    normals: Floats | None,
+    random: np.random.Generator,
+    heading_deg: Floats | None = None,
+    noise: bool = True,
+) -> Survey:
+    """A survey of a solved room. A receiver with photodiodes is turned at random where it has no heading."""
+    scene = channel.scene
+    if scene.photodiodes is not None:
+        drawn = random.uniform(-180, 180, len(positions))
+        heading_deg = drawn if heading_deg is None else np.where(np.isnan(heading_deg), drawn, heading_deg)
+    readings = expected_readings(channel, positions, normals, 0 if heading_deg is None else heading_deg)
+    if noise and scene.noise is not None:
+        readings += reading_noise(scene, readings) * random.standard_normal(readings.shape)
+    return Survey(
+        lamp_names=scene.column_names,
+        readings=readings,
+        positions=positions,
+        normals=normals,
+        heading_deg=heading_deg,
+    )
 
 
 def _read(
-    scene: Scene, chunks: Iterable[Poses], count: int, bounces: Bounces | None, seed: Seed, noise: bool
-) -> Iterator[tuple[Poses, Floats]]:
-    random, channel = generator(seed), solve(scene, bounces)
-    for poses in track(chunks, "Simulating", count):
-        readings = channel.power(*poses)
-        if noise and scene.noise is not None:
-            readings += noise_std(scene, readings) * random.standard_normal(readings.shape)
-        yield poses, readings
+    scene: Scene,
+    chunks: Iterable[Poses],
+    count: int,
+    headings: Floats | None,
+    bounces: Bounces | None,
+    seed: Seed,
+    noise: bool,
+) -> Iterator[tuple[slice, Survey]]:
+    random, channel, done = generator(seed), solve(scene, bounces), 0
+    for positions, normals in track(chunks, "Simulating", count):
+        rows = slice(done, done := done + len(positions))
+        given = None if headings is None else headings[rows]
+        yield rows, measure(channel, positions, normals, random, given, noise)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from luxfix.cli.options import ReceiverOption
 from luxfix.cli.outputs import photometric_files
 from luxfix.errors import InputError
 
@@ -39,13 +40,14 @@ def simulate(
     grid: Annotated[float | None, Option(metavar="M", help="A pose every M metres.")] = None,
     random: Annotated[int | None, Option(metavar="N", help="N poses at random.")] = None,
     poses: Annotated[
-        Path | None, Option(metavar="TABLE", help="Poses: x, y, optional z, nx, ny, nz.")
+        Path | None, Option(metavar="TABLE", help="Poses: x, y, optional z, nx, ny, nz, yaw_deg.")
     ] = None,
     height: Annotated[
         list[float] | None,
         Option(metavar="Z", help="Receiver height; repeat for more. [default: the scene's]"),
     ] = None,
     tilt: Annotated[float, Option(metavar="DEG", help="Tilt receivers at random, by up to this.")] = 0,
+    receiver: ReceiverOption = None,
     bounces: Annotated[
         str | None,
         Option(metavar="N", help="Reflections to follow, or 'all'. [default: the scene's, or all]"),
@@ -56,19 +58,21 @@ def simulate(
         Option("--output", "-o", metavar="TABLE", help="CSV or Parquet. [default: standard output]"),
     ] = None,
 ) -> None:
-    """Simulate a survey: the watts from each lamp at each pose."""
+    """Simulate a survey: the watts on each channel at each pose."""
     import secrets
 
     from luxfix.channel import poses as placing
     from luxfix.channel.simulation import survey_frames
     from luxfix.files import check_outputs
     from luxfix.scene import check_bounces, read_scene
-    from luxfix.tables import read_poses, write_table
+    from luxfix.tables import read_poses, read_receiver, write_table
 
     if [grid, random, poses].count(None) != 2:
         raise InputError("Say where to simulate with exactly one of --grid M, --random N and --poses TABLE.")
     room = read_scene(scene)
-    check_outputs([output], [scene, poses, *photometric_files(room)])
+    check_outputs([output], [scene, poses, receiver, *photometric_files(room)])
+    if receiver:
+        room = room.with_photodiodes(read_receiver(receiver))
     reflections = None if bounces is None else check_bounces(bounces)
     chosen_seed = secrets.randbits(32) if seed is None else seed
     for_poses, for_noise = placing.generator(chosen_seed).spawn(2)
@@ -79,8 +83,7 @@ def simulate(
         count, chunks = placing.grid_chunks(room, grid, height, tilt, for_poses)
     else:
         count, chunks = placing.random_chunks(room, random or 0, height, tilt, for_poses)
-    if seed is None and (random or tilt or room.noise):
+    if seed is None and (random or tilt or room.noise or room.photodiodes):
         log.info("Seed %d. Repeat this run with --seed %d.", chosen_seed, chosen_seed)
     with_normals = tilt > 0 or (table is not None and table.normals is not None)
-    extras = None if table is None else table.extras
-    write_table(survey_frames(room, chunks, count, reflections, for_noise, with_normals, extras), output)
+    write_table(survey_frames(room, chunks, count, reflections, for_noise, with_normals, table), output)

@@ -95,6 +95,7 @@ def with_lamps_at(scene: Scene, places: Floats, frequencies: Floats | None = Non
             update={
                 "name": f"L{index + 1}",
                 "position": (x, y, model.position[2]),
+                "channel": None,
                 "frequency_hz": None if frequencies is None else float(frequencies[index]),
             }
         )

@@ -4,7 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from luxfix.errors import InputError, suggest
-from luxfix.scene.parts import Lamp, Noise, Obstacle, Person, Receiver, Reflectance, Room, Specular, Table
+from luxfix.scene.parts import (
+    Lamp,
+    Noise,
+    Obstacle,
+    Person,
+    Photodiode,
+    Receiver,
+    Reflectance,
+    Room,
+    Specular,
+    Table,
+)
 
 _TABLES: dict[str, type[Table]] = {
     "room": Room,
@@ -13,9 +24,14 @@ _TABLES: dict[str, type[Table]] = {
     "receiver": Receiver,
     "noise": Noise,
 }
-_LISTS: dict[str, type[Table]] = {"lamps": Lamp, "obstacles": Obstacle, "people": Person}
+_LISTS: dict[str, type[Table]] = {
+    "lamps": Lamp,
+    "obstacles": Obstacle,
+    "people": Person,
+    "photodiodes": Photodiode,
+}
 _AXES = ("x", "y", "z")
-_VECTORS = ("size", "position", "direction", "low", "high")
+_VECTORS = ("size", "position", "direction", "normal", "low", "high")
 
 
 def changed_tables(scene: Table, changes: Mapping[str, Any]) -> Any:

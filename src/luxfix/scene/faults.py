@@ -17,7 +17,8 @@ def explain(errors: ValidationError) -> str:
         case "too_long" | "too_short":
             return f"{key} {fault['msg'].removeprefix('Tuple ').replace(' after validation', '')}."
         case "tuple_type":
-            form = f"one [[{key}]] table for each" if len(fault["loc"]) == 1 else "numbers in [brackets]"
+            holds_tables = len(fault["loc"]) == 1 or fault["loc"][-1] == "photodiodes"
+            form = f"one [[{key}]] table for each" if holds_tables else "numbers in [brackets]"
             return f"{key} must be a list. Write {form}."
         case "float_type":
             return f"{key} is {fault['input']!r}. Write a number, without quotes or a unit."

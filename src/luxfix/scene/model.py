@@ -15,7 +15,7 @@ from pydantic import (
 from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
 from luxfix.files import PathLike
-from luxfix.records import DOWN, Lamps, natural_order
+from luxfix.records import DOWN, Lamps, Photodiodes, column_names, natural_order, resolved_channels
 from luxfix.scene.changes import changed_tables
 from luxfix.scene.faults import explain
 from luxfix.scene.parts import Lamp, Noise, Obstacle, Person, Receiver, Room, Table, Vector
@@ -65,11 +65,32 @@ class Scene(Table):
                 )
         if max(self.heights) > self.room.size[2]:
             raise InputError(f"receiver.heights reaches {self._outside()}. Give heights in metres.")
+        for photodiode in self.receiver.photodiodes:
+            if np.linalg.norm(photodiode.position) > min(self.room.size[:2]):
+                raise InputError(
+                    f"photodiode {photodiode.name} is further from the receiver's origin than the room is "
+                    "wide. Give its position in metres."
+                )
         return self
 
     @property
     def lamp_names(self) -> tuple[str, ...]:
         return tuple(lamp.name for lamp in self.lamps)
+
+    @property
+    def photodiodes(self) -> Photodiodes | None:
+        """The receiver table, or None for one photodiode that faces along the receiver's normal."""
+        if not (parts := self.receiver.photodiodes):
+            return None
+        normals = np.array([part.normal for part in parts], dtype=float)
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        positions = np.array([part.position for part in parts], dtype=float)
+        return Photodiodes(tuple(part.name for part in parts), positions, normals, "the scene")
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The columns of a reading: each channel, or with photodiodes each `CHANNEL@PHOTODIODE`."""
+        return column_names(self.lamp_table().channel_names, self.photodiodes)
 
     @property
     def heights(self) -> tuple[float, ...]:
@@ -89,14 +110,23 @@ class Scene(Table):
         )
 
     def lamp_table(self) -> Lamps:
-        """The lamps' names, positions and directions, with their frequencies if each has one."""
+        """The lamps' names, positions, directions and channels, with their frequencies if each has one."""
         frequencies = [lamp.frequency_hz for lamp in self.lamps]
         positions = np.array([lamp.position for lamp in self.lamps], dtype=float)
         known = None if None in frequencies else np.array(frequencies)
         directions = np.array([lamp.direction for lamp in self.lamps], dtype=float)
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         aimed = None if np.all(directions == DOWN) else directions
-        return Lamps(self.lamp_names, positions, known, "the scene", aimed)
+        channels = resolved_channels(self.lamp_names, [lamp.channel for lamp in self.lamps], frequencies)
+        return Lamps(self.lamp_names, positions, known, "the scene", aimed, channels)
+
+    def with_photodiodes(self, table: Photodiodes | None) -> Self:
+        """A copy whose receiver has these photodiodes in place of any others."""
+        rows = (
+            zip(table.names, table.positions.tolist(), table.normals.tolist(), strict=True) if table else ()
+        )
+        parts = [{"name": name, "position": position, "normal": normal} for name, position, normal in rows]
+        return self.with_changes({"receiver.photodiodes": parts})
 
     def with_changes(self, changes: Mapping[str, Any]) -> Self:
         """A copy with new values, checked as a scene file is. The keys are the file's, joined by dots.

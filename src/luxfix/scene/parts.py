@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -183,6 +184,42 @@ class Room(Table):
         return check_bounces(value)
 
 
+def _heads_a_column(name: str) -> str:
+    name = name.strip()
+    if not name or not name.isprintable() or name[0] == "#":
+        raise InputError(f"{name!r} cannot head a column. Start with a letter or digit, as in 'L1'.")
+    refuse_reserved(name)
+    return name
+
+
+def _points_somewhere(direction: Vector) -> Vector:
+    if not 1e-9 < max(map(abs, direction)) < 1e9:
+        raise InputError("this points nowhere. Straight down is [0, 0, -1], and straight up [0, 0, 1].")
+    return direction
+
+
+ColumnName = Annotated[str, AfterValidator(_heads_a_column)]
+Direction = Annotated[Vector, AfterValidator(_points_somewhere)]
+
+
+class Photodiode(Table):
+    """One of several on a body with x forward, y to the left and z up."""
+
+    name: str
+    position: Vector = (0.0, 0.0, 0.0)
+    normal: Direction = (0.0, 0.0, 1.0)
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        name = name.strip()
+        if not name or not name.isprintable() or "@" in name:
+            raise InputError(
+                f"{name!r} cannot end a column's name, as in 'L1@front'. Use letters and digits."
+            )
+        return name
+
+
 class Receiver(Table):
     alternative = ("refractive_index", "gain", "the concentrator's gain")
 
@@ -192,6 +229,15 @@ class Receiver(Table):
     refractive_index: Annotated[Number, Field(ge=1, le=5)] | None = None  # in place of gain
     filter_gain: Annotated[Number, Field(gt=0, le=1)] = 1.0
     heights: Annotated[tuple[NonNegative, ...], Field(min_length=1)] | None = None
+    photodiodes: Annotated[tuple[Photodiode, ...], Field(max_length=64)] = ()  # each has the optics above
+
+    @field_validator("photodiodes")
+    @classmethod
+    def _check_names(cls, photodiodes: tuple[Photodiode, ...]) -> tuple[Photodiode, ...]:
+        names = [photodiode.name.casefold() for photodiode in photodiodes]
+        if twice := [one.name for one in photodiodes if names.count(one.name.casefold()) > 1]:
+            raise InputError(f"two photodiodes are named {twice[0]!r}. Give each its own name.")
+        return photodiodes
 
     @property
     def view_share(self) -> float:
@@ -212,12 +258,13 @@ class Receiver(Table):
 class Lamp(Table):
     alternative = ("photometry", "half_power_deg", "the beam")
 
-    name: str
+    name: ColumnName
     position: Vector
     power_w: Positive
     half_power_deg: Annotated[Number, Field(ge=1, lt=90)] = 60.0
-    direction: Vector = (0.0, 0.0, -1.0)
+    direction: Direction = (0.0, 0.0, -1.0)
     frequency_hz: Positive | None = None
+    channel: ColumnName | None = None  # the column that it is read in
     photometry: PhotometricFile | None = None  # in place of half_power_deg
     spin_deg: Annotated[Number, Field(ge=-360, le=360)] = 0.0
     lumens: Positive | None = None
@@ -236,22 +283,6 @@ class Lamp(Table):
         axis = np.divide(self.direction, math.hypot(*self.direction))
         along = towards_c0(axis[None], np.radians([self.spin_deg]))[0]
         return np.array([self.size[0] * along, self.size[1] * np.cross(along, axis)])
-
-    @field_validator("name")
-    @classmethod
-    def _check_name(cls, name: str) -> str:
-        name = name.strip()
-        if not name or not name.isprintable() or name[0] == "#":
-            raise InputError(f"{name!r} cannot head a column. Start with a letter or digit, as in 'L1'.")
-        refuse_reserved(name)
-        return name
-
-    @field_validator("direction")
-    @classmethod
-    def _check_direction(cls, direction: Vector) -> Vector:
-        if not 1e-9 < max(map(abs, direction)) < 1e9:
-            raise InputError("this points nowhere. Straight down is [0, 0, -1].")
-        return direction
 
 
 class Obstacle(Table):

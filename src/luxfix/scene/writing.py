@@ -14,6 +14,8 @@ def to_toml(tables: dict[str, Any], folder: PathLike) -> str:
 
     # `model_copy` may have let NumPy's numbers and arrays in.
     tables = json.loads(json.dumps(tables, default=lambda array: array.tolist()))
+    if not tables["receiver"]["photodiodes"]:
+        del tables["receiver"]["photodiodes"]
     for lamp in tables["lamps"]:
         if "photometry" in lamp:
             lamp["photometry"] = _path_from(folder, lamp["photometry"])

@@ -11,7 +11,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
 from luxfix.arrays import Floats
-from luxfix.channel import Channel, grid_poses, noise_std, random_poses, solve
+from luxfix.channel import Channel, expected_readings, grid_poses, random_poses, reading_noise, solve
+from luxfix.channel.simulation import measure
 from luxfix.errors import InputError
 from luxfix.planning.ground import floor_points
 from luxfix.planning.layouts_ceiling import regular_grids, with_lamps_at
@@ -31,6 +32,7 @@ class Conditions(BaseModel):
     snr_db: float | None = Field(default=None, ge=-20, le=120)
     tilt_deg: float = Field(default=0, ge=0, le=90)
     tilt_known: bool = False
+    heading_known: bool = False
     lamp_count: int | None = Field(default=None, ge=3, le=400)
     survey_size: int = Field(default=100, ge=0, le=MOST_ROWS)
     survey_grid_m: float | None = Field(default=None, gt=0)
@@ -74,7 +76,7 @@ class Trial:
         channel, wanted_db = solve(self.scene), self.conditions.snr_db
         if wanted_db is None:
             return channel
-        power = channel.power(floor_points(self.scene, most=_SNR_POINTS))
+        power = expected_readings(channel, floor_points(self.scene, most=_SNR_POINTS))
 
         def excess_db(gain_db: float) -> float:
             signal, noise = strongest_and_noise(self.scene, power * 10 ** (gain_db / 10))
@@ -93,10 +95,10 @@ class Trial:
         """A level receiver's readings, on a grid or spread evenly. A larger survey holds the smaller ones."""
         places, noise = np.random.default_rng([seed, repeat, 0]).spawn(2)
         if self.conditions.survey_grid_m:
-            return _measure(channel, grid_poses(self.scene, self.conditions.survey_grid_m)[0], None, noise)
+            return measure(channel, grid_poses(self.scene, self.conditions.survey_grid_m)[0], None, noise)
         if not self.conditions.survey_size:
             return None
-        return _measure(channel, _spread(self.scene, self.conditions.survey_size, places), None, noise)
+        return measure(channel, _spread(self.scene, self.conditions.survey_size, places), None, noise)
 
     def test(self, channel: Channel, seed: int, repeat: int) -> Survey:
         """Readings at random poses, with their true normals.
@@ -105,13 +107,14 @@ class Trial:
         """
         places, noise = np.random.default_rng([seed, repeat, 1]).spawn(2)
         poses = random_poses(self.scene, self.conditions.test_size, None, self.conditions.tilt_deg, places)
-        return _measure(channel, *poses, noise)
+        return measure(channel, *poses, noise)
 
 
 def strongest_and_noise(scene: Scene, power: Floats) -> tuple[Floats, Floats]:
-    """In watts at each place: the strongest lamp, and the receiver's own noise, which all lamps share."""
+    """In watts at each place: the strongest of the readings, and the receiver's own noise in it."""
     own = scene.with_changes({"noise.relative": 0.0}) if scene.noise and scene.noise.relative else scene
-    return power.max(axis=1), noise_std(own, power)[:, 0]
+    strongest = np.arange(len(power)), power.argmax(axis=1)
+    return power[strongest], reading_noise(own, power)[strongest]
 
 
 def _with_lamp_grid(scene: Scene, count: int) -> Scene:
@@ -131,13 +134,3 @@ def _spread(scene: Scene, count: int, random: np.random.Generator) -> Floats:
         tried[:, 2] = heights[tried[:, 2].astype(int)]
         places = np.concatenate([places, tried[scene.is_free(tried)]])
     return places[:count]
-
-
-def _measure(
-    channel: Channel, positions: Floats, normals: Floats | None, random: np.random.Generator
-) -> Survey:
-    power = channel.power(positions, normals)
-    readings = power + noise_std(channel.scene, power) * random.standard_normal(power.shape)
-    return Survey(
-        lamp_names=channel.scene.lamp_names, readings=readings, positions=positions, normals=normals
-    )

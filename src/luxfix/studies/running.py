@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from luxfix.channel import noise_std
+from luxfix.channel import reading_noise
 from luxfix.channel.bound import position_bound
 from luxfix.errors import InputError
 from luxfix.evaluation.experiment import Experiment, Methods
@@ -98,6 +98,7 @@ def _run(
     channel, conditions, seed = trial.channel(), trial.conditions, options.get("seed", 0)
     survey, test = trial.survey(channel, seed, repeat), trial.test(channel, seed, repeat)
     test = test if conditions.tilt_known else replace(test, normals=None)
+    test = test if conditions.heading_known else replace(test, heading_deg=None)
     known = {"scene": channel.scene, "lamps": channel.scene.lamp_table()}
     site: dict[str, Any] = {name: value for name, value in known.items() if name == conditions.known}
     try:
@@ -115,9 +116,16 @@ def _bound(trial: Trial, repeat: int, horizontal: bool, options: Mapping[str, An
     """The least variance along each principal axis at each test pose; infinite where there is none."""
     channel, three_d = trial.channel(), _with_dims(trial, options)["three_d"]
     test, dims = trial.test(channel, options.get("seed", 0), repeat), 3 if three_d and not horizontal else 2
-    if not noise_std(channel.scene, test.readings).any():
+    if not reading_noise(channel.scene, test.readings).any():
         return {"variances": np.zeros((len(test), dims))}
-    covariances = position_bound(channel, test.positions, test.normals, three_d=three_d)[:, :dims, :dims]
+    covariances = position_bound(
+        channel,
+        test.positions,
+        test.normals,
+        three_d=three_d,
+        heading_deg=0 if test.heading_deg is None else test.heading_deg,
+        heading_known=trial.conditions.heading_known,
+    )[:, :dims, :dims]
     variances, finite = np.full((len(test), dims), np.inf), np.isfinite(covariances).all(axis=(1, 2))
     variances[finite] = np.linalg.eigvalsh(covariances[finite])
     return {"variances": variances}
