@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from luxfix.arrays import Floats
+from luxfix.channel import expected_readings
 from luxfix.planning.ground import floor_cells, floor_points
 from luxfix.report.chart import Chart, is_narrow, legend_below, line_style, plain_log_ticks
 from luxfix.report.error_charts import error_cdf
@@ -190,20 +191,22 @@ def _distributions(results: Sequence[Result]) -> Chart:
 
 @dataclass(frozen=True, eq=False)
 class _Light:
-    """Each lamp's power on a level receiver, over the floor."""
+    """Each lamp's power on a level photodiode, and the receiver's readings, over the floor."""
 
     scene: Scene
     points: Floats
     cells: tuple[int, int]
     power_w: Floats
+    readings: Floats
 
     @classmethod
     def of(cls, trial: Trial) -> Self:
         channel, points = trial.channel(), floor_points(trial.scene, most=_MAP_CELLS)
-        return cls(channel.scene, points, floor_cells(trial.scene, _MAP_CELLS), channel.power(points))
+        cells = floor_cells(trial.scene, _MAP_CELLS)
+        return cls(channel.scene, points, cells, channel.power(points), expected_readings(channel, points))
 
     @property
     def snr_db(self) -> Floats:
-        signal, noise = strongest_and_noise(self.scene, self.power_w)
+        signal, noise = strongest_and_noise(self.scene, self.readings)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(20 * np.log10(signal / noise))
