@@ -198,7 +198,6 @@ def test_wav(tmp_path):
 @pytest.mark.parametrize(
     ("hertz", "options", "message"),
     [
-        ((310, 310), {}, "L1 and L2 are both at 310 Hz"),
         ((310, 310.4), {}, "cannot resolve"),
         ((310, 1200), {}, "L2 at 1200 Hz is not below the Nyquist"),
         ((2, 310), {}, "under 3 cycles"),

@@ -15,6 +15,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import luxfix
 from luxfix.export import export_c
+from luxfix.export.demodulator import demodulator_code
+from luxfix.export.literals import fragment
 
 CAPTURES = Path(__file__).parents[1] / "data" / "captures"
 
@@ -153,3 +155,17 @@ def test_a_bad_rate_or_window_writes_nothing(walk, run, tmp_path, options, cause
     walk[0].save("site.lfx")
     done = run("export", "site.lfx", "-o", "out", *options)
     assert done.code == 2 and cause in done.err and not (tmp_path / "out").exists()
+
+
+def test_shared_frequencies_and_several_photodiodes(tmp_path):
+    lamps = luxfix.Lamps(("L1", "L2", "L3"), np.eye(3), np.array([1310.0, 1570, 1310]))
+    code = demodulator_code(lamps, 4000, 0.5, photodiodes=3)
+    head = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n#define LUXFIX_LAMPS 6\n"
+    (tmp_path / "luxfix_model.h").write_text(head + code.header)
+    (tmp_path / "luxfix_model.c").write_text(fragment("preamble.c") + code.source)
+    amplitudes = np.array([[300.0, 100, 20], [50, 400, 0]])
+    samples = np.sin(2 * np.pi * np.outer(np.arange(2000) / 4000, [1310, 1570]) + 1) @ amplitudes
+    samples += np.random.default_rng(0).normal(2000, 2, samples.shape)
+    sound, clipped = demodulated(tmp_path, [samples, np.minimum(samples, [4095, 2350, 4095])], 4000, 0.5)
+    np.testing.assert_allclose(sound, amplitudes.ravel(), atol=0.5)
+    assert np.isnan(clipped).all()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from luxfix import ports
-from luxfix.cli.options import BaudOption, FormatOption, MainsOption
+from luxfix.cli.options import BaudOption, FormatOption, MainsOption, ReceiverOption
 from luxfix.cli.outputs import check_format
 from luxfix.errors import InputError
 
@@ -24,7 +24,8 @@ Rate = Annotated[
 ]
 Window = Annotated[float, Option("--window", metavar="S", help="Seconds of samples in one reading.")]
 Column = Annotated[
-    str | None, Option("--column", metavar="NAME", help="The samples' column or channel, by name or from 1.")
+    str | None,
+    Option("--column", metavar="NAME", help="The samples' column, by name or from 1; A,B for a --receiver."),
 ]
 Range = Annotated[
     tuple[float, float] | None,
@@ -59,6 +60,7 @@ def demodulate(
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="TABLE", help="Where to write.")] = None,
     form: FormatOption = None,
+    receiver: ReceiverOption = None,
     column: Column = None,
     raw: Raw = None,
     adc_range: Range = None,
@@ -68,24 +70,26 @@ def demodulate(
     steady: Steady = False,
     baud: BaudOption = ports.DEFAULT_BAUD,
 ) -> None:
-    """Turn a photodiode's raw samples into each lamp's readings."""
+    """Turn the raw samples of one photodiode or several into each lamp's readings."""
     from luxfix import progress, tables
     from luxfix.demodulation import captures
+    from luxfix.demodulation.columns import Wanted
     from luxfix.demodulation.timing import agreed_rate
     from luxfix.demodulation.windows import Demodulator, readings_table
     from luxfix.files import check_outputs
 
-    check_outputs([output], [None if ports.is_port(capture) else capture, lamps])
+    check_outputs([output], [None if ports.is_port(capture) else capture, lamps, receiver])
     check_format(output, form)
-    lamp_table = tables.read_lamps(lamps)
+    lamp_table, photodiodes = tables.read_lamps(lamps), tables.as_receiver(receiver)
     source = "standard input" if str(capture) == "-" else str(capture)
     if live := captures.is_live(capture):
-        if column:
+        wanted = Wanted.of(column, photodiodes)
+        if column and wanted.count == 1:
             raise InputError(f"--column is for files. Send {source} the samples alone, one a line.")
         rate = _needed(rate)
-        chunks = captures.live_samples(capture, source, rate, baud, raw)
+        chunks = captures.live_samples(capture, source, rate, baud, raw, wanted)
     else:
-        recording = captures.read_capture(capture, column, raw=raw)
+        recording = captures.read_capture(capture, column, raw=raw, receiver=photodiodes)
         rate, runs = agreed_rate(recording, rate), recording.chunks()
         chunks = progress.track(runs, "Demodulating, batch") if output else iter(runs)
     demodulator = Demodulator(
@@ -96,6 +100,7 @@ def demodulate(
         adc_range=adc_range,
         mains_hz=mains,
         turns=_turns(slot, pause, steady),
+        receiver=photodiodes,
         source=source,
     )
     demodulator.warn_of_plan()
@@ -118,6 +123,7 @@ def survey(
     seconds: Annotated[
         float | None, Option(metavar="S", help="How long to record at a stop. [default: three windows]")
     ] = None,
+    receiver: ReceiverOption = None,
     column: Column = None,
     raw: Raw = None,
     adc_range: Range = None,
@@ -133,15 +139,24 @@ def survey(
     """
     from luxfix import tables
     from luxfix.demodulation import Demodulator, read_capture
+    from luxfix.demodulation.columns import Wanted
     from luxfix.demodulation.logbook import Logbook, record_survey
-    from luxfix.demodulation.stops import capture_paths, survey_from_stops
+    from luxfix.demodulation.stops import capture_paths, read_stops, survey_from_stops
     from luxfix.files import check_outputs
 
-    check_outputs([output], [stops, lamps])
+    check_outputs([output], [stops, lamps, receiver])
     tables.check_table_path(output)
     lamp_table, turns = tables.read_lamps(lamps), _turns(slot, pause, steady)
+    photodiodes = tables.as_receiver(receiver)
+    poses = read_stops(stops, photodiodes) if stops else None
     demodulator_at = partial(
-        Demodulator, lamp_table, window_s=window, adc_range=adc_range, mains_hz=mains, turns=turns
+        Demodulator,
+        lamp_table,
+        window_s=window,
+        adc_range=adc_range,
+        mains_hz=mains,
+        turns=turns,
+        receiver=photodiodes,
     )
     if port is not None:
         if turns and not pause:
@@ -150,7 +165,7 @@ def survey(
             raise InputError("--port saves after each stop. Name a .csv, .tsv or .parquet file with -o.")
         demodulator = demodulator_at(_needed(rate))
         demodulator.warn_of_plan()
-        poses, logbook = tables.read_poses(stops) if stops else None, Logbook(output, lamp_table.names)
+        logbook = Logbook(output, demodulator.columns)
         with ports.open_port(port, baud) as device:
             record_survey(
                 device,
@@ -160,13 +175,15 @@ def survey(
                 3 * max(window, demodulator.length / demodulator.rate_hz) if seconds is None else seconds,
                 _ask,
                 raw,
+                Wanted.of(column, photodiodes) if photodiodes else Wanted(),
             )
         log.info("%d stops are in %s", len(logbook.table), output)
-    elif stops is None:
+    elif stops is None or poses is None:
         raise InputError("Name a table of stops (x, y, capture), or record them with --port.")
     else:
         check_outputs([output], capture_paths(stops))
-        rows = survey_from_stops(stops, rate, partial(read_capture, column=column, raw=raw), demodulator_at)
+        read = partial(read_capture, column=column, raw=raw, receiver=photodiodes)
+        rows = survey_from_stops(stops, poses, rate, read, demodulator_at)
         tables.write_table(rows.to_frame(), output)
         log.info("Wrote %d stops to %s", len(rows), output)
 

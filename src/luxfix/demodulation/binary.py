@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from luxfix.arrays import Floats
-from luxfix.demodulation.columns import choose_columns, time_unit
+from luxfix.demodulation.columns import Wanted, choose_columns, time_unit
 from luxfix.demodulation.timing import Capture, timed_capture
 from luxfix.errors import InputError, suggest
 from luxfix.tables.limits import MAX_COLUMNS, check_unpacked
@@ -26,7 +26,7 @@ _ALIGNED_RUN = 64  # samples that are judged together
 _SMOOTHER = 4  # bytes out of step are some 256 times rougher, unless the samples fill their whole range
 
 
-def read_wav(path: Path, channel: str | None) -> Capture:
+def read_wav(path: Path, wanted: Wanted) -> Capture:
     from scipy.io import wavfile
 
     try:
@@ -36,14 +36,19 @@ def read_wav(path: Path, channel: str | None) -> Capture:
         raise InputError(f"{path} cannot be read as WAV ({error}). Save it as uncompressed PCM.") from None
     frames = frames[:, None] if frames.ndim == 1 else frames
     channels = [str(number + 1) for number in range(frames.shape[1])]
-    if channel is None and (frames == frames[:, :1]).all():
-        channel = "1"
-    if channel not in channels:
-        raise InputError(f"{path}: pick the photodiode's channel with --column {' or '.join(channels)}.")
-    return Capture(frames[:, channels.index(channel)].astype(float), float(rate), str(path))
+    if wanted.count > 1:
+        places, _ = choose_columns([""] * len(channels), range(len(channels)), wanted, str(path))
+    elif not wanted.columns and (frames == frames[:, :1]).all():
+        places = [0]
+    elif not (places := [channels.index(channel) for channel in wanted.columns if channel in channels]):
+        raise InputError(
+            f"{path}: pick the photodiode's channel with --column {' or '.join(channels)}. "
+            "For several photodiodes, give --receiver TABLE."
+        )
+    return Capture(wanted.shaped(frames[:, places].astype(float)), float(rate), str(path))
 
 
-def read_arrays(path: Path, column: str | None) -> Capture:
+def read_arrays(path: Path, wanted: Wanted) -> Capture:
     """The samples in a .npy, .npz or .mat file. Each vector, and each column of a matrix, is a column."""
     try:
         variables = _matlab_variables(path) if path.suffix.lower() == ".mat" else _numpy_variables(path)
@@ -61,8 +66,11 @@ def read_arrays(path: Path, column: str | None) -> Capture:
             columns += list(rows)
     if not columns:
         raise InputError(f"{path} holds no vector or matrix of real numbers. Save the samples as one.")
-    place, clock = choose_columns(header, range(len(header)), column, str(path))
-    capture = Capture(columns[place].astype(float), source=str(path))
+    places, clock = choose_columns(header, range(len(header)), wanted, str(path))
+    if len({len(columns[place]) for place in places}) > 1:
+        raise InputError(f"{path}: the photodiodes' samples differ in number. Record them together.")
+    samples = np.stack([columns[place] for place in places], axis=1, dtype=float)
+    capture = Capture(wanted.shaped(samples), source=str(path))
     if clock is not None and len(columns[clock]) == len(capture.samples):
         capture = timed_capture(
             capture.samples, columns[clock].astype(float), time_unit(header[clock]), str(path)
@@ -101,15 +109,20 @@ def raw_type(name: str) -> np.dtype[Any]:
     return np.dtype(base).newbyteorder(">" if name.lower().endswith("be") else "<")
 
 
-def raw_samples(arrivals: Iterable[bytes], dtype: np.dtype[Any], source: str) -> Iterator[Floats]:
-    """The samples in bytes that begin with a whole one."""
+def raw_samples(
+    arrivals: Iterable[bytes], dtype: np.dtype[Any], source: str, wanted: Wanted
+) -> Iterator[Floats]:
+    """The samples in bytes that begin with a whole one. Several photodiodes' samples come in turn."""
+    if wanted.columns:
+        raise InputError("Bare binary samples have no columns. Leave out --column or --raw.")
     pending = b""
     for arrival in arrivals:
-        count = len(pending := pending + arrival) // dtype.itemsize
-        yield _as_floats(pending, dtype, count)
+        count = len(pending := pending + arrival) // (dtype.itemsize * wanted.count) * wanted.count
+        yield wanted.shaped(_as_floats(pending, dtype, count).reshape(-1, wanted.count))
         pending = pending[count * dtype.itemsize :]
     if pending:
-        raise InputError(f"{source} ends in the middle of a sample of type {dtype.name}. Check --raw.")
+        each = f" for each of {wanted.count} photodiodes" * (wanted.count > 1)
+        raise InputError(f"{source} ends in the middle of a sample of type {dtype.name}{each}. Check --raw.")
 
 
 def aligned_samples(arrivals: Iterable[bytes], dtype: np.dtype[Any]) -> Iterator[Floats]:

@@ -17,18 +17,22 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.demodulation.binary import aligned_samples, raw_samples, raw_type, read_arrays, read_wav
 from luxfix.demodulation.columns import (
+    Wanted,
     is_time,
     seconds_of_day,
     stated_rate,
     table_capture,
     text_table_capture,
 )
+from luxfix.demodulation.frames import parse_frames
 from luxfix.demodulation.link import within_capacity
 from luxfix.demodulation.text import MONITOR_STAMP, is_table, parse_samples, values_in
 from luxfix.demodulation.timing import Capture, timed_capture
 from luxfix.errors import InputError
 from luxfix.files import PathLike, read_text
 from luxfix.ports import DEFAULT_BAUD, is_port, open_port, port_bytes
+from luxfix.records import Photodiodes
+from luxfix.tables import Source, as_receiver
 from luxfix.tables.cells import decimal_mark, is_number
 from luxfix.tables.sources import read_blocks
 
@@ -36,13 +40,21 @@ MAX_CAPTURE_BYTES = 250_000_000  # of a file; a stream may be endless
 _PIECE = 1 << 16
 _HEAD_LINES = 200
 _MOST_GARBLED = 0.1
+_ONE_SIGNAL = Wanted()
 
 
-def read_capture(path: PathLike, column: str | None = None, *, raw: str | None = None) -> Capture:
+def read_capture(
+    path: PathLike,
+    column: str | None = None,
+    *,
+    raw: str | None = None,
+    receiver: Photodiodes | Source | None = None,
+) -> Capture:
     """The samples in a file, with their rate if it says.
 
     `column` picks a column, variable or WAV channel, by name or by number from 1. `raw` is the type of bare
-    binary samples, such as "uint16".
+    binary samples, such as "uint16". With a `receiver`, each photodiode has the column of its name, or else
+    the next in order, or the next in a `column` such as "CH2,CH1".
     """
     path = Path(path)
     if not path.is_file():
@@ -52,30 +64,28 @@ def read_capture(path: PathLike, column: str | None = None, *, raw: str | None =
             f"{path} is over the limit of {MAX_CAPTURE_BYTES // 10**6} MB. "
             "Split it, or send it through standard input."
         )
-    capture = _read_by_kind(path, column, raw)
+    capture = _read_by_kind(path, Wanted.of(column, as_receiver(receiver)), raw)
     if not len(capture.samples):
         raise InputError(f"{path} holds no samples. Check the recording.")
     return capture
 
 
-def _read_by_kind(path: Path, column: str | None, raw: str | None) -> Capture:
+def _read_by_kind(path: Path, wanted: Wanted, raw: str | None) -> Capture:
     with path.open("rb") as file:
         signature = file.read(4)
     if raw is not None:
-        if column is not None:
-            raise InputError("Bare binary samples have no columns. Leave out --column or --raw.")
-        [samples] = raw_samples([path.read_bytes()], raw_type(raw), str(path))
+        [samples] = raw_samples([path.read_bytes()], raw_type(raw), str(path), wanted)
         return Capture(samples, source=str(path))
     if signature in (b"RIFF", b"RIFX", b"RF64") or path.suffix.lower() == ".wav":
-        return read_wav(path, column)
+        return read_wav(path, wanted)
     if signature == b"\x93NUM" or path.suffix.lower() in (".npy", ".npz", ".mat"):
-        return read_arrays(path, column)
+        return read_arrays(path, wanted)
     if signature in (b"PAR1", b"PK\3\4") or signature.startswith(b"{"):
-        return table_capture(read_blocks(path, [column] if column else [], whole=False), column)
-    return _read_text(read_text(path), column, str(path))
+        return table_capture(read_blocks(path, wanted.columns or wanted.photodiodes, whole=False), wanted)
+    return _read_text(read_text(path), wanted, str(path))
 
 
-def _read_text(text: str, column: str | None, source: str) -> Capture:
+def _read_text(text: str, wanted: Wanted, source: str) -> Capture:
     if "\0" in text[:_PIECE].strip("\0")[_HEAD_LINES:]:  # a board may send some as it starts
         raise InputError(f"{source} is not text. For bare samples, give their type, as in --raw uint16.")
     stamps = []
@@ -85,9 +95,10 @@ def _read_text(text: str, column: str | None, source: str) -> Capture:
     head = text[:_PIECE].splitlines(keepends=True)[:_HEAD_LINES]
     data = [place for place, line in enumerate(head) if values_in(line) and not line.startswith("#")]
     decimal_commas = _has_decimal_commas(head, data)
-    if not decimal_commas and (column is not None or is_table(head) or _names_times(head, data)):
+    has_columns = wanted.columns or is_table(head) or _names_times(head, data)
+    if wanted.count > 1 or (has_columns and not decimal_commas):
         lines = io.StringIO(text, newline=None)
-        capture = text_table_capture(list(islice(lines, _HEAD_LINES)), lines, column, source)
+        capture = text_table_capture(list(islice(lines, _HEAD_LINES)), lines, wanted, source)
     else:
         start = sum(map(len, head[: data[0]])) if data else 0
         samples = _bare_values(text[start:].replace(",", ".") if decimal_commas else text[start:], source)
@@ -133,29 +144,48 @@ def is_live(name: PathLike) -> bool:
 
 
 def live_samples(
-    name: PathLike, source: str, rate_hz: float, baud: int = DEFAULT_BAUD, raw: str | None = None
+    name: PathLike,
+    source: str,
+    rate_hz: float,
+    baud: int = DEFAULT_BAUD,
+    raw: str | None = None,
+    wanted: Wanted = _ONE_SIGNAL,
 ) -> Iterator[Floats]:
     """The samples from standard input, a pipe or a port, as they arrive."""
     if is_port(str(name)):
         with open_port(str(name), baud) as port:
-            yield from port_samples(port_bytes(port), source, rate_hz, baud, raw)
+            yield from port_samples(port_bytes(port), source, rate_hz, baud, raw, wanted)
     else:
         pipe: Any
         with nullcontext(sys.stdin.buffer) if str(name) == "-" else Path(name).open("rb") as pipe:
             arrivals = iter(partial(pipe.read1, _PIECE), b"")
             yield from (
-                raw_samples(arrivals, raw_type(raw), source) if raw else decode_samples(arrivals, source)
+                raw_samples(arrivals, raw_type(raw), source, wanted)
+                if raw
+                else decode_samples(arrivals, source, wanted)
             )
 
 
 def port_samples(
-    arrivals: Iterable[bytes], source: str, rate_hz: float, baud: int, raw: str | None
+    arrivals: Iterable[bytes],
+    source: str,
+    rate_hz: float,
+    baud: int,
+    raw: str | None,
+    wanted: Wanted = _ONE_SIGNAL,
 ) -> Iterator[Floats]:
     """The samples in the bytes from a serial port."""
-    decode = partial(aligned_samples, dtype=raw_type(raw)) if raw else partial(decode_samples, source=source)
+    if raw and wanted.count > 1:
+        raise InputError(
+            f"{source} may open at any photodiode's sample, and bare binary does not show whose it is. "
+            "Send text, with a sample of each photodiode on every line, and leave out --raw."
+        )
+    as_text = partial(decode_samples, source=source, wanted=wanted)
+    decode = partial(aligned_samples, dtype=raw_type(raw)) if raw else as_text
     return within_capacity(arrivals, decode, rate_hz, baud, source)
 
 
-def decode_samples(arrivals: Iterable[bytes], source: str) -> Iterator[Floats]:
+def decode_samples(arrivals: Iterable[bytes], source: str, wanted: Wanted = _ONE_SIGNAL) -> Iterator[Floats]:
     """The samples in bytes of text."""
-    return parse_samples(codecs.iterdecode(arrivals, "utf_8_sig", "replace"), source)
+    pieces = codecs.iterdecode(arrivals, "utf_8_sig", "replace")
+    return parse_frames(pieces, wanted, source) if wanted.count > 1 else parse_samples(pieces, source)

@@ -1,10 +1,12 @@
 """Captures that are tables, as oscilloscopes, loggers and scripts save them."""
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,10 +14,13 @@ import pandas as pd
 from luxfix.arrays import Floats
 from luxfix.demodulation.timing import Capture, timed_capture
 from luxfix.errors import InputError, suggest
+from luxfix.records import Photodiodes
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import decimal_mark, is_missing, is_number
 from luxfix.tables.delimited import Layout, head_cells
 from luxfix.tables.headers import UNITS, name_key, parse_heading
+
+log = logging.getLogger(__name__)
 
 _SECONDS = {unit: scale for unit, scale in UNITS["t"].items() if unit} | {
     "second": 1.0,
@@ -35,6 +40,34 @@ _PREFIXES = {"G": 1e9, "M": 1e6, "k": 1e3, None: 1.0, "m": 1e-3, "u": 1e-6, "μ"
 _ROWS_JUDGED = 20
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """Which of a capture's columns hold samples."""
+
+    columns: tuple[str, ...] = ()  # as the user named or numbered them, if at all
+    photodiodes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, column: str | None, receiver: Photodiodes | None) -> Self:
+        """For several photodiodes, `column` has a name for each, parted by commas."""
+        photodiodes = receiver.names if receiver else ()
+        if column is None or len(photodiodes) < 2:
+            return cls(() if column is None else (column,), photodiodes)
+        if len(columns := tuple(map(str.strip, column.split(",")))) != len(photodiodes):
+            raise InputError(
+                f"--column is {column}. Name one for each of {', '.join(photodiodes)}, in order."
+            )
+        return cls(columns, photodiodes)
+
+    @property
+    def count(self) -> int:
+        return len(self.photodiodes) or 1
+
+    def shaped(self, samples: Floats) -> Floats:
+        """Columns of samples as a capture holds them: a single one is flat."""
+        return samples[:, 0] if self.count == 1 else samples
+
+
 def stated_rate(preamble: str) -> float | None:
     """The rate in a line such as `Sample Interval,4e-06` or `#Sample rate: 8 kHz`."""
     if (
@@ -45,7 +78,7 @@ def stated_rate(preamble: str) -> float | None:
     return value if found[1].lower() in ("rate", "frequency") else float(f"{1 / value:.7g}")
 
 
-def text_table_capture(head: list[str], rest: Iterable[str], column: str | None, source: str) -> Capture:
+def text_table_capture(head: list[str], rest: Iterable[str], wanted: Wanted, source: str) -> Capture:
     """The samples in lines of text. Above their rows may stand settings, names, and a row of units."""
     filled = [line for line in head if line.strip(",; \t\r\n") and not line.startswith("#")][-_ROWS_JUDGED:]
     delimiter = _delimiter(head, filled)
@@ -66,7 +99,7 @@ def text_table_capture(head: list[str], rest: Iterable[str], column: str | None,
         max(map(len, head)),
         decimal_mark(chain(*judged), delimiter),
     )
-    capture = table_capture(blocks, column)
+    capture = table_capture(blocks, wanted)
     stated = rate or stated_rate("".join(head))
     if stated and (capture.rate_hz is None or capture.rate_is_assumed):
         return replace(capture, rate_hz=stated, rate_error=0.0, rate_is_assumed=False)
@@ -113,16 +146,16 @@ def _header(above: list[list[str]], places: Sequence[int], width: int) -> tuple[
     return names, rate
 
 
-def table_capture(blocks: Iterable[Block], column: str | None) -> Capture:
+def table_capture(blocks: Iterable[Block], wanted: Wanted) -> Capture:
     """The samples in a table's rows, on the clock of its column of times or its counter, if it has one."""
     blocks = map(Block.without_empty_rows, blocks)
     first = next(blocks)
     numeric = [place for place in range(len(first.header)) if first.share_of_numbers(place)]
-    place, clock = choose_columns(first.header, numeric, column, first.source)
+    places, clock = choose_columns(first.header, numeric, wanted, first.source)
     samples, times = [], []
     unit_s = None if clock is None else time_unit(first.header[clock])
     for block in chain([first], blocks):
-        samples.append(block.numbers([place])[:, 0])
+        samples.append(wanted.shaped(block.numbers(places)))
         if clock is not None:
             times.append(_times(block, clock, clock in numeric))
     if clock is None:
@@ -168,22 +201,21 @@ def is_time(heading: str) -> bool:
 
 
 def choose_columns(
-    header: Sequence[str], numeric: Sequence[int], column: str | None, source: str
-) -> tuple[int, int | None]:
-    """The place of the samples, by `column` if it is given, and that of their times or their counter."""
+    header: Sequence[str], numeric: Sequence[int], wanted: Wanted, source: str
+) -> tuple[list[int], int | None]:
+    """The place of each photodiode's samples, and that of their times or their counter."""
     parts = list(map(_name_and_unit, header))
     clocks = [place for place, heading in enumerate(header) if is_time(heading)]
     counters = [place for place in numeric if any(map(_COUNTER.fullmatch, parts[place]))]
     listed = [name or str(place + 1) for place, name in enumerate(header) if name or place in numeric]
-    if column is not None:
-        found = [
-            place
-            for place, name in enumerate(header)
-            if name_key(column) in (name_key(name), parts[place][0])
-        ]
-        found = found or [place for place in range(len(header)) if column.strip() == str(place + 1)]
-        if not found:
-            raise InputError(f"{source} has no column {column}. {suggest(column, listed)}")
+    # Named for one photodiode, the columns must be named for all: their order cannot be trusted then.
+    names = wanted.columns or (
+        wanted.photodiodes if any(_named(header, n) for n in wanted.photodiodes) else ()
+    )
+    if names:
+        found = [_only_column(header, name, listed, source, by_number=bool(wanted.columns)) for name in names]
+        if len(set(found)) < len(found):
+            raise InputError(f"{', '.join(names)} name one column twice. Give each photodiode its own.")
     else:
         others = [place for place in numeric if place not in clocks]
         signals = [
@@ -192,21 +224,58 @@ def choose_columns(
             if place not in counters and parse_heading(header[place]).role == "signal"
         ]
         found = signals or others
-    if len(found) > 1 and len({parts[place][0] for place in found}) == 1 and header[found[0]]:
-        raise InputError(
-            f"{source}: columns {found[0] + 1} and {found[1] + 1} have the same name, {header[found[0]]}. "
-            f"Rename one, or pick one by its number, as in --column {found[0] + 1}."
-        )
-    if len(found) != 1:
-        if not any(header):
-            raise InputError(
-                f"{source} has several values a line, or decimal commas, and no header. Add a first line "
-                "that names the columns, such as t,adc or just adc; "
-                f"or pick one, as in --column {len(header)}."
-            )
-        choices = [header[place] or str(place + 1) for place in found] or listed
-        raise InputError(
-            f"{source} has the columns {', '.join(choices)}. Name that of the samples with --column."
-        )
+        if len(found) != wanted.count:
+            raise _unclear_columns(header, found, listed, wanted, source)
+        if wanted.count > 1:
+            pairs = zip(found, wanted.photodiodes, strict=True)
+            taken = ", ".join(f"{header[place] or f'column {place + 1}'} as {name}" for place, name in pairs)
+            log.info("%s: reading %s. --column A,B gives another order.", source, taken)
     # A counter shows lost samples too, but only times give the rate.
-    return found[0], next((place for place in (*clocks, *counters) if place != found[0]), None)
+    return found, next((place for place in (*clocks, *counters) if place not in found), None)
+
+
+def _named(header: Sequence[str], name: str) -> list[int]:
+    return [p for p, text in enumerate(header) if name_key(name) in (name_key(text), _name_and_unit(text)[0])]
+
+
+def _only_column(header: Sequence[str], name: str, listed: list[str], source: str, by_number: bool) -> int:
+    numbered = [place for place in range(len(header)) if by_number and name.strip() == str(place + 1)]
+    if not (found := _named(header, name) or numbered):
+        raise InputError(f"{source} has no column {name}. {suggest(name, listed)}")
+    if len(found) > 1:
+        raise _same_name(header, found, source)
+    return found[0]
+
+
+def _same_name(header: Sequence[str], found: list[int], source: str) -> InputError:
+    return InputError(
+        f"{source}: columns {found[0] + 1} and {found[1] + 1} have the same name, {header[found[0]]}. "
+        f"Rename one, or pick one by its number, as in --column {found[0] + 1}."
+    )
+
+
+def _unclear_columns(
+    header: Sequence[str], found: list[int], listed: list[str], wanted: Wanted, source: str
+) -> InputError:
+    """The error for a capture with more or fewer columns of samples than there are photodiodes."""
+    choices = ", ".join([header[place] or str(place + 1) for place in found] or listed)
+    if wanted.count > 1:
+        mend = "Name theirs in that order with --column A,B" if len(found) > wanted.count else "Give each one"
+        return InputError(
+            f"{source} has samples in {len(found)} of its columns ({choices}), and the receiver has "
+            f"{wanted.count} photodiodes, {', '.join(wanted.photodiodes)}. {mend}."
+        )
+    if (
+        len(found) > 1
+        and len({_name_and_unit(header[place])[0] for place in found}) == 1
+        and header[found[0]]
+    ):
+        return _same_name(header, found, source)
+    several = " For several photodiodes, give --receiver TABLE." * (len(found) > 1)
+    if not any(header):
+        return InputError(
+            f"{source} has several values a line, or decimal commas, and no header. Add a first line that "
+            "names the columns, such as t,adc or just adc; "
+            f"or pick one, as in --column {len(header)}.{several}"
+        )
+    return InputError(f"{source} has the columns {choices}. Name that of the samples with --column.{several}")

@@ -76,8 +76,8 @@ def _piled_up(depths: Floats, counts: Ints, few: int) -> bool:
     return bool(counts[0] >= few and counts[0] > 3 * behind.max() + CHANCE_COUNT)
 
 
-def plausible_range(ordered: Floats) -> tuple[float, float]:
-    """The bounds beyond which a sample is a fault of transmission, such as two values run together."""
+def plausible_range(ordered: Floats) -> tuple[Floats, Floats]:
+    """For each column, the bounds beyond which a sample is garbled, as when two values run together."""
     tail = max(1, len(ordered) // 100)
     low, high = ordered[tail], ordered[-1 - tail]
     return low - _WILD_SPREADS * (high - low), high + _WILD_SPREADS * (high - low)

@@ -47,12 +47,13 @@ def within_capacity(
                 break  # faster than the baud rate allows
             if elapsed < _TIMED_S:
                 continue
+            as_text = size > 2.5 * count and run.ndim == 1  # several photodiodes cannot send binary
             enough = next((rate for rate in _BAUD_RATES if rate >= _HEADROOM * _BITS_A_BYTE * needed), None)
             raise InputError(
                 f"{source}: {rate_hz:g} samples a second of {size / count:.1f} bytes do not fit {baud} baud, "
                 f"and only {count / elapsed:.0f} arrive. "
                 + (f"Set the board and --baud to {enough}" if enough else "Lower the rate")
-                + (", or send two bytes a sample and give --raw uint16." if size > 2.5 * count else ".")
+                + (", or send two bytes a sample and give --raw uint16." if as_text else ".")
             )
         yield from held
         held = []

@@ -14,6 +14,7 @@ import pandas as pd
 
 from luxfix.arrays import Floats
 from luxfix.demodulation.captures import port_samples
+from luxfix.demodulation.columns import Wanted
 from luxfix.demodulation.stops import stop_reading
 from luxfix.demodulation.timing import Capture
 from luxfix.demodulation.windows import Demodulator
@@ -71,7 +72,7 @@ class Logbook:
                 )
         if len(set(block.header)) < len(block.header):
             raise InputError(f"Cannot add to {self.path}: two columns have the same name. Rename one.")
-        numeric = {"x", "y", "z", "nx", "ny", "nz", *self.lamp_names}
+        numeric = {"x", "y", "z", "nx", "ny", "nz", "yaw_deg", *self.lamp_names}
         return pd.DataFrame(
             {
                 name: block.numbers([place])[:, 0] if name in numeric else _cells(block, place)
@@ -88,13 +89,14 @@ def record_survey(
     seconds: float,
     ask: Ask,
     raw: str | None,
+    wanted: Wanted,
 ) -> None:
     """Prompt for each of `stops` that the logbook lacks, or without them for typed positions."""
     if not demodulator.length <= seconds * demodulator.rate_hz + 0.5 < 1e8:
         raise InputError(f"Record from one window to 10⁸ samples at a stop, not {seconds:g} s.")
 
     def record(row: dict[Any, Any]) -> bool:
-        capture = _listen(port, seconds, demodulator.rate_hz, raw)
+        capture = _listen(port, seconds, demodulator.rate_hz, raw, wanted)
         try:
             reading = stop_reading(capture, demodulator)
         except InputError as error:
@@ -108,8 +110,10 @@ def record_survey(
         return True
 
     if stops is None:
+        if demodulator.receiver:
+            log.info("Typed stops have a heading of 0: keep the receiver's x axis along the room's.")
         while (position := _ask_position(ask, logbook.axes)) is not None:
-            record(position)
+            record(position | ({"yaw_deg": 0.0} if demodulator.receiver else {}))
         return
     if logbook.axes and stops.has_z != ("z" in logbook.axes):
         raise InputError(f"Only one of {stops.source} and {logbook.path} has z. Give both a z, or neither.")
@@ -119,7 +123,7 @@ def record_survey(
             done[key] -= 1
             continue
         place = ", ".join(
-            f"{name} = {row[name]:g}" for name in ("x", "y", "z", "nx", "ny", "nz") if name in row
+            f"{name} = {row[name]:g}" for name in ("x", "y", "z", "nx", "ny", "nz", "yaw_deg") if name in row
         )
         while True:
             answer = ask(f"Stop {number + 1} of {len(stops)}: {place}. Enter records, s skips, q quits: ")
@@ -137,7 +141,8 @@ def _cells(block: Block, place: int) -> Any:
 def _keys(survey: Survey) -> list[tuple[float, ...]]:
     """What tells stops apart: the position and the way the receiver faces."""
     normals = np.zeros_like(survey.positions) if survey.normals is None else np.nan_to_num(survey.normals)
-    return [tuple(pose) for pose in np.hstack([survey.positions, normals]).round(6).tolist()]
+    headings = np.zeros(len(survey)) if survey.heading_deg is None else np.nan_to_num(survey.heading_deg)
+    return [tuple(pose) for pose in np.column_stack([survey.positions, normals, headings]).round(6).tolist()]
 
 
 def _ask_position(ask: Ask, axes: str | None) -> dict[str, float] | None:
@@ -158,10 +163,10 @@ def _ask_position(ask: Ask, axes: str | None) -> dict[str, float] | None:
     return None
 
 
-def _listen(port: Any, seconds: float, rate_hz: float, raw: str | None) -> Capture:
+def _listen(port: Any, seconds: float, rate_hz: float, raw: str | None, wanted: Wanted) -> Capture:
     """Fresh samples: none from before the receiver was in place."""
     settling = round(_SETTLING_S * rate_hz)
-    wanted = settling + round(seconds * rate_hz)
+    needed = settling + round(seconds * rate_hz)
     parts: list[Floats] = []
     count, heard = 0, time.monotonic()
 
@@ -174,10 +179,10 @@ def _listen(port: Any, seconds: float, rate_hz: float, raw: str | None) -> Captu
                 )
             yield arrival
 
-    for samples in port_samples(arrivals(), port.name, rate_hz, port.baudrate, raw):
+    for samples in port_samples(arrivals(), port.name, rate_hz, port.baudrate, raw, wanted):
         if len(samples):
             parts.append(samples)
             count, heard = count + len(samples), time.monotonic()
-        if count >= wanted:
+        if count >= needed:
             break
-    return Capture(np.concatenate(parts)[settling:wanted], rate_hz, "The recording")
+    return Capture(np.concatenate(parts)[settling:needed], rate_hz, "The recording")

@@ -3,7 +3,7 @@
 Distances are counted in bins of 1 / window hertz.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from luxfix.demodulation.clock import HIGHEST_HARMONIC, MAIN_LOBE_BINS
 from luxfix.demodulation.mains import STRONG_HARMONICS, grids_hz
 from luxfix.demodulation.oscillators import alias
 from luxfix.errors import InputError
-from luxfix.records import Lamps
+from luxfix.records import Lamps, resolved_channels
 
 MIN_WINDOW = 16  # samples
 # A pulse wave has harmonics of about 1/order of its fundamental. Only a duty of 50% lacks the even ones.
@@ -49,8 +49,22 @@ def window_length(rate_hz: float, window_s: float) -> int:
     return length
 
 
+def one_per_channel(lamps: Lamps, by_turns: bool = False) -> Lamps:
+    """The first lamp of each channel, under the channel's name: all that a demodulator can tell apart.
+
+    Lamps that take turns are not joined by having one frequency.
+    """
+    by_frequency = resolved_channels(lamps.names, None, lamps.frequencies_hz)
+    channels = lamps.channels or by_frequency
+    if channels is None or (by_turns and channels == by_frequency):
+        return replace(lamps, channels=None)
+    names = tuple(dict.fromkeys(channels))
+    firsts = lamps.with_lamps([lamps.names[channels.index(name)] for name in names])
+    return replace(firsts, names=names, channels=None)
+
+
 def usable_frequencies(lamps: Lamps, rate_hz: float, window_s: float) -> Floats:
-    """The lamps' frequencies, unless such a window cannot measure them."""
+    """The frequencies of lamps that share none, unless such a window cannot measure them."""
     bin_hz = rate_hz / window_length(rate_hz, window_s)
     if (hertz := lamps.frequencies_hz) is None:
         raise InputError(
@@ -71,8 +85,6 @@ def usable_frequencies(lamps: Lamps, rate_hz: float, window_s: float) -> Floats:
             )
     for low, high in _neighbours(hertz):
         pair, gap = f"{lamps.source}: {lamps.names[low]} and {lamps.names[high]}", hertz[high] - hertz[low]
-        if gap == 0:
-            raise InputError(f"{pair} are both at {hertz[low]:g} Hz. Give each lamp a frequency of its own.")
         if gap < 0.999 * bin_hz:
             raise InputError(
                 f"{pair} are {gap:g} Hz apart, which a window of {window_s:g} s cannot resolve. "
@@ -85,6 +97,7 @@ def check_plan(
     lamps: Lamps, rate_hz: float, window_s: float = 1.0, mains_hz: float | None = None
 ) -> list[Collision]:
     """Every collision of a lamp with a neighbour, with a pulse wave's harmonic, or with the mains."""
+    lamps = one_per_channel(lamps)
     hertz, names = usable_frequencies(lamps, rate_hz, window_s), lamps.names
     reach = _COLLISION_BINS / window_s
     found = []

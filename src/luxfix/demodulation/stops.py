@@ -13,7 +13,7 @@ from luxfix.demodulation.timing import Capture, agreed_rate
 from luxfix.demodulation.windows import Demodulator
 from luxfix.errors import InputError
 from luxfix.progress import track
-from luxfix.records import Survey
+from luxfix.records import Photodiodes, Survey
 from luxfix.tables import read_poses
 from luxfix.tables.blocks import Block
 from luxfix.tables.headers import name_key
@@ -43,6 +43,14 @@ def stop_reading(capture: Capture, demodulator: Demodulator) -> Floats:
     return np.asarray(median)
 
 
+def read_stops(stops: Path, receiver: Photodiodes | None) -> Survey:
+    """The pose at each stop. Only several photodiodes have a heading."""
+    poses = read_poses(stops)
+    if receiver and poses.heading_deg is None:
+        log.warning("%s gives no heading. Add yaw_deg, the way that the receiver's x axis points.", stops)
+    return poses if receiver else replace(poses, heading_deg=None)
+
+
 def capture_paths(stops: Path) -> list[Path]:
     """The capture file of each stop. Names are relative to the table."""
     paths: dict[Path, Path] = {}
@@ -64,12 +72,12 @@ def capture_paths(stops: Path) -> list[Path]:
 
 def survey_from_stops(
     stops: Path,
+    poses: Survey,
     rate_hz: float | None,
     read: Callable[[Path], Capture],
     demodulator_at: Callable[[float], Demodulator],
 ) -> Survey:
-    """One row for each stop in a table of x, y, capture and optionally z, normals and an id."""
-    poses = read_poses(stops)
+    """One row for each stop in a table of x, y, capture and optionally z, attitude and an id."""
     demodulator: Demodulator | None = None
     readings: list[Floats] = []
     for path in track(capture_paths(stops), "Demodulating, stop"):
@@ -81,4 +89,4 @@ def survey_from_stops(
                 demodulator.warn_of_plan()
         readings.append(stop_reading(capture, demodulator))
     assert demodulator
-    return replace(poses, lamp_names=demodulator.lamps.names, readings=np.array(readings), heading_deg=None)
+    return replace(poses, lamp_names=demodulator.columns, readings=np.array(readings))

@@ -75,7 +75,8 @@ def _check_head(head: str, source: str) -> None:
         raise InputError(f"{source} is a WAV recording. Save it, and name the file.")
     if is_table(head.splitlines()[:-1]):
         raise InputError(
-            f"{source} has several values a line. Send the samples alone, one a line, with a decimal point."
+            f"{source} has several values a line. Send the samples alone, one a line, with a decimal point. "
+            "For several photodiodes, give --receiver TABLE."
         )
     words = head.replace(";", " ").split()
     if len(words) >= _SHORTEST_RUN and sum(bool(_DECIMAL_COMMA.fullmatch(w)) for w in words) > len(words) / 2:

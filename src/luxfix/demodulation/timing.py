@@ -18,7 +18,7 @@ _CHUNK = 1 << 16
 class Capture:
     """Evenly spaced samples. NaN is a garbled or lost one."""
 
-    samples: Floats
+    samples: Floats  # flat, or with a column for each photodiode
     rate_hz: float | None = None  # if the file says
     source: str = "the capture"
     rate_error: float = 0.0  # the share by which coarse times leave the rate in doubt
@@ -69,7 +69,7 @@ def timed_capture(samples: Floats, times: Floats, unit_s: float | None, source: 
                 f"{source} has more gaps than samples, the first after sample {first:,}. Split it there."
             )
         log.warning("%s lacks %d samples, the first after sample %d.", source, lost, first)
-        samples, present = np.full(len(samples) + lost, np.nan), samples
+        samples, present = np.full((len(samples) + lost, *samples.shape[1:]), np.nan), samples
         samples[places] = present
     if unit_s is None and (times % 1 == 0).all():
         return Capture(samples, source=source)

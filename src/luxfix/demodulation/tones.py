@@ -2,6 +2,8 @@
 
 import logging
 
+import numpy as np
+
 from luxfix.arrays import Floats
 from luxfix.demodulation.clock import LAMP_CLOCK_ERROR
 from luxfix.demodulation.estimator import Estimator, Fit
@@ -46,15 +48,18 @@ class ToneReader:
         self._windows, self._stray_told = 0, False
 
     def read(self, window: Floats, source: str) -> tuple[Floats | Fault, float]:
-        """A window's amplitudes, and the samples to the next window."""
-        if (fit := self.estimator.fit(window)) is None:
+        """A window's amplitudes, (channels, photodiodes), and the samples to the next window."""
+        fits = [fit for samples in window.T if (fit := self.estimator.fit(samples)) is not None]
+        if len(fits) < window.shape[1]:
             return Fault.BROKEN, self.period
+        amplitudes = np.column_stack([fit.amplitudes for fit in fits])
+        fit = fits[brightest := int(amplitudes.max(axis=0).argmax())]
         if not self._stray_told and self._windows % _STRAYS_SOUGHT_EVERY == 0:
-            self._look_for_stray(window, fit, source)
+            self._look_for_stray(window[:, brightest], fit, source)
         self._windows += 1
         if not self._stray_told and fit.amplitudes.max() ** 2 > _CLEAR_DEVIATIONS**2 * fit.noise_variance:
             self._note_rate(fit, source)
-        return fit.amplitudes, self.period
+        return amplitudes, self.period
 
     def _note_rate(self, fit: Fit, source: str) -> None:
         self.measured_rate_hz = self.rate_hz / fit.rate_factor

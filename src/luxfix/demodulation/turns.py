@@ -66,8 +66,11 @@ class TurnReader:
         self._rounds = self._rounds_out_of_step = 0
 
     def read(self, window: Floats, source: str) -> tuple[Floats | Fault | None, float]:
-        """A round's readings, or None before the first round begins; and the samples to the next round."""
-        misfits, clear = self._misfits(self._activity(window))
+        """A round's readings, or None before the first round begins; and the samples to the next round.
+
+        The window has a column for each photodiode, and their sum sets the timing.
+        """
+        misfits, clear = self._misfits(self._activity(window.sum(axis=1)))
         shifts = (np.arange(self.length) + self.length // 2) % self.length - self.length // 2
         if not self.turns.pause_s:  # a whole slot later would fit as well
             misfits[np.abs(shifts) > self.slot / 2] = np.inf
@@ -87,7 +90,8 @@ class TurnReader:
         self._rounds_out_of_step = 0
         shift = int(shifts[near]) if misfits[0] > misfits[near] + clear * _MARGIN else 0
         drifted = abs(shift) > self._margin / 4  # less is the jitter of the data's first and last bits
-        return self._levels(window, shift), self.period + shift * drifted
+        levels = np.column_stack([self._levels(samples, shift) for samples in window.T])
+        return levels, self.period + shift * drifted
 
     def _lose_step(self, source: str) -> None:
         self._in_step = not self.turns.pause_s

@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from luxfix.arrays import Floats
 from luxfix.demodulation.faults import MENDS, ClipDetector, Fault, plausible_range
 from luxfix.demodulation.flicker import ANY_DEPTH_FROM_HZ
-from luxfix.demodulation.plans import check_plan, check_rate
+from luxfix.demodulation.plans import check_plan, check_rate, one_per_channel
 from luxfix.demodulation.timing import Capture, agreed_rate
 from luxfix.demodulation.tones import ToneReader
 from luxfix.demodulation.turns import TurnReader, Turns
 from luxfix.errors import InputError
-from luxfix.records import Lamps, Readings
+from luxfix.records import Lamps, Photodiodes, Readings, column_names
+from luxfix.tables import Source, as_receiver
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,8 @@ class Demodulator:
     """Demodulates a stream in constant memory. How the samples are cut into chunks changes nothing.
 
     Lamps are told apart by their frequencies or, given `turns`, by their slots: a window is then one round.
-    A faulty window has NaN for every lamp, so that it gives no fix.
+    Lamps with one frequency give one column. With a `receiver`, samples have a column for each photodiode.
+    A window that is faulty in any photodiode has NaN in every column, so that it gives no fix.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Demodulator:
         adc_range: tuple[float, float] | None = None,
         mains_hz: float | None = None,
         turns: Turns | None = None,
+        receiver: Photodiodes | Source | None = None,
         source: str = "the capture",
     ) -> None:
         check_rate(rate_hz)
@@ -48,12 +51,16 @@ class Demodulator:
             raise InputError("The converter's range is its lowest value, then its highest, such as 0 4095.")
         if turns and (window_s, step_s) != (1.0, None):
             raise InputError("Lamps that take turns give one reading a round. Leave out --window and --step.")
-        self.lamps, self.rate_hz, self.window_s = lamps, rate_hz, window_s
+        self.lamps, self.receiver = lamps, as_receiver(receiver)
+        self.rate_hz, self.window_s = rate_hz, window_s
+        self._channels = one_per_channel(lamps, by_turns=turns is not None)
+        self.columns = column_names(self._channels.names, self.receiver)
+        self._width = len(self.receiver.names) if self.receiver else 1
         self.adc_range, self.mains_hz, self.turns = adc_range, mains_hz, turns
         self._reader = (
-            TurnReader(turns, len(lamps.names), rate_hz, mains_hz)
+            TurnReader(turns, len(self._channels.names), rate_hz, mains_hz)
             if turns
-            else ToneReader(lamps, rate_hz, window_s, step_s, mains_hz)
+            else ToneReader(self._channels, rate_hz, window_s, step_s, mains_hz)
         )
         self.length = self._reader.length
         self.restart(source)
@@ -68,23 +75,29 @@ class Demodulator:
         self.source = source
         self.windows = self.samples = 0
         self.faults: Counter[Fault] = Counter()
-        self._held: Floats = np.empty(0)  # the last samples received
+        self._held: Floats = np.empty((0, self._width))  # the last samples received
         self._next = 0.0  # where the next window starts; a round may last a fraction of a sample more
-        self._is_clipped = ClipDetector(self.adc_range)
+        self._clip_detectors = [ClipDetector(self.adc_range) for _ in range(self._width)]
         self._reader.restart()
 
     def warn_of_plan(self) -> None:
         """Log what may mix up the lamps."""
         if self.turns:
             if not self.turns.pause_s:
-                log.info("With no --pause, the samples must begin with %s's turn.", self.lamps.names[0])
+                log.info("With no --pause, the samples must begin with %s's turn.", self._channels.names[0])
             if self.turns.steady and (round_hz := self.rate_hz / self.length) < ANY_DEPTH_FROM_HZ:
                 log.warning(
                     "Lamps that flash %.3g times a second are a risk to health (IEEE 1789), unless infrared.",
                     round_hz,
                 )
             return
-        collisions = check_plan(self.lamps, self.rate_hz, self.window_s, self.mains_hz)
+        if len(self._channels.names) < len(self.lamps.names):
+            log.warning(
+                "%s: %d lamps share %d frequencies. Those with one frequency must switch together, from one "
+                "clock: out of phase they cancel, and the reading is not the sum of their light.",
+                *(self.lamps.source, len(self.lamps.names), len(self._channels.names)),
+            )
+        collisions = check_plan(self._channels, self.rate_hz, self.window_s, self.mains_hz)
         for collision in collisions[:_COLLISIONS_NAMED]:
             log.warning("%s", collision.message)
         if len(collisions) > _COLLISIONS_NAMED:
@@ -92,9 +105,7 @@ class Demodulator:
 
     def feed(self, samples: ArrayLike) -> Readings:
         """The readings of the windows that these samples complete, if any. NaN is a lost sample."""
-        fresh = np.atleast_1d(np.asarray(samples, float))
-        if fresh.ndim > 1:
-            raise InputError(f"The samples have the shape {fresh.shape}. Give one channel, as a flat array.")
+        fresh = self._rows(samples)
         held = np.concatenate([self._held, fresh]) if len(self._held) else fresh
         self.samples += len(fresh)
         origin = self.samples - len(held)
@@ -108,20 +119,20 @@ class Demodulator:
             clipped.append(result is Fault.CLIPPED)
             if isinstance(result, Fault):
                 self._note(result, times[-1])
-                result = np.full(len(self.lamps.names), math.nan)
-            rows.append(result)
+                result = np.full(len(self.columns), math.nan)
+            rows.append(result.ravel())
             self.windows += 1
         self._held = held[start - origin :].copy()
-        readings = np.reshape(rows, (len(rows), len(self.lamps.names)))
+        readings = np.reshape(rows, (len(rows), len(self.columns)))
         extras = pd.DataFrame({"t": np.array(times, float), "clipped": np.array(clipped, bool)})
-        return Readings(lamp_names=self.lamps.names, readings=readings, extras=extras, source=self.source)
+        return Readings(lamp_names=self.columns, readings=readings, extras=extras, source=self.source)
 
     def stream(self, chunks: Iterable[ArrayLike]) -> Iterator[Readings]:
         """The readings of a whole capture, as soon as each chunk completes any."""
         waiting: list[Floats] = []
         count = 0
         for chunk in chunks:  # a port delivers a few samples at a time: too few to be worth a table each
-            waiting.append(np.array(chunk, float, ndmin=1))
+            waiting.append(self._rows(chunk).copy())
             count += len(waiting[-1])
             if self.samples + count >= round(self._next) + self.length:
                 if len(readings := self.feed(np.concatenate(waiting))):
@@ -140,21 +151,36 @@ class Demodulator:
         for fault, count in self.faults.items():
             log.warning("%s: %d of %d windows were %s.", self.source, count, self.windows, fault)
 
+    def _rows(self, samples: ArrayLike) -> Floats:
+        """The samples with a column for each photodiode."""
+        rows = np.atleast_1d(np.asarray(samples, float))
+        if rows.shape[1:] == (self._width,):
+            return rows
+        if rows.ndim == 1 and (self._width == 1 or len(rows) in (0, self._width)):
+            return rows.reshape(-1, self._width)
+        mend = (
+            f"Give a column for each of {', '.join(self.receiver.names)}"
+            if self.receiver
+            else "Give one channel, as a flat array, or a receiver with a photodiode for each column"
+        )
+        raise InputError(f"The samples have the shape {rows.shape}. {mend}.")
+
     def _measure(self, window: Floats) -> tuple[Floats | Fault | None, float]:
         """A window's readings or its fault, and the samples from its start to the next one's."""
         # The end samples have next to no weight, so a capture's cut-off first and last values do no harm.
-        ordered = np.sort(window[1:-1])
+        ordered = np.sort(window[1:-1], axis=0)
         if not np.isfinite(ordered[[0, -1]]).all():
             return Fault.GARBLED, self._reader.period
-        if self._is_clipped(ordered):
+        # Every detector sees every window, to learn its limits.
+        if sum(is_clipped(own) for is_clipped, own in zip(self._clip_detectors, ordered.T, strict=True)):
             return Fault.CLIPPED, self._reader.period
         low, high = plausible_range(ordered)
-        if ordered[0] < low or ordered[-1] > high:
+        if (ordered[0] < low).any() or (ordered[-1] > high).any():
             return Fault.GARBLED, self._reader.period
-        window = window.copy()
+        window = window.copy(order="F")
         for end, neighbour in ((0, 1), (-1, -2)):
-            if not low <= window[end] <= high:
-                window[end] = window[neighbour]
+            sound = (low <= window[end]) & (window[end] <= high)
+            window[end] = np.where(sound, window[end], window[neighbour])
         return self._reader.read(window, self.source)
 
     def _note(self, fault: Fault, time: float) -> None:
@@ -176,11 +202,13 @@ def demodulate(
     adc_range: tuple[float, float] | None = None,
     mains_hz: float | None = None,
     turns: Turns | None = None,
+    receiver: Photodiodes | Source | None = None,
 ) -> Readings:
-    """Each lamp's reading in each window, with the extras `t` (the window's centre) and `clipped`.
+    """Each channel's reading in each window, with the extras `t` (the window's centre) and `clipped`.
 
     A reading is a tone's peak amplitude or, with `turns`, the high level minus the low. The step is a
-    tenth of the window unless given. A capture may know its own rate.
+    tenth of the window unless given. A capture may know its own rate. With a `receiver`, the samples have a
+    column for each of its photodiodes, in its order.
     """
     capture = samples if isinstance(samples, Capture) else Capture(np.asarray(samples, float))
     demodulator = Demodulator(
@@ -191,6 +219,7 @@ def demodulate(
         adc_range=adc_range,
         mains_hz=mains_hz,
         turns=turns,
+        receiver=receiver,
         source=capture.source,
     )
     demodulator.warn_of_plan()

@@ -15,7 +15,7 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.export.compact import GRADES, compact
-from luxfix.export.demodulator import demodulator_code
+from luxfix.export.demodulator import demodulator_code, has_tones
 from luxfix.export.literals import defines, fragment, string, table_bytes
 from luxfix.export.methods import Networked, method_source, working_bytes
 from luxfix.export.monitor import monitor_source, rounded
@@ -27,7 +27,7 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.methods.wknn_dnn import WknnDnn
 from luxfix.positioning.solution import Reason
-from luxfix.records import Survey
+from luxfix.records import Survey, channels_of
 
 _NETWORKS = "wknn-dnn, axis-nets or axis-regressor"
 _DRAWN_ROWS = 1000
@@ -84,11 +84,16 @@ def export_c(
             f"--flash is {flash_kb:g}. Give the KB of flash that the locator may take, such as 128."
         )
     model, lamps, receiver = _exportable(locator), len(locator.lamp_names), None
-    if locator.lamps and locator.lamps.frequencies_hz is not None:
-        receiver = demodulator_code(locator.lamps, rate_hz, 1.0 if window_s is None else window_s, mains_hz)
+    if locator.lamps and has_tones(locator.lamps):
+        tuned = locator.lamps.on_channels(channels_of(locator.lamp_names, locator.receiver))
+        photodiodes = len(locator.receiver.names) if locator.receiver else 1
+        receiver = demodulator_code(
+            tuned, rate_hz, 1.0 if window_s is None else window_s, mains_hz, photodiodes
+        )
     elif (rate_hz, window_s, mains_hz) != (None, None, None):
         raise InputError(
-            "A rate, a window and the mains are for the demodulator, and these lamps have no frequencies. "
+            "A rate, a window and the mains are for the demodulator, and these lamps have no frequencies "
+            "of their own. "
             "Fit with --lamps and a table that has frequency_hz."
         )
     extra = receiver.flash_bytes if receiver else 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.demodulation import Demodulator, clock, estimator, faults, mains, pulses, tuning
+from luxfix.demodulation.plans import one_per_channel
 from luxfix.demodulation.tones import ToneReader
 from luxfix.errors import InputError
 from luxfix.export.literals import array, defines, fragment, number
@@ -35,12 +36,20 @@ class DemodulatorCode(NamedTuple):
     flash_bytes: int
 
 
+def has_tones(lamps: Lamps | None) -> bool:
+    """Whether each channel has a frequency of its own. Lamps that take turns may all have one."""
+    if lamps is None or lamps.frequencies_hz is None:
+        return False
+    return len(set(lamps.frequencies_hz)) == len(lamps.channel_names)
+
+
 def demodulator_code(
-    lamps: Lamps, rate_hz: float | None, window_s: float, mains_hz: float | None = None
+    lamps: Lamps, rate_hz: float | None, window_s: float, mains_hz: float | None = None, photodiodes: int = 1
 ) -> DemodulatorCode:
     """What lamps with frequencies add to an export."""
     if not 0 < window_s < 1e6:
         raise InputError(f"The window must be a number of seconds above zero, such as 1, not {window_s:g}.")
+    lamps = one_per_channel(lamps)
     assert lamps.frequencies_hz is not None
     if rate_hz is None:
         slow = lamps.with_lamps(list(compress(lamps.names, lamps.frequencies_hz < _ROOMY_RATE_HZ / 3)))
@@ -55,6 +64,8 @@ def demodulator_code(
     header = Template(fragment("demodulator.h")).substitute(
         rate=number(float(rate_hz or 0)),
         window=number(float(window_s)),
+        channels=len(lamps.names),
+        photodiodes=photodiodes,
         tones=len(tones),
         folds=pulses.PHASES,
     )
@@ -66,7 +77,12 @@ def demodulator_code(
     tables = [array("TONES_HZ", tones), array("MAINS_HZ", mains.lines_hz(mains_hz))]
     source = "\n".join([defines(constants), *tables, *(fragment(f"demodulator{part}.c") for part in _PARTS)])
     example = Template(fragment("luxfix_example.c")).substitute(most_samples=samples + 1)
-    state = 4 * ((tuning.DRIFT_TERMS + 2 * len(tones)) ** 2 + 2 * pulses.PHASES * len(lamps.names) + 7)
+    state = 4 * (
+        (tuning.DRIFT_TERMS + 2 * len(tones)) ** 2
+        + 2 * pulses.PHASES * len(lamps.names)
+        + 2 * photodiodes
+        + 5
+    )
     findings = (
         f"The demodulator adds about {_CODE_BYTES // 1024} KB of flash, "
         f"{state:,} bytes of RAM and its window of samples.",

@@ -1,6 +1,6 @@
 static int can_measure(float rate_hz, float bin_hz)
 {
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
         if (TONES_HZ[lamp] > rate_hz / 2 - 0.999f * bin_hz || TONES_HZ[lamp] < 2.999f * bin_hz)
             return 0;
         for (int other = 0; other < lamp; other++)
@@ -13,8 +13,9 @@ static int can_measure(float rate_hz, float bin_hz)
 int luxfix_demodulator_init(luxfix_demodulator *demodulator, float rate_hz, float window_s)
 {
     const float length = rintf(rate_hz * window_s);
-    demodulator->lowest = demodulator->seen_low = -INFINITY;
-    demodulator->highest = demodulator->seen_high = INFINITY;
+    demodulator->lowest = -INFINITY, demodulator->highest = INFINITY;
+    for (int photodiode = 0; photodiode < LUXFIX_PHOTODIODES; photodiode++)
+        demodulator->seen[photodiode][0] = -INFINITY, demodulator->seen[photodiode][1] = INFINITY;
     demodulator->length = 0;
     if (!(length >= 16 && length <= 1048576) || !can_measure(rate_hz, rate_hz / length))
         return 1;
@@ -77,28 +78,44 @@ static void sum_residual_by_blocks(window_fit *fit, const pulse *waves)
     }
 }
 
-int luxfix_demodulate(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, float rss[LUXFIX_LAMPS])
+/* One photodiode, whose first sample and first reading these are. The brightest so far gives the true rate. */
+static int read_photodiode(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, float *rss,
+                           float *brightest)
 {
     window_fit fit = {.demodulator = demodulator, .samples = samples};
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++)
-        rss[lamp] = NAN;
-    if (!demodulator->length || is_faulty(demodulator, samples + 1, demodulator->length - 2))
-        return 1;
-    fit.offset = (float)samples[demodulator->length / 2];
+    fit.offset = (float)samples[demodulator->length / 2 * LUXFIX_PHOTODIODES];
     fit.offset = tapered_mean(&fit);
     const float error = search_rate(&fit);
     for (int tone = 0; tone < LUXFIX_TONES; tone++)
         fit.errors[tone] = error;
     fit_sines(&fit);
-    pulse waves[LUXFIX_LAMPS];
+    pulse waves[LUXFIX_CHANNELS];
     sum_residual_by_blocks(&fit, LUXFIX_PULSES && fit_pulses(&fit, waves) ? waves : NULL);
     if (has_slipped(&fit))
         return 1;
     float shared = 0, total = TINY;
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
-        rss[lamp] = size_of(lamp_phasor(fit.weights, lamp));
-        shared += rss[lamp] * rss[lamp] * fit.errors[lamp], total += rss[lamp] * rss[lamp];
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+        const float amplitude = rss[lamp * LUXFIX_PHOTODIODES] = size_of(lamp_phasor(fit.weights, lamp));
+        shared += amplitude * amplitude * fit.errors[lamp], total += amplitude * amplitude;
     }
-    demodulator->measured_rate_hz = (float)demodulator->length / demodulator->window_s / (1 + shared / total);
+    if (total > *brightest) {
+        const float stated_hz = (float)demodulator->length / demodulator->window_s;
+        demodulator->measured_rate_hz = stated_hz / (1 + shared / total), *brightest = total;
+    }
     return 0;
+}
+
+int luxfix_demodulate(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, float rss[LUXFIX_LAMPS])
+{
+    int faulty = !demodulator->length;
+    float brightest = 0;
+    /* Every photodiode is checked in every window, to learn its limits. */
+    for (int photodiode = 0; photodiode < LUXFIX_PHOTODIODES && demodulator->length; photodiode++)
+        faulty |= is_faulty(demodulator, demodulator->seen[photodiode],
+                            samples + LUXFIX_PHOTODIODES + photodiode, demodulator->length - 2);
+    for (int photodiode = 0; photodiode < LUXFIX_PHOTODIODES && !faulty; photodiode++)
+        faulty = read_photodiode(demodulator, samples + photodiode, rss + photodiode, &brightest);
+    for (int column = 0; column < LUXFIX_LAMPS && faulty; column++)
+        rss[column] = NAN;
+    return faulty;
 }

@@ -2,7 +2,9 @@
 /* From ADC samples to readings. The window must be the one that the survey was demodulated with. */
 #define LUXFIX_RATE_HZ $rate /* 0 if none was given */
 #define LUXFIX_WINDOW_S $window
-#define LUXFIX_TONES $tones /* the lamps, then mains lines that would leak into them */
+#define LUXFIX_CHANNELS $channels /* lamps with one frequency are one channel */
+#define LUXFIX_PHOTODIODES $photodiodes
+#define LUXFIX_TONES $tones /* the channels, then mains lines that would leak into them */
 #define LUXFIX_TERMS (3 + 2 * LUXFIX_TONES)
 #define LUXFIX_FOLDS $folds
 
@@ -18,18 +20,19 @@ typedef struct {
     /* The converter's limits. Set both after luxfix_demodulator_init if you know them; if not, clipping
        is told from samples that pile up on one value. */
     float lowest, highest;
-    float seen_low, seen_high; /* the limits that such piles have shown */
-    long length; /* samples in a window */
+    float seen[LUXFIX_PHOTODIODES][2]; /* the low and high limits that such piles have shown */
+    long length; /* samples of each photodiode in a window */
     float window_s;
     float measured_rate_hz; /* the true rate, by the tones of the last window */
-    float matrix[LUXFIX_TERMS][LUXFIX_TERMS], folds[LUXFIX_LAMPS][2][LUXFIX_FOLDS]; /* room to work in */
+    float matrix[LUXFIX_TERMS][LUXFIX_TERMS], folds[LUXFIX_CHANNELS][2][LUXFIX_FOLDS]; /* room to work in */
 } luxfix_demodulator;
 
 /* Call once. Returns 0, or 1 if this rate and window cannot measure the lamps, or make more than 2^20
    samples. */
 int luxfix_demodulator_init(luxfix_demodulator *demodulator, float rate_hz, float window_s);
 
-/* Each lamp's peak amplitude in `length` samples, oldest first, in the unit of the samples. Returns 0,
-   or 1 for a window that is clipped, is not finite or has lost samples: then every reading is NAN, which
-   gives no fix. */
+/* Each channel's peak amplitude in `length` samples, oldest first, in the unit of the samples. With several
+   photodiodes there are `length` groups of one sample of each, in the order of the receiver's table, as an
+   ADC scans them. Returns 0, or 1 for a window that in any photodiode is clipped, is not finite or has lost
+   samples: then every reading is NAN, which gives no fix. */
 int luxfix_demodulate(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, float rss[LUXFIX_LAMPS]);

@@ -9,7 +9,7 @@ static int is_piled(const LUXFIX_SAMPLE *samples, long count, float sign, long f
         float level = -INFINITY;
         long same = 0;
         for (long n = 0; n < count; n++) {
-            const float value = sign * (float)samples[n];
+            const float value = sign * (float)samples[n * LUXFIX_PHOTODIODES];
             if (value < above && value >= level)
                 same = value > level ? 1 : same + 1, level = value;
         }
@@ -26,13 +26,13 @@ static int is_piled(const LUXFIX_SAMPLE *samples, long count, float sign, long f
 }
 
 /* A limit that a pile has shown is remembered, to catch lighter clipping, until a sample passes it. */
-static int is_faulty(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *samples, long count)
+static int is_faulty(const luxfix_demodulator *demodulator, float seen[2], const LUXFIX_SAMPLE *samples, long count)
 {
     const long few = (long)fmaxf(3.0f, rintf(CLIPPED_SHARE * (float)count));
     float low = demodulator->lowest, high = demodulator->highest, least = INFINITY, most = -INFINITY;
     long under = 0, over = 0;
     for (long n = 0; n < count; n++) {
-        const float value = (float)samples[n];
+        const float value = (float)samples[n * LUXFIX_PHOTODIODES];
         if (!isfinite(value))
             return 1;
         least = value < least ? value : least, most = value > most ? value : most;
@@ -41,12 +41,14 @@ static int is_faulty(luxfix_demodulator *demodulator, const LUXFIX_SAMPLE *sampl
         const float reach = (most - least) / 8;
         if (reach == 0)
             return 1;
-        low = least < demodulator->seen_low ? -INFINITY : demodulator->seen_low;
-        high = most > demodulator->seen_high ? INFINITY : demodulator->seen_high;
-        demodulator->seen_low = low = is_piled(samples, count, -1, few, reach) ? least : low;
-        demodulator->seen_high = high = is_piled(samples, count, 1, few, reach) ? most : high;
+        low = least < seen[0] ? -INFINITY : seen[0];
+        high = most > seen[1] ? INFINITY : seen[1];
+        seen[0] = low = is_piled(samples, count, -1, few, reach) ? least : low;
+        seen[1] = high = is_piled(samples, count, 1, few, reach) ? most : high;
     }
-    for (long n = 0; n < count; n++)
-        under += (float)samples[n] <= low, over += (float)samples[n] >= high;
+    for (long n = 0; n < count; n++) {
+        const float value = (float)samples[n * LUXFIX_PHOTODIODES];
+        under += value <= low, over += value >= high;
+    }
     return under >= few || over >= few;
 }

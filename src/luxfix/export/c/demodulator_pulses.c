@@ -67,7 +67,7 @@ static float residual_of(const oscillators *bank, const float *terms, const floa
 static void set_pulse_terms(const oscillators *bank, const pulse *waves, float *terms)
 {
     memcpy(terms, bank->terms, sizeof bank->terms);
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
         terms[2 * lamp] = (float)is_on(waves[lamp], step_of(bank, lamp)) - duty_of(waves[lamp]);
         terms[2 * lamp + 1] = 0;
     }
@@ -75,7 +75,7 @@ static void set_pulse_terms(const oscillators *bank, const pulse *waves, float *
 
 static void set_pulse_weights(const pulse *waves, float *weights)
 {
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++)
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++)
         weights[2 * lamp] = waves[lamp].height, weights[2 * lamp + 1] = 0;
 }
 
@@ -85,10 +85,10 @@ static void first_pulses(window_fit *fit, pulse *waves)
     memset(fit->demodulator->folds, 0, sizeof fit->demodulator->folds);
     for (start_oscillators(fit, &bank); advance(fit, &bank);) {
         const float residual = residual_of(&bank, bank.terms, fit->weights);
-        for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++)
+        for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++)
             add_to_fold(fit, &bank, lamp, residual + turned(lamp_phasor(fit->weights, lamp), bank.now[lamp]).re);
     }
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
         find_edges(fit->demodulator->folds[lamp], waves + lamp);
         waves[lamp].height = size_of(lamp_phasor(fit->weights, lamp)) / size_of(fundamental_of(waves[lamp]));
     }
@@ -105,7 +105,7 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
     oscillators bank;
     memcpy(weights, fit->weights, sizeof weights);
     set_pulse_weights(waves, weights);
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
         const phasor unit = fundamental_of(waves[lamp]);
         fit->weights[2 * lamp] = waves[lamp].height * unit.re;
         fit->weights[2 * lamp + 1] = waves[lamp].height * unit.im;
@@ -113,9 +113,9 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
     clear_residual(fit);
     memset(demodulator->matrix, 0, sizeof demodulator->matrix);
     for (start_oscillators(fit, &bank); advance(fit, &bank);) {
-        int switching[LUXFIX_LAMPS], all_switching = 0;
+        int switching[LUXFIX_CHANNELS], all_switching = 0;
         set_pulse_terms(&bank, waves, terms);
-        for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+        for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
             const int step = step_of(&bank, lamp);
             all_switching += switching[lamp] = is_on(waves[lamp], step - 1) != is_on(waves[lamp], step + 1);
         }
@@ -127,7 +127,7 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
         for (int i = 0; i < LUXFIX_TERMS; i++)
             sums[i] += weight * residual * terms[i];
         /* What a lamp's wave misses still counts in its reading, unless it is another lamp's edge. */
-        for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+        for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
             const int is_own = all_switching == switching[lamp]
                                && fabsf(residual) < EDGE_HEIGHTS * waves[lamp].height + usual;
             const float own = is_own ? residual : 0, share = 4 / length * bank.taper * own;
@@ -139,7 +139,7 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
     invert_gram(demodulator->matrix, length);
     correct_weights(demodulator, sums, weights);
     memcpy(fit->weights + LAMP_TERMS, weights + LAMP_TERMS, sizeof weights - LAMP_TERMS * sizeof *weights);
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
         find_edges(demodulator->folds[lamp], waves + lamp);
         waves[lamp].height = fabsf(weights[2 * lamp]);
     }
@@ -151,7 +151,7 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
 static float harmonic_power(const pulse *waves)
 {
     float power = 0;
-    for (int lamp = 0; lamp < LUXFIX_LAMPS; lamp++) {
+    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
         const float duty = duty_of(waves[lamp]), size = size_of(fundamental_of(waves[lamp]));
         power += waves[lamp].height * waves[lamp].height * (duty * (1 - duty) - size * size / 2);
     }

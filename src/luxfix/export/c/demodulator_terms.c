@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { LAMP_TERMS = 2 * LUXFIX_LAMPS, FIRST_MAINS_TERM = LAMP_TERMS + 3, TAPER = LUXFIX_TONES };
+enum { LAMP_TERMS = 2 * LUXFIX_CHANNELS, FIRST_MAINS_TERM = LAMP_TERMS + 3, TAPER = LUXFIX_TONES };
 #define FULL_TURN 4294967296.0f /* phases are 32-bit fractions of a turn, and wrap by themselves */
 #define HALF_TURN 3.14159265f   /* in radians */
 #define TINY 1e-30f
@@ -15,12 +15,12 @@ typedef struct {
 /* A window's model while it is fitted. */
 typedef struct {
     luxfix_demodulator *demodulator;
-    const LUXFIX_SAMPLE *samples;
+    const LUXFIX_SAMPLE *samples; /* one photodiode's first */
     float offset;                /* the samples' mean, which would take a float's digits */
     float errors[LUXFIX_TONES];  /* of each tone's frequency, as a share of it */
     float weights[LUXFIX_TERMS]; /* each lamp's phasor, then 1, u, u^2, then each mains line's phasor */
     float power;                 /* the residual's mean square under the taper */
-    phasor slopes[LUXFIX_LAMPS]; /* how each lamp's part of the residual grows along the window */
+    phasor slopes[LUXFIX_CHANNELS]; /* how each lamp's part of the residual grows along the window */
 } window_fit;
 
 /* One oscillator for each tone, and one for the taper. */
@@ -66,7 +66,7 @@ static int advance(const window_fit *fit, oscillators *bank)
                               ? phasor_of(bank->phases[tone])
                               : turned(bank->now[tone], bank->turns[tone]);
         if (tone < TAPER) {
-            float *pair = bank->terms + 2 * tone + (tone < LUXFIX_LAMPS ? 0 : 3);
+            float *pair = bank->terms + 2 * tone + (tone < LUXFIX_CHANNELS ? 0 : 3);
             pair[0] = bank->now[tone].re, pair[1] = -bank->now[tone].im;
         }
     }
@@ -74,7 +74,7 @@ static int advance(const window_fit *fit, oscillators *bank)
     bank->terms[LAMP_TERMS] = 1, bank->terms[LAMP_TERMS + 1] = bank->u;
     bank->terms[LAMP_TERMS + 2] = bank->u * bank->u;
     bank->taper = 0.5f + 0.5f * bank->now[TAPER].re;
-    bank->sample = (float)fit->samples[bank->n] - fit->offset;
+    bank->sample = (float)fit->samples[bank->n * LUXFIX_PHOTODIODES] - fit->offset;
     return 1;
 }
 

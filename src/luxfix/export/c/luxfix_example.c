@@ -13,15 +13,18 @@
 
 #define MOST_SAMPLES $most_samples
 
-static LUXFIX_SAMPLE window[MOST_SAMPLES];
+static LUXFIX_SAMPLE window[MOST_SAMPLES * LUXFIX_PHOTODIODES];
 static luxfix_demodulator demodulator;
 
-static int read_adc(LUXFIX_SAMPLE *sample)
+/* The next sample of each photodiode. */
+static int read_adc(LUXFIX_SAMPLE samples[LUXFIX_PHOTODIODES])
 {
-    float value;
-    if (scanf("%f%*[,; \t\r\n]", &value) != 1)
-        return 0;
-    *sample = (LUXFIX_SAMPLE)value;
+    for (int photodiode = 0; photodiode < LUXFIX_PHOTODIODES; photodiode++) {
+        float value;
+        if (scanf("%f%*[,; \t\r\n]", &value) != 1)
+            return 0;
+        samples[photodiode] = (LUXFIX_SAMPLE)value;
+    }
     return 1;
 }
 
@@ -37,7 +40,7 @@ int main(int count, char **arguments)
     const long length = demodulator.length, step = (length + 5) / 10;
     long filled = 0, start = 0;
     puts("t,x,y,z,radius95,status");
-    while (read_adc(window + filled)) {
+    while (read_adc(window + filled * LUXFIX_PHOTODIODES)) {
         float rss[LUXFIX_LAMPS];
         luxfix_fix fix;
         if (++filled < length)
@@ -47,7 +50,7 @@ int main(int count, char **arguments)
         printf("%.4f,%.4f,%.4f,%.4f,%.4f,%s\n", (double)(2 * start + length) / 2 / (double)rate_hz,
                (double)fix.x, (double)fix.y, (double)fix.z, (double)fix.radius95, statuses[status]);
         filled -= step, start += step;
-        memmove(window, window + step, (size_t)filled * sizeof *window);
+        memmove(window, window + step * LUXFIX_PHOTODIODES, (size_t)filled * LUXFIX_PHOTODIODES * sizeof *window);
     }
     if (feof(stdin))
         return 0;
