@@ -21,8 +21,8 @@ from luxfix.channel import random_poses
 from luxfix.site.constants import TAILS
 from luxfix.site.fields import lattice
 from luxfix.site.likelihood import student
-from luxfix.site.optics import expected_signals
 from luxfix.site.pose import LEVEL, TILT_A, TILT_B, X, Y, Z, poses_at
+from luxfix.site.signals import expected_signals
 
 
 def with_scipy(twin):

@@ -16,8 +16,9 @@ from luxfix import InputError
 from luxfix.calibration.chains import Chains
 from luxfix.calibration.drive import Reckoning
 from luxfix.calibration.map_error import map_radii
-from luxfix.calibration.wheels import HEADING, Wheels
+from luxfix.calibration.wheels import Wheels
 from luxfix.records import Odometry
+from luxfix.site.pose import POSE
 
 HEIGHT = 0.8
 WHEELS = ["distance", "turn_deg"]
@@ -67,17 +68,16 @@ def test_chains_solve_and_invert_as_the_whole_matrix_does():
 def test_the_odometry_factor_has_the_slopes_of_its_errors():
     rng, nudge = np.random.default_rng(0), 1e-7
     shifts = np.array([np.nan, 0.4 + 0.1j])
-    wheels = Wheels(shifts, *rng.uniform(0.2, 1, (3, 2)), rng.normal(0, 0.1, 5))
-    positions = rng.normal(size=(2, 3))
+    wheels = Wheels(shifts, *rng.uniform(0.2, 1, (2, 2)), rng.normal(0, 0.1, 5))
+    positions = rng.normal(size=(2, POSE))
     links = wheels.links(positions)
 
     def slope(wheels, positions):
         return pytest.approx((wheels.links(positions).errors[1] - links.errors[1]) / nudge, abs=1e-4)
 
     for row, slopes in zip(np.eye(2), (links.by_previous[1], links.by_pose[1]), strict=True):
-        assert slopes[:, HEADING] == slope(replace(wheels, headings=wheels.headings + nudge * row), positions)
-        for axis in range(3):
-            assert slopes[:, axis] == slope(wheels, positions + nudge * np.outer(row, np.eye(3)[axis]))
+        for axis in range(POSE):
+            assert slopes[:, axis] == slope(wheels, positions + nudge * np.outer(row, np.eye(POSE)[axis]))
     for part, change in enumerate(nudge * np.eye(5)):
         assert links.by_vehicle[1, :, part] == slope(
             replace(wheels, vehicle=wheels.vehicle + change), positions

@@ -13,8 +13,8 @@ from luxfix.export import export_c
 from luxfix.photometry import read_photometry
 from luxfix.scene import PRESETS, Scene, preset, read_scene
 from luxfix.site.nominal import scene_optics
-from luxfix.site.optics import expected_signals, illuminate, new_light
 from luxfix.site.pose import POSE, poses_at
+from luxfix.site.signals import expected_signals, illuminate, new_light
 
 GAMMAS = np.arange(0, 181, 5.0)
 CIRCLE = np.arange(0, 360, 15.0)

@@ -25,7 +25,9 @@ def echo(dims=2, width=1.0, margin=0.0):
             covariances = sigmas[:, None, None] ** 2 * np.diag(np.arange(3) < dims)
             radii = sigmas * np.sqrt(chi2.ppf(0.95, dims)) + margin
             positions = np.pad(found, [(0, 0), (0, 3 - dims)])
-            return Solution(positions, covariances, radii, Reason.DARK * dark, np.zeros(len(found), int))
+            return Solution.empty(len(found))._replace(
+                positions=positions, covariances=covariances, radius95=radii, reasons=Reason.DARK * dark
+            )
 
     return Echo.model_construct(dims=dims, plane_z=0.8, lamp_names=tuple("abc"[:dims]), model=None)
 

@@ -30,9 +30,9 @@ from luxfix.calibration.solver import descend
 from luxfix.site import constants as c
 from luxfix.site.lamps import dimmed, with_lamps, with_residual_times
 from luxfix.site.model import Site
-from luxfix.site.optics import expected_signals
 from luxfix.site.parameters import PER_LAMP, POSITION, Parameter
 from luxfix.site.pose import LEVEL, OFFSET, POSE, TILT_A, TILT_B, Z, poses_at
+from luxfix.site.signals import expected_signals
 
 _HELD = 1e-9  # the deviation that holds one lamp's parameter while another lamp's is free
 
@@ -286,8 +286,7 @@ def _searched_again(state: Comparison) -> Comparison:
         optics=problem.optics, bounds=state.site.bounds + np.array([0, 0, state.receiver[0]])
     )
     poses = located(site, replace(state.log, signals=problem.signals), state.extra_error)
-    errors = (poses - poses_at(problem.positions)) * (problem.priors.pose > 0)
-    moved = replace(problem, pose_errors=np.where(np.isfinite(errors), errors, problem.pose_errors))
+    moved = replace(problem, pose_errors=problem.errors_at(poses))
     better = moved.row_costs < problem.row_costs - c.CHANGE_COST
     errors = np.where(better[:, None], moved.pose_errors, problem.pose_errors)
     return replace(state, problem=replace(problem, pose_errors=errors))

@@ -6,6 +6,7 @@ import numpy as np
 
 from luxfix.arrays import Floats, Ints
 from luxfix.calibration.first_guess import roughly
+from luxfix.calibration.headings import given_headings
 from luxfix.calibration.problem import Problem
 from luxfix.records import Survey
 from luxfix.site.pose import normals_or
@@ -22,13 +23,17 @@ def aligned(problem: Problem, whole: Survey, rows: Ints) -> tuple[Problem, float
     if not (np.all(np.diff(times) > 0) and np.median(np.diff(times)) <= 1):
         return problem, 0.0
 
+    given = given_headings(whole)
+
     def later(values: Floats, offset: float) -> Floats:
         return np.column_stack([np.interp(times[rows] + offset, times, column) for column in values.T])
 
     def shifted(offset: float) -> Problem:
         normals = later(normals_or(problem.nominal.facing, whole.normals, len(whole)), offset)
         normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-        return replace(problem, positions=later(whole.positions, offset), normals=normals)
+        turned = later(np.column_stack([np.cos(given), np.sin(given)]), offset) @ [1, 1j]
+        headings = np.where(np.isfinite(turned), np.angle(turned), problem.headings)
+        return replace(problem, positions=later(whole.positions, offset), normals=normals, headings=headings)
 
     costs = {offset: roughly(shifted(offset)).cost for offset in _OFFSETS_S.tolist()}
     best = min(costs, key=costs.__getitem__)

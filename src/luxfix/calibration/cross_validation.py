@@ -6,6 +6,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.calibration.conformal import by_turn, upper_bound
+from luxfix.calibration.headings import given_headings
 from luxfix.errors import InputError
 from luxfix.positioning.solution import Solution, radius_of
 from luxfix.positioning.solver import Positioner
@@ -24,7 +25,9 @@ class Checked(NamedTuple):
 def cross_validate(trials: list[tuple[Site, Survey]]) -> Checked:
     """Each trial is a site, and rows of signals that it never saw."""
     solutions = [
-        Positioner(site, steady=True).locate(held.readings, held.normals, c.MAX_RADIUS_M).solution
+        Positioner(site, steady=True)
+        .locate(held.readings, held.normals, c.MAX_RADIUS_M, given_headings(held))
+        .solution
         for site, held in trials
     ]
     found = Solution(*map(np.concatenate, zip(*solutions, strict=True)))

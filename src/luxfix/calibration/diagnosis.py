@@ -17,8 +17,8 @@ from luxfix.site.detector import cutoff
 from luxfix.site.fields import lattice, values_at
 from luxfix.site.lamps import dimmed
 from luxfix.site.model import Site
-from luxfix.site.optics import expected_signals
 from luxfix.site.pose import LEVEL, poses_at
+from luxfix.site.signals import expected_signals
 
 _SAME_SITE = "Check that it comes from this site, with the receiver as it was calibrated and nothing over it."
 

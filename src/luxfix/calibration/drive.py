@@ -62,7 +62,7 @@ class Reckoning:
         linked &= np.diff(self.paths // longest_m, prepend=0) == 0
         shifts = np.diff(self.points, prepend=0) * np.exp(-1j * np.roll(self.headings, 1))
         turns, paths = (linked * np.diff(each, prepend=0) for each in (self.headings, self.paths))
-        return Wheels(np.where(linked, shifts, np.nan), turns, paths, self.headings, np.zeros(len(Vehicle)))
+        return Wheels(np.where(linked, shifts, np.nan), turns, paths, np.zeros(len(Vehicle)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ class Drive:
     def take(self, rows: Ints | Bools) -> Self:
         return type(self)(self.rows.take(rows), self.reckoning and self.reckoning.take(rows))
 
-    def keyframes(self) -> Self:
+    def keyframes(self, lamps: int) -> Self:
         """The surveyed rows, and an even sample of those whose light differs from the last one's."""
         changes, last = [], np.zeros(len(self.rows.lamp_names))
         for row in np.flatnonzero(~self.surveyed):
@@ -107,7 +107,7 @@ class Drive:
         kept = self.surveyed
         if kept.any():
             kept[kept.copy()] = distinct_rows(self.rows.positions[kept], SAME_PLACE_M)
-        count = np.clip(physics_rows(len(last)) - kept.sum(), 0, len(changes))
+        count = np.clip(physics_rows(lamps) - kept.sum(), 0, len(changes))
         kept[np.array(changes, int)[np.linspace(0, len(changes) - 1, count).astype(int)]] = True
         return self.take(kept)
 

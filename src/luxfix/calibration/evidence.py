@@ -16,7 +16,8 @@ from scipy.linalg import block_diag
 from luxfix.arrays import Floats, Ints
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import Problem
-from luxfix.calibration.solver import SHARED, linearise
+from luxfix.calibration.slopes import SHARED
+from luxfix.calibration.solver import linearise
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import OFFSET, TILT_A, TILT_B, Z
 
@@ -121,7 +122,7 @@ def evidence_of(problem: Problem, receiver: Floats, rows_per_error: float) -> Ev
     information = block_diag(np.zeros((len(RECEIVER),) * 2), linear.information - np.diag(linear.stiffness))
     gradient = np.concatenate([np.zeros(len(RECEIVER)), linear.gradient - linear.stiffness * values[site]])
     for patch in linear.patches:
-        terms = problem.terms[np.ix_(patch.rows, patch.lamps)]
+        terms = problem.terms[np.ix_(patch.rows, patch.columns)]
         weights = np.sqrt(terms["weight"])
         slopes = terms["by_pose"][..., RECEIVER] * weights[..., None]
         on_site, on_poses = patch.pulls(slopes)

@@ -10,9 +10,11 @@ from luxfix.site.pose import Z
 
 
 def usual_facing(job: Job) -> Floats:
-    """Up, unless the survey's normals point down or, without any, the lamps shine up."""
+    """Up, unless the photodiodes or the survey's normals point down or, without any, the lamps shine up."""
     normals, axes = job.survey.normals, job.lamps.directions if job.lamps else None
-    if normals is not None and np.isfinite(normals).any():
+    if job.receiver:
+        down = bool(np.median(job.receiver.normals[:, Z]) < -0.5)
+    elif normals is not None and np.isfinite(normals).any():
         down = bool(np.nanmedian(normals[:, Z]) < -0.5)
     else:
         down = axes is not None and bool(np.median(axes[:, Z]) > 0.5)

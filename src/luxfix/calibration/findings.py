@@ -13,8 +13,9 @@ from luxfix.site.constants import FAR_FROM_TABLE, TOO_DIM
 from luxfix.site.fields import no_field
 from luxfix.site.model import Site
 from luxfix.site.noise import Noise
-from luxfix.site.optics import Optics, expected_signals
+from luxfix.site.optics import Optics
 from luxfix.site.pose import LEVEL, poses_at
+from luxfix.site.signals import expected_signals, paths_of
 from luxfix.splits import nearest_rows
 
 UNMEASURED = (
@@ -75,7 +76,7 @@ def unsound(count: int, rows: int) -> list[str]:
 
 def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str]:
     """The lamps, the receiver and the noise as calibrated, then any warnings."""
-    optics, names = site.optics, survey.lamp_names
+    optics, names = site.optics, job.lamp_names
     moves = np.linalg.norm((optics.positions - problem.nominal.positions)[:, :2], axis=1)
     measured = optics.luminaires.starts >= 0 if len(optics.luminaires.tables) else np.zeros(len(names), bool)
     # A table's gain is its whole power, and a cosine beam's is its peak. Mixed, they compare as powers.
@@ -92,6 +93,7 @@ def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str
         dropouts = np.sum(problem.terms["error"] > TOO_DIM, axis=0) / np.maximum(
             np.sum(problem.signals > site.dark, axis=0), 1
         )
+        dropouts = dropouts.reshape(optics.channels, -1).mean(axis=1).repeat(np.diff(optics.lamp_ranges))
         aims = np.linalg.norm(optics.axes - problem.nominal.axes, axis=1)
         oddness = np.abs(np.log(gains)) + aims + dropouts + bool(job.lamps) * moves / optics.height
         listed = np.argsort(-oddness, kind="stable")[:MOST_LISTED]
@@ -118,6 +120,14 @@ def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str
         f"Receiver: {view}, {floor}, noise {strong_noise(site.noise):.1%} of a strong reading, "
         f"level steady to {site.level_sd:.1%}."
     )
+    if job.receiver:
+        mounts = optics.mounts
+        aims = np.degrees(np.arccos(np.minimum(np.vecdot(mounts.normals, job.receiver.normals), 1.0)))
+        each = zip(job.receiver.names, mounts.gains / np.median(mounts.gains), aims, strict=True)
+        lines.append(
+            "Photodiodes, with their gain and their angle from the table's aim: "
+            f"{', '.join(f'{name} {gain:.2f} {aim:.1f}°' for name, gain, aim in each)}."
+        )
     if optics.shadows.values.size:
         lines.append("The twin learned where lamps are hidden, and set its floor above their reflections.")
     if optics.residual.values.size:
@@ -128,11 +138,12 @@ def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str
 def _warnings(site: Site, problem: Problem, survey: Survey, job: Job, moves: Floats) -> list[str]:
     warnings, height = [], site.optics.height
     due = expected_signals(problem.nominal, poses_at(survey.positions)).max(axis=0)
-    for lamp, name in enumerate(survey.lamp_names):
-        if np.nanmax(survey.readings[:, lamp]) <= site.dark:
-            if due[lamp] > 5 * site.dark:
-                warnings.append(f"{name} gave no light anywhere in the survey. Is it off?")
-        elif job.lamps and moves[lamp] > FAR_FROM_TABLE * height:
+    dark = np.nanmax(survey.readings, axis=0) <= site.dark
+    for column in np.flatnonzero(dark & (due > 5 * site.dark)):
+        warnings.append(f"{survey.lamp_names[column]} gave no light anywhere in the survey. Is it off?")
+    lamps, columns = paths_of(site.optics)
+    for lamp, name in enumerate(job.lamp_names):
+        if job.lamps and moves[lamp] > FAR_FROM_TABLE * height and not dark[columns[lamps == lamp]].all():
             x, y, _ = site.optics.positions[lamp]
             warnings.append(
                 f"{name} is far from where the table puts it: "
@@ -142,7 +153,7 @@ def _warnings(site: Site, problem: Problem, survey: Survey, job: Job, moves: Flo
         warnings.append(
             "the survey points are all on one line, so errors away from it will be larger. Add points off it."
         )
-    if on_one_line(site.optics.positions):
+    if on_one_line(site.optics.positions) and not job.receiver:
         warnings.append("the lamps are all on one line, so each radius reaches the mirror image of its fix.")
     terms = problem.terms
     if len(dropping := np.flatnonzero(missing := _dropouts(site, problem))):

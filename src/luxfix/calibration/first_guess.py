@@ -8,28 +8,28 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.calibration import findings, frames
 from luxfix.calibration.extent import lean_sd, search_bounds, usual_facing
+from luxfix.calibration.headings import by_channel, check_axes, check_facing, given_headings, likely_headings
 from luxfix.calibration.job import Job
 from luxfix.calibration.priors import first_priors
 from luxfix.calibration.problem import Problem, physics_rows, strongest
-from luxfix.calibration.rough_lamps import brightest_spots, height_from, likely_height, true_lamps
+from luxfix.calibration.rough_lamps import brightest_spots, height_from, likely_height, true_channels
 from luxfix.calibration.shadows import above_reflections, hidden_share, refit_shadows, with_shadows
 from luxfix.calibration.solver import descend
 from luxfix.errors import InputError
-from luxfix.records import Lamps, Survey
+from luxfix.records import Lamps, Photodiodes, Survey
 from luxfix.site import constants as c
 from luxfix.site.noise import Noise
-from luxfix.site.nominal import plain_optics, scene_optics
-from luxfix.site.optics import Optics, expected_signals
-from luxfix.site.parameters import PER_LAMP, Parameter
+from luxfix.site.nominal import plain_optics, scene_optics, steepest_lean, wired
+from luxfix.site.optics import Optics
+from luxfix.site.parameters import PER_LAMP, Mount, Parameter
 from luxfix.site.pose import POSE, Z, normals_or, poses_at
+from luxfix.site.signals import expected_signals
 
 
 def of(job: Job, survey: Survey, floor: float) -> tuple[Problem, list[str]]:
     """The first guess from shuffled rows of signals, and warnings about their wiring."""
-    sample, facing = (
-        survey.take(np.arange(min(len(survey), physics_rows(len(survey.lamp_names))))),
-        usual_facing(job),
-    )
+    first_rows = np.arange(min(len(survey), physics_rows(len(job.lamp_names))))
+    sample, facing = by_channel(survey.take(first_rows), job.receiver), usual_facing(job)
     if job.lamps is None:
         if findings.on_one_line(survey.positions):
             raise InputError(
@@ -37,48 +37,83 @@ def of(job: Job, survey: Survey, floor: float) -> tuple[Problem, list[str]]:
                 "a lamp is. Add points off the line, or give --lamps."
             )
         frames.check_scale(sample, max(floor, 0.0))
-        guess = _best_view(from_survey(survey, floor, facing))
-        if survey.dims == 3 and survey.normals is None:
+        guess = _best_view(_checked(from_survey(survey, floor, facing, job.receiver), survey, job, "survey"))
+        if survey.dims == 3 and survey.normals is None and not job.receiver:
             below = _best_view(from_survey(survey, floor, -facing))
             if _is_clearly_better(roughly(below), roughly(guess)):
                 raise frames.z_points_down(survey)
         return guess, []
     frames.check_frames(job.lamps, sample, max(floor, 0.0))
-    order = true_lamps(job.lamps.positions, sample, max(floor, 0.0))
-    nominal, source = nominal_optics(job, job.lamps.with_lamps([job.lamps.names[i] for i in order]), survey)
-    problem = _rescue_strays(begin(nominal, survey, floor, source), survey)
-    return problem if job.scene else _best_view(problem), findings.swaps(survey.lamp_names, order)
+    order, channels = true_channels(job.lamps, sample, max(floor, 0.0)), job.lamps.channel_names
+    if job.lamps.shared and len(crossed := np.flatnonzero(order != np.arange(len(order)))):
+        raise frames.FrameError(
+            f"In {survey.source}, {channels[crossed[0]]} follows the lamps that {job.lamps.source} puts on "
+            f"{channels[order[crossed[0]]]}. Check each lamp's channel, and the names of the columns."
+        )
+    nominal, source = nominal_optics(job, job.lamps.on_channels([channels[each] for each in order]), survey)
+    problem = _checked(begin(nominal, survey, floor, source), survey, job, source)
+    if not job.lamps.shared:  # the light of a sum is centred on none of its lamps
+        problem = _rescue_strays(problem, by_channel(survey, job.receiver))
+    return problem if job.scene else _best_view(problem), findings.swaps(channels, order)
+
+
+def _checked(problem: Problem, survey: Survey, job: Job, source: str) -> Problem:
+    """The problem, unless it shows a mistake in the receiver's table or in the headings."""
+
+    def cost_of(optics: Optics, rows: Survey) -> float:
+        return roughly(begin(optics, rows, problem.noise.floor, source)).cost
+
+    if job.receiver:
+        sample = survey.take(np.arange(min(len(survey), max(c.ROUGH_ROWS, len(problem.per_lamp)))))
+        check_axes(problem.nominal, sample, job.receiver, cost_of)
+    return problem
 
 
 def nominal_optics(job: Job, lamps: Lamps, survey: Survey) -> tuple[Optics, str]:
     """The optics of these lamps as they are written down, and whether in a "table" or a "scene"."""
     facing = usual_facing(job)
     height = height_from(lamps.positions, survey.positions, facing)
+    if job.receiver:
+        check_facing(lamps, survey, job.receiver)
     if job.scene is None:
         frames.check_overhead(lamps, survey)
-        return plain_optics(lamps.positions, height, facing, lamps.directions), "table"
+        return wired(
+            plain_optics(lamps.positions, height, facing, lamps.directions), lamps, job.receiver
+        ), "table"
     bounds = search_bounds(job, lamps.positions, height, survey.positions)
     lean = c.CARRIED_TILT_SD_RAD * 2 if survey.normals is None and job.dims == 3 else lean_sd(survey)
-    return scene_optics(job.scene, lamps.names, bounds, height, facing, min(3 * lean, 0.9)), "scene"
+    optics = scene_optics(
+        job.scene, lamps.names, bounds, height, facing, 3 * lean + steepest_lean(job.receiver, facing)
+    )
+    return wired(optics, lamps, job.receiver), "scene"
 
 
 def begin(nominal: Optics, survey: Survey, floor: float, source: str) -> Problem:
     """A problem with the gains matched, and noise wide enough to cover all else."""
     normals = normals_or(nominal.facing, survey.normals, len(survey))
-    roots = np.sqrt(expected_signals(nominal, poses_at(survey.positions), normals))
+    headings = given_headings(survey)
+    headed = np.isfinite(headings) & nominal.oriented
+    guessed = likely_headings(nominal, survey, normals) if nominal.oriented and not headed.all() else 0.0
+    headings = np.where(headed, headings, guessed)
+    roots = np.sqrt(expected_signals(nominal, poses_at(survey.positions, headings), normals))
     measured = np.sqrt(np.maximum(np.nan_to_num(survey.readings), 0.0))
-    # Medians over each lamp's best rows, so that neither a bad row nor a bad lamp counts.
+    # Medians over each column's best rows, so that neither a bad row nor a bad lamp counts.
     best = np.argsort(-np.minimum(roots / (roots.max() + 1e-300), measured / measured.max()), axis=0)
     ratios = np.take_along_axis(2 * np.log((measured + 1e-9) / (roots + 1e-12)), best, axis=0)
-    gains = np.median(ratios[: max(3, len(survey) // max(5, len(nominal.gains)))], axis=0)
+    gains = np.median(ratios[: max(3, len(survey) // max(5, nominal.channels))], axis=0)
     usual = float(np.median(gains))
-    per_lamp = np.zeros((len(gains), PER_LAMP))
-    per_lamp[:, Parameter.GAIN] = np.clip(gains - usual, -3, 3) * (np.nanmax(survey.readings, axis=0) > floor)
-    near = strongest(roots, c.MOST_LAMPS_IN_ROW)
+    gains = np.clip(gains - usual, -3, 3) * (np.nanmax(survey.readings, axis=0) > floor)
+    of_channels = np.median(gains.reshape(nominal.channels, -1), axis=1)
+    per_lamp = np.zeros((len(nominal.gains), PER_LAMP))
+    per_lamp[:, Parameter.GAIN] = of_channels.repeat(np.diff(nominal.lamp_ranges))
+    per_photodiode = np.zeros((len(nominal.mounts.gains), len(Mount)))
+    per_photodiode[:, Mount.GAIN] = np.median(gains.reshape(nominal.channels, -1).T - of_channels, axis=1)
+    near = strongest(roots, c.MOST_LAMPS_IN_ROW * nominal.photodiodes)
     known = {
         "height_known": survey.has_z,
         "in_3d": survey.dims == 3,
         "with_normals": survey.normals is not None,
+        "oriented": nominal.oriented,
     }
     return Problem(
         nominal=nominal._replace(
@@ -88,6 +123,9 @@ def begin(nominal: Optics, survey: Survey, floor: float, source: str) -> Problem
         positions=survey.positions,
         surveyed=np.ones((len(survey), 3), bool),
         normals=normals,
+        headings=headings,
+        headed=headed,
+        per_photodiode=per_photodiode,
         noise=Noise(floor, c.FIRST_CONSTANT_SD**2, 0.0, c.FIRST_RELATIVE_SD**2, np.zeros(len(gains))),
         priors=first_priors(nominal.height, source=source, **known),
         common=np.zeros(len(Parameter)),
@@ -96,14 +134,17 @@ def begin(nominal: Optics, survey: Survey, floor: float, source: str) -> Problem
     )
 
 
-def from_survey(survey: Survey, floor: float, facing: Floats) -> Problem:
+def from_survey(survey: Survey, floor: float, facing: Floats, receiver: Photodiodes | None = None) -> Problem:
     """With each lamp where its light is, on the side that the receiver faces, at the likeliest height."""
-    spots, side = brightest_spots(survey, max(floor, 0.0)), math.copysign(1.0, facing[Z])
+    channels = by_channel(survey, receiver)
+    spots, side = brightest_spots(channels, max(floor, 0.0)), math.copysign(1.0, facing[Z])
     heights, problems = side * survey.positions[:, Z], []
-    for height in likely_height(survey, max(floor, 0.0)) * np.array(c.HEIGHTS_TRIED):
+    for height in likely_height(channels, max(floor, 0.0)) * np.array(c.HEIGHTS_TRIED):
         z = side * max(np.median(heights) + height, heights.max() + 2 * c.LAMP_CLEARANCE * height)
         lamps = np.column_stack([spots, np.full(len(spots), z)])
-        problems.append(begin(plain_optics(lamps, float(height), facing), survey, floor, "survey"))
+        problems.append(
+            begin(wired(plain_optics(lamps, float(height), facing), None, receiver), survey, floor, "survey")
+        )
     return min(problems, key=lambda problem: roughly(problem).cost)
 
 
@@ -113,9 +154,12 @@ def roughly(problem: Problem) -> Problem:
 
 
 def coarse(problem: Problem) -> Problem:
-    """The problem with only the common parameters free, and each lamp's gain and place."""
+    """The problem with only the common parameters, the gains and the lamps' places free."""
     per_lamp = problem.priors.per_lamp * (np.arange(PER_LAMP) <= Parameter.Y)
-    return replace(problem, priors=replace(problem.priors, per_lamp=per_lamp))
+    photodiode = problem.priors.photodiode * np.where(
+        np.arange(len(Mount)) == Mount.GAIN, 1.0, c.AS_DRAWN_PER_LAMP
+    )
+    return replace(problem, priors=replace(problem.priors, per_lamp=per_lamp, photodiode=photodiode))
 
 
 def _is_clearly_better(rough: Problem, other: Problem) -> bool:
@@ -143,10 +187,15 @@ def _best_view(problem: Problem) -> Problem:
     return above_reflections(_adopt(problem, shaded))
 
 
+def _lamp_costs(problem: Problem) -> Floats:
+    """Of lamps with a channel each, as the mean over the photodiodes."""
+    return np.asarray(problem.terms["cost"].sum(axis=0).reshape(len(problem.per_lamp), -1).mean(axis=1))
+
+
 def _rescue_strays(problem: Problem, survey: Survey) -> Problem:
     """Start each lamp that fits far worse than the rest where its light is, if that is far better."""
     rough = roughly(problem)
-    costs = rough.terms["cost"].sum(axis=0)
+    costs = _lamp_costs(rough)
     strays = costs > 3 * np.median(costs) + c.DECISIVE_COST
     if not strays.any():
         return problem
@@ -154,5 +203,5 @@ def _rescue_strays(problem: Problem, survey: Survey) -> Problem:
     moves = brightest_spots(survey, max(problem.noise.floor, 0.0)) - problem.nominal.positions[:, :2]
     per_lamp[strays, Parameter.GAIN], per_lamp[strays, Parameter.X : Parameter.Z] = 0.0, moves[strays]
     moved = roughly(replace(_adopt(problem, rough), per_lamp=per_lamp))
-    better = strays & (moved.terms["cost"].sum(axis=0) < costs / 2 - 2 * c.DECISIVE_COST)
+    better = strays & (_lamp_costs(moved) < costs / 2 - 2 * c.DECISIVE_COST)
     return replace(problem, per_lamp=np.where(better[:, None], moved.per_lamp, problem.per_lamp))

@@ -12,20 +12,22 @@ from luxfix.arrays import Complexes, Floats
 from luxfix.calibration import first_guess, gauge
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.extent import search_bounds, usual_facing
+from luxfix.calibration.headings import by_channel
 from luxfix.calibration.job import Job
-from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.shadows import with_shadows
 from luxfix.calibration.solver import descend
 from luxfix.site import constants as c
 from luxfix.site.fields import lattice
-from luxfix.site.optics import Optics, expected_signals, in_the_open
+from luxfix.site.optics import Optics, in_the_open
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, Z, poses_at
+from luxfix.site.signals import expected_signals
 
 
 def first_path(job: Job, drive: Drive, floor: float) -> Floats:
     """A position for each row of signals: the best of several starts, each solved coarsely."""
+    job, drive = replace(job, receiver=None), replace(drive, rows=by_channel(drive.rows, job.receiver))
     heights = drive.rows.positions[:, Z]
     plane = np.outer(np.where(np.isnan(heights), np.nanmedian(heights), heights), [0, 0, 1])
     return (_under_lamps if job.lamps else _without_lamps)(job, drive, plane, floor)
@@ -33,12 +35,12 @@ def first_path(job: Job, drive: Drive, floor: float) -> Floats:
 
 def let_go(problem: Problem, drive: Drive, job: Job) -> Problem:
     """The problem with every x and y free, and with the drive's odometry."""
-    wheels, common = None, problem.priors.common.copy()
+    wheels, headings, common = None, problem.headings, problem.priors.common.copy()
     if drive.reckoning:
         large = len(problem.per_lamp) > 2 * c.MOST_LAMPS_IN_ROW
         wheels = drive.reckoning.wheels(c.LONGEST_CHAIN * problem.nominal.height if large else np.inf)
         turns = gauge.against_odometry(gauge.on_floor(problem.poses), drive.reckoning).turns
-        wheels = replace(wheels, headings=wheels.headings + np.unwrap(turns))
+        headings = headings if problem.nominal.oriented else drive.reckoning.headings + turns
     # On one plane, a map of any size fits the light under lamps as much higher. Were their height held, the
     # size would be bent to mend the beam's formula.
     if not problem.priors.pose[Z] and not problem.nominal.reflections.values.size:
@@ -49,9 +51,8 @@ def let_go(problem: Problem, drive: Drive, job: Job) -> Problem:
     per_lamp = problem.priors.per_lamp.copy()
     if not job.lamps:
         per_lamp[[Parameter.X, Parameter.Y]] = c.UNPLACED_LAMP_SD * problem.nominal.height
-    return replace(
-        problem, surveyed=surveyed, wheels=wheels, priors=Priors(common, per_lamp, problem.priors.pose)
-    )
+    priors = replace(problem.priors, common=common, per_lamp=per_lamp)
+    return replace(problem, surveyed=surveyed, headings=headings, wheels=wheels, priors=priors)
 
 
 def _coarse(problem: Problem) -> Problem:
@@ -68,7 +69,7 @@ def _under_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Floats:
     )
     nominal, source = first_guess.nominal_optics(job, job.lamps, replace(rows, positions=plane))
     bounds = search_bounds(replace(job, dims=2), nominal.positions, nominal.height, plane)
-    sample = np.arange(0, len(rows), 1 + len(rows) // max(2 * c.ROUGH_ROWS, 3 * len(rows.lamp_names)))
+    sample = np.arange(0, len(rows), 1 + len(rows) // max(2 * c.ROUGH_ROWS, 3 * len(job.lamps.names)))
     starts, trials = [], []
     for optics, cells in progress.track(
         _best_cells(nominal, bounds, rows.readings, floor), "Finding the path"

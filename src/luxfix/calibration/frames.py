@@ -30,9 +30,7 @@ def check_frames(lamps: Lamps, survey: Survey, floor: float) -> None:
     """Refuse a lamp table and a survey that only agree once the units or the axes of one are changed."""
 
     def mismatch(positions: Floats) -> float:
-        return float(
-            np.median(np.diag(mismatches(lamps.positions, replace(survey, positions=positions), floor)))
-        )
+        return float(np.median(np.diag(mismatches(lamps, replace(survey, positions=positions), floor))))
 
     size = np.ptp(survey.positions[:, :2], axis=0).max() / (
         np.ptp(lamps.positions[:, :2], axis=0).max() + 1e-9

@@ -14,7 +14,7 @@ from luxfix.calibration.problem import Problem
 from luxfix.errors import InputError
 from luxfix.records import find_lamps
 from luxfix.site import constants as c
-from luxfix.site.pose import X, Y
+from luxfix.site.pose import HEADING, X, Y
 from luxfix.splits import count_places, nearest_rows
 
 
@@ -121,19 +121,18 @@ class OwnFrame:
     def of(cls, job: Job, drive: Drive) -> Self | None:
         if job.lamps or drive.surveyed.any():
             return None
-        lamps = find_lamps(list(job.anchors), drive.rows.lamp_names, drive.rows.source)
+        lamps = find_lamps(list(job.anchors), job.lamp_names, drive.rows.source)
         return cls(np.array(lamps, int), np.array([complex(*point) for point in job.anchors.values()]))
 
     def moved(self, problem: Problem) -> Problem:
         """The problem in this frame. Tilts stay as they are, so after a large turn it needs solving again."""
-        assert problem.wheels
         nominal, lamps, points = problem.nominal, on_floor(problem.optics.positions), on_floor(problem.poses)
         if len(self.lamps):
             found = lamps[self.lamps]
             turn = np.exp(1j * np.angle(np.vdot(found - found.mean(), self.targets)))
             shift = self.targets.mean() - turn * found.mean()
         else:
-            turn = np.exp(-1j * problem.wheels.headings[0])
+            turn = np.exp(-1j * problem.poses[0, HEADING])
             shift = -turn * points[0]
         lamp_moves, row_moves = (turn * each + shift - each for each in (lamps, points))
         return replace(
@@ -142,7 +141,7 @@ class OwnFrame:
                 positions=with_floor(nominal.positions, on_floor(nominal.positions) + lamp_moves)
             ),
             positions=with_floor(problem.positions, on_floor(problem.positions) + row_moves),
-            wheels=replace(problem.wheels, headings=problem.wheels.headings + np.angle(turn)),
+            headings=problem.headings + np.angle(turn),
         )
 
     def errors(

@@ -15,14 +15,14 @@ from luxfix.arrays import Floats
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import Problem, stiffness
 from luxfix.calibration.shadows import refit_shadows
-from luxfix.calibration.solver import SHARED, Linearisation, Patch, descend, linearise
+from luxfix.calibration.solver import Linearisation, Patch, descend, linearise
 from luxfix.calibration.wheels import Wheels
 from luxfix.site import constants as c
 from luxfix.site import pose
 from luxfix.site.fields import no_field
 from luxfix.site.noise import Noise
-from luxfix.site.optics import light_parts
 from luxfix.site.parameters import PER_LAMP, Parameter
+from luxfix.site.signals import column_sums, light_parts
 
 # Variables that share one deviation, so that no direction is special.
 _LAMP_PAIRS: tuple[list[int], ...] = [Parameter.X, Parameter.Y], [Parameter.TILT_A, Parameter.TILT_B]
@@ -54,10 +54,10 @@ def reweigh(problem: Problem, guesses: Priors) -> Problem:
     linear, priors = linearise(problem), problem.priors
     lamps_determined = np.zeros((len(problem.per_lamp), PER_LAMP))
     determined = 1 - np.diag(linear.covariance) * linear.stiffness
-    lamps_determined[:, linear.free] = determined[SHARED:].reshape(len(lamps_determined), -1)
+    lamps_determined[:, linear.free] = determined[linear.first_lamp :].reshape(len(lamps_determined), -1)
     leverages, poses_determined = np.zeros(problem.signals.shape), np.zeros(problem.pose_errors.shape)
     for patch in linear.patches:
-        leverages[np.ix_(patch.rows, patch.lamps)], poses_determined[patch.rows] = _leverages(linear, patch)
+        leverages[np.ix_(patch.rows, patch.columns)], poses_determined[patch.rows] = _leverages(linear, patch)
 
     per_lamp = _deviations(problem.per_lamp, priors.per_lamp, lamps_determined, guesses.per_lamp, _LAMP_PAIRS)
     per_lamp = np.minimum(per_lamp, c.MOST_PRIOR_GROWTH * guesses.per_lamp)
@@ -80,14 +80,13 @@ def _leverages(linear: Linearisation, patch: Patch) -> tuple[Floats, Floats]:
     followed = (couplings.reshape(-1, len(covariance)) @ covariance).reshape(couplings.shape)
     pose_covariances = patch.chains.covariances + followed @ couplings.mT
     leverages = np.vecdot(patch.by_pose @ pose_covariances, patch.by_pose)
-    for slot in range(len(patch.lamps)):
-        variables, parameters = linear.variables_of(slot)
-        slopes = patch.by_site[:, slot, parameters]
-        crossed = np.vecmat(patch.by_pose[:, slot], followed[..., variables])
-        leverages[:, slot] += np.vecdot(
+    for channel, (variables, slopes) in enumerate(patch.by_site.channels()):
+        slots = slice(channel * slopes.shape[1], (channel + 1) * slopes.shape[1])
+        crossed = patch.by_pose[:, slots] @ followed[..., variables]
+        leverages[:, slots] += np.vecdot(
             slopes @ covariance[np.ix_(variables, variables)] - 2 * crossed, slopes
         )
-    return leverages, 1 - np.einsum("rpp->rp", pose_covariances)[:, : pose.POSE] * patch.pose_stiffness
+    return leverages, 1 - np.einsum("rpp->rp", pose_covariances) * patch.pose_stiffness
 
 
 def _reweigh_wheels(wheels: Wheels, patches: list[Patch]) -> Wheels:
@@ -121,7 +120,9 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
     used = (terms["by_signal"] > 0) & (problem.signals > noise.floor)
     old = noise.variance(problem.signals)[used]
     direct, diffuse, _ = light_parts(problem.optics, problem.poses, problem.normals)
-    signals = np.maximum(direct * terms["in_view"] + diffuse, max(noise.floor, 0.0))[used]
+    signals = np.maximum(
+        column_sums(problem.optics, direct * problem.in_view + diffuse), max(noise.floor, 0.0)
+    )[used]
     left = np.clip(1 - leverages[used], 1e-3, 1.0)  # how much each reading still says of the noise
     squares = terms["error"][used] ** 2
     ratios = (c.TAILS + 1) / (c.TAILS + squares) * squares / left
@@ -134,7 +135,7 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
     law = np.maximum(law, [c.LEAST_CONSTANT_SD**2, 0.0, c.LEAST_RELATIVE_SD**2])
 
     def by_lamp(values: Floats) -> Floats:
-        return np.bincount(lamps, values * left, len(problem.per_lamp)) + 1e-30
+        return np.bincount(lamps, values * left, len(noise.flicker)) + 1e-30
 
     # A lamp that flickers or beats with another is noisier than the law, by more than chance explains.
     chance = 1 + c.FLICKER_Z / np.sqrt(by_lamp(np.ones(len(lamps))))
@@ -167,7 +168,7 @@ def _refit_view(problem: Problem) -> Problem:
         return problem
     margins = light_parts(problem.optics._replace(shadows=no_field()), problem.poses, problem.normals)[2]
     unshaded = light_parts(problem.optics._replace(cos_fov=0.0), problem.poses, problem.normals)[2] > 0
-    near, seen = (np.abs(margins) < c.SHADOW_MARGIN) & unshaded, problem.terms["in_view"] > 0
+    near, seen = (np.abs(margins) < c.SHADOW_MARGIN) & unshaded, problem.in_view > 0
     shifts = np.linspace(-c.VIEW_EDGE, c.VIEW_EDGE, 101)
     wrong = np.array([np.sum((margins[near] >= shift) != seen[near]) for shift in shifts])
     best = shifts[wrong == wrong.min()]

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from luxfix.arrays import Bools
 from luxfix.calibration.drive import Drive
-from luxfix.records import Lamps, Survey
+from luxfix.records import Lamps, Photodiodes, Survey, channels_of
 from luxfix.scene import Scene
 
 
 @dataclass(frozen=True)
 class Job:
-    """What a method is fitted to. The lamp table is in the order of the survey's columns."""
+    """What a method is fitted to. The lamp table goes channel by channel, as the survey's columns do."""
 
     survey: Survey
     dims: int
@@ -22,3 +22,9 @@ class Job:
     steady: bool = False  # the receiver and the lamps will stay as surveyed
     drive: Drive | None = None  # all the rows, if some have no position. The survey has only the others
     anchors: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # x and y of a few lamps
+    receiver: Photodiodes | None = None
+
+    @property
+    def lamp_names(self) -> tuple[str, ...]:
+        """Without a lamp table, each channel is taken for one lamp."""
+        return self.lamps.names if self.lamps else channels_of(self.survey.lamp_names, self.receiver)

@@ -13,14 +13,14 @@ from luxfix.arrays import Complexes, Floats
 from luxfix.calibration.gauge import on_floor
 from luxfix.calibration.posterior import uncertainty_lattice
 from luxfix.calibration.problem import Problem, strongest
-from luxfix.calibration.solver import SHARED, Linearisation, Patch, linearise
+from luxfix.calibration.solver import Linearisation, Patch, linearise
 from luxfix.positioning.solution import radius_of
 from luxfix.site import constants as c
 from luxfix.site.fields import Field, values_at
 from luxfix.site.model import Site
-from luxfix.site.optics import expected_signals, light_parts
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, POSE, X, Y, Z, normals_or, poses_at
+from luxfix.site.signals import column_sums, expected_signals, light_parts, paths_of
 
 # From imagined errors of the lamps, some points, and their errors, to their errors in the map's own frame.
 Framing = Callable[[Complexes, Complexes, Complexes], Complexes]
@@ -63,26 +63,31 @@ def _radius_per_deviation(site: Site) -> float:
 
 
 class _MissingLight:
-    """Smooth random light that the model lacks, as reflections are: half each lamp's own, half shared."""
+    """Smooth random light that the model lacks, as reflections are: half each channel's own, half shared."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self._waves = rng.standard_normal((3, c.MAP_WAVES)) / (
             c.MISSING_LIGHT_LENGTH * problem.nominal.height
         )
         own, shared = (
-            rng.standard_normal((2 * c.MAP_WAVES, n, c.MAP_DRAWS)) for n in (len(problem.per_lamp), 1)
+            rng.standard_normal((2 * c.MAP_WAVES, n, c.MAP_DRAWS)) for n in (problem.optics.channels, 1)
         )
         self._weights = (own + shared) / np.sqrt(2 * c.MAP_WAVES)
 
     def errors(self, problem: Problem, patch: Patch) -> Floats:
-        """Its part in the weighted errors of a patch, as (rows, lamps, draws)."""
-        poses, terms = problem.poses[patch.rows], problem.terms[np.ix_(patch.rows, patch.lamps)]
-        direct, diffuse, _ = light_parts(problem.optics, poses, problem.normals[patch.rows], patch.lamps)
-        sizes = np.hypot(c.MISSING_OF_DIRECT * direct * terms["in_view"], c.MISSING_OF_DIFFUSE * diffuse)
+        """Its part in the weighted errors of a patch, as (rows, columns, draws)."""
+        poses, terms = problem.poses[patch.rows], problem.terms[np.ix_(patch.rows, patch.columns)]
+        optics, columns = problem.optics, patch.columns
+        direct, diffuse, _ = light_parts(optics, poses, problem.normals[patch.rows], columns)
+        direct *= problem.in_view[np.ix_(patch.rows, np.isin(paths_of(optics)[1], columns))]
+        direct, diffuse = (column_sums(optics, each, columns) for each in (direct, diffuse))
+        sizes = np.hypot(c.MISSING_OF_DIRECT * direct, c.MISSING_OF_DIFFUSE * diffuse)
         sizes *= terms["by_signal"] * np.sqrt(terms["weight"] * problem.row_weights[patch.rows, None])
         phases = poses[:, :LEVEL] @ self._waves
         waves = np.hstack([np.cos(phases), np.sin(phases)])
-        return np.asarray(sizes[..., None] * np.tensordot(waves, self._weights[:, patch.lamps], 1))
+        return np.asarray(
+            sizes[..., None] * np.tensordot(waves, self._weights[:, columns // optics.photodiodes], 1)
+        )
 
 
 def _probe(problem: Problem, site: Site, positions: Floats) -> Problem:
@@ -92,10 +97,12 @@ def _probe(problem: Problem, site: Site, positions: Floats) -> Problem:
     pose[Z] = site.dims == 3
     return replace(
         problem,
-        signals=np.where(strongest(signals, c.MOST_LAMPS_IN_FIX), signals, np.nan),
+        signals=np.where(strongest(signals, c.MOST_LAMPS_IN_FIX * site.optics.photodiodes), signals, np.nan),
         positions=positions,
         surveyed=np.zeros(positions.shape, bool),
         normals=normals_or(site.optics.facing, None, len(positions)),
+        headings=np.zeros(len(positions)),
+        headed=np.zeros(len(positions), bool),
         pose_errors=np.zeros((len(positions), POSE)),
         priors=replace(problem.priors, pose=pose),
         wheels=None,
@@ -104,6 +111,6 @@ def _probe(problem: Problem, site: Site, positions: Floats) -> Problem:
 
 
 def _lamp_errors(linear: Linearisation, site_errors: Floats) -> Complexes:
-    own = site_errors[SHARED:].reshape(-1, len(linear.free), c.MAP_DRAWS)
+    own = site_errors[linear.first_lamp :].reshape(-1, len(linear.free), c.MAP_DRAWS)
     x, y = (site_errors[axis] + own[:, list(linear.free).index(axis)] for axis in (Parameter.X, Parameter.Y))
     return np.asarray(x + 1j * y)

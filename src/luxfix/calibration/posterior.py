@@ -7,14 +7,15 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.residual import Residual
-from luxfix.calibration.solver import linearise
+from luxfix.calibration.slopes import Slopes
+from luxfix.calibration.solver import Linearisation, linearise
 from luxfix.positioning.correction import Correction
 from luxfix.site import constants as c
 from luxfix.site.fields import Field, lattice
 from luxfix.site.model import Site
-from luxfix.site.optics import light_parts
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, poses_at
+from luxfix.site.signals import column_sums, light_parts
 from luxfix.splits import nearest_rows
 
 
@@ -31,15 +32,16 @@ class Calibration(NamedTuple):
 
 def with_posterior(site: Site, problem: Problem, residual: Residual | None) -> Site:
     """The site with the optics of this solved problem, and with what that leaves unknown of them."""
-    covariances = lamp_covariances(problem.sample())
-    unknown = predictive_uncertainty(problem, covariances, site.bounds, residual)
+    linear = linearise(problem.sample())
+    covariances = lamp_covariances(problem, linear)
+    unknown = predictive_uncertainty(problem, linear, site.bounds, residual)
     optics = problem.optics._replace(residual=residual.field(site.bounds)) if residual else problem.optics
     return site._replace(optics=optics, lamp_covariances=covariances, uncertainty=unknown)
 
 
-def lamp_covariances(problem: Problem) -> Floats:
+def lamp_covariances(problem: Problem, linear: Linearisation) -> Floats:
     """For each lamp, the posterior covariance of its parameters: their common parts plus its own."""
-    linear, covariances = linearise(problem), []
+    covariances = []
     for lamp in range(len(problem.per_lamp)):
         variables, parameters = linear.variables_of(lamp)
         sums = np.eye(len(Parameter))[parameters] * (problem.priors.common > 0)
@@ -54,22 +56,32 @@ def uncertainty_lattice(bounds: Floats, height: float, lamps: int) -> tuple[Floa
 
 
 def predictive_uncertainty(
-    problem: Problem, covariances: Floats, bounds: Floats, residual: Residual | None
+    problem: Problem, linear: Linearisation, bounds: Floats, residual: Residual | None
 ) -> Field:
-    """The relative variance of each lamp's signal over the site: J Σ Jᵀ, plus what no parameter covers."""
-    nodes, pitch = uncertainty_lattice(bounds, problem.nominal.height, len(covariances))
+    """The relative variance of each channel's signal over the site: J Σ Jᵀ, plus what no parameter covers."""
+    optics = problem.optics
+    nodes, pitch = uncertainty_lattice(
+        bounds, problem.nominal.height, len(problem.per_lamp) * optics.photodiodes
+    )
     poses = poses_at(nodes.reshape(-1, 3))
-    direct, diffuse, margins = light_parts(problem.optics, poses)
+    direct, diffuse, margins = light_parts(optics, poses)
     in_view = 1.0 * (margins >= 0)
-    signals, slopes = np.maximum(direct * in_view + diffuse, 0.0), problem.signal_slopes(poses, None, in_view)
-    by_lamp = slopes.swapaxes(0, 1)
-    variances = np.vecdot(by_lamp @ covariances, by_lamp).T
+    signals = np.maximum(column_sums(optics, direct * in_view + diffuse), 0.0)
+    variances = Slopes.of(problem, poses, None, in_view).variances(linear.covariance)
     if not problem.nominal.reflections.values.size:
         gaps = nearest_rows(problem.positions, poses[:, :LEVEL], [1])[0] / (
             c.GLOW_ERROR_LENGTH * problem.nominal.height
         )
-        variances += (c.GLOW_ERROR * diffuse) ** 2 * (1 - np.exp(-(gaps**2)))
+        variances += column_sums(optics, (c.GLOW_ERROR * diffuse) ** 2) * (1 - np.exp(-(gaps**2)))
     if residual:
         variances += residual.variances(poses[:, :LEVEL], signals)
-    relative = np.minimum(variances / (signals + problem.noise.shift) ** 2, 1.0)
-    return Field(bounds[0].copy(), pitch, relative.reshape(*nodes.shape[:3], -1, 1).astype(np.float32))
+    return Field(bounds[0].copy(), pitch, relative_by_channel(problem, variances, signals, nodes))
+
+
+def relative_by_channel(problem: Problem, variances: Floats, signals: Floats, nodes: Floats) -> Floats:
+    """Variances of (nodes, columns) signals as a field's values, which are shares of their squares."""
+    variances, squares = (
+        each.reshape(*nodes.shape[:3], -1, problem.optics.photodiodes).sum(axis=4, keepdims=True)
+        for each in (variances, (signals + problem.noise.shift) ** 2)
+    )
+    return np.asarray(np.minimum(variances / squares, 1.0), np.float32)

@@ -1,14 +1,14 @@
 """What a site is like before it is measured."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
 from luxfix.site import constants as c
-from luxfix.site.parameters import PER_LAMP, POSITION, Parameter
-from luxfix.site.pose import LEVEL, POSE, TILT_A, TILT_B, X, Y, Z
+from luxfix.site.parameters import PER_LAMP, POSITION, Mount, Parameter
+from luxfix.site.pose import HEADING, LEVEL, POSE, TILT_A, TILT_B, X, Y, Z
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Priors:
 
     common: Floats  # of each Parameter, for all lamps together
     per_lamp: Floats  # of each lamp's own part: for all lamps alike, or as (lamps, parts)
-    pose: Floats  # of each row, about its surveyed position and its given normal
+    pose: Floats  # of each row, about its surveyed position and its given normal and heading
+    photodiode: Floats = field(default_factory=lambda: np.zeros(len(Mount)))  # of each one's parameters
 
     @property
     def free(self) -> Ints:
@@ -37,7 +38,7 @@ class Priors:
 
 
 def first_priors(
-    height: float, *, source: str, height_known: bool, in_3d: bool, with_normals: bool
+    height: float, *, source: str, height_known: bool, in_3d: bool, with_normals: bool, oriented: bool
 ) -> Priors:
     """For lamps whose `source` is a "scene", a "table" or the "survey" alone."""
     common, per_lamp = (
@@ -50,10 +51,15 @@ def first_priors(
         common[Parameter.Z] = c.FLAT_HEIGHT_SD
     common[POSITION] *= height
     per_lamp[POSITION] *= height
-    if not with_normals:  # the receiver's response then cannot be told from the beams and the tilts
+    if not (
+        with_normals or oriented
+    ):  # the receiver's response then cannot be told from the beams and the tilts
         common[[Parameter.RECEIVER_ORDER, Parameter.RECEIVER2]] = 0.0
     pose = np.zeros(POSE)
     pose[[X, Y, Z] if in_3d else [X, Y]] = c.SURVEYED_POSITION_SD * height
     pose[LEVEL] = c.SURVEY_LEVEL_SD
     pose[[TILT_A, TILT_B]] = c.CARRIED_TILT_SD_RAD if in_3d and not with_normals else c.MOUNTED_TILT_SD_RAD
-    return Priors(common, per_lamp[:PER_LAMP], pose)
+    pose[HEADING] = c.GIVEN_HEADING_SD_RAD * oriented
+    return Priors(
+        common, per_lamp[:PER_LAMP], pose, np.array([c.PHOTODIODE_SDS[part.name] for part in Mount])
+    )

@@ -1,12 +1,12 @@
 """Calibration as one least-squares problem.
 
-The variables are the site's parameters and a pose for each row. The factors are the light of each lamp in
+The variables are the site's parameters and a pose for each row. The factors are the light of each column in
 each row, a prior on each pose about its position if that was surveyed, any odometry from one row to the next,
 and a prior on the site. All have Student's t tails but the common parameters', so that neither a bad row nor
 a misplaced lamp bends the rest.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,15 +15,14 @@ import numpy as np
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.wheels import Wheels
-from luxfix.site.constants import PHYSICS_ROWS, ROWS_PER_LAMP, TAILS, UNSURVEYED_SD
+from luxfix.site.constants import ANY_HEADING_SD_RAD, PHYSICS_ROWS, ROWS_PER_LAMP, TAILS, UNSURVEYED_SD
 from luxfix.site.likelihood import Terms, compare_rows, student
 from luxfix.site.noise import Noise
-from luxfix.site.optics import Optics, light_parts
-from luxfix.site.parameters import Parameter, changed
-from luxfix.site.pose import LEVEL, POSE, poses_at
+from luxfix.site.optics import Optics
+from luxfix.site.parameters import Mount, changed, remounted
+from luxfix.site.pose import HEADING, LEVEL, POSE, poses_at, wrapped
 
-_NUDGE = 1e-6  # of a parameter, for its finite difference
-_GIVEN_BY_ROW = "signals", "positions", "surveyed", "normals"
+_GIVEN_BY_ROW = "signals", "positions", "surveyed", "normals", "headings", "headed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,44 +34,67 @@ class Problem:
     positions: Floats
     surveyed: Bools  # (rows, 3): which of those were measured. The others are only where the search began
     normals: Floats
+    headings: Floats
+    headed: Bools  # which of those were given
     noise: Noise
     priors: Priors
     common: Floats  # the change of each Parameter, for all lamps together
     per_lamp: Floats  # and for each lamp
-    pose_errors: Floats  # each row's pose, less its position
+    pose_errors: Floats  # each row's pose, less its position and its heading
+    per_photodiode: Floats = field(
+        default_factory=lambda: np.zeros((0, len(Mount)))
+    )  # with none, all are held
     robust: bool = False  # outliers are set aside. Until the site is roughly right, they must still pull
     wheels: Wheels | None = None
     shares: Floats | None = None  # what each row counts for, if some only repeat their neighbours' errors
 
     @cached_property
     def optics(self) -> Optics:
-        return changed(self.nominal, self.common, self.per_lamp)
+        return changed(remounted(self.nominal, self.per_photodiode), self.common, self.per_lamp)
 
     @property
     def poses(self) -> Floats:
-        return poses_at(self.positions) + self.pose_errors
+        return poses_at(self.positions, self.headings) + self.pose_errors
 
     @cached_property
     def pose_sds(self) -> Floats:
         """The prior of each row's pose. On a plane the height is held, surveyed or not."""
         sds = np.tile(self.priors.pose, (len(self.signals), 1))
         sds[:, :LEVEL][~self.surveyed & (sds[:, :LEVEL] > 0)] = UNSURVEYED_SD * self.nominal.height
+        sds[~self.headed, HEADING] = ANY_HEADING_SD_RAD * (self.nominal.oriented or bool(self.wheels))
         return sds
+
+    def errors_at(self, poses: Floats) -> Floats:
+        """The `pose_errors` that give these poses. A part that is NaN, or that no light shows, stays."""
+        errors = poses - poses_at(self.positions, self.headings)
+        errors[:, HEADING] = wrapped(errors[:, HEADING])
+        return np.where(np.isfinite(errors) & (self.priors.pose > 0), errors, self.pose_errors)
 
     @property
     def row_weights(self) -> Floats:
         return np.ones(len(self.signals)) if self.shares is None else self.shares
 
-    @cached_property
+    @property
     def terms(self) -> Terms:
-        """The light factors, as (rows, lamps)."""
+        """The light factors, as (rows, columns)."""
+        return self._compared[0]
+
+    @property
+    def in_view(self) -> Floats:
+        """1 for each of (rows, paths) whose direct light arrives, and else 0."""
+        return self._compared[1]
+
+    @cached_property
+    def _compared(self) -> tuple[Terms, Floats]:
         measured = self.noise.measurements(self.signals)
-        return compare_rows(self.optics, measured, self.poses, self.normals, self.robust)
+        in_view = np.empty((len(self.signals), len(self.optics.gains) * self.optics.photodiodes))
+        return compare_rows(self.optics, measured, self.poses, self.normals, self.robust, in_view), in_view
 
     @cached_property
     def cost(self) -> float:
         """Twice the negative log-posterior."""
         common = np.sum((self.common * inverse(self.priors.common)) ** 2)
+        common += np.sum((self.per_photodiode * inverse(self.priors.photodiode)) ** 2)
         lamps = student((self.per_lamp * inverse(self.priors.per_lamp)) ** 2).sum()
         return float(
             self.row_costs @ self.row_weights
@@ -105,34 +127,22 @@ class Problem:
 
     def as_surveyed(self) -> Self:
         """The same site, as if each row had been surveyed where it was found."""
-        errors = self.pose_errors * (np.arange(POSE) >= LEVEL)
+        errors = self.pose_errors * (np.arange(POSE) >= LEVEL) * (np.arange(POSE) != HEADING)
         positions, surveyed = self.poses[:, :LEVEL], np.ones_like(self.surveyed)
         return replace(
-            self, positions=positions, surveyed=surveyed, pose_errors=errors, wheels=None, shares=None
+            self,
+            positions=positions,
+            surveyed=surveyed,
+            headings=self.poses[:, HEADING],
+            pose_errors=errors,
+            wheels=None,
+            shares=None,
         )
 
     def with_rows_of(self, whole: Self) -> Self:
         """This site and these beliefs, with all the rows of a problem whose first rows these are."""
         errors = np.concatenate([self.pose_errors, whole.pose_errors[len(self.signals) :]])
         return replace(self, pose_errors=errors, **{name: getattr(whole, name) for name in _GIVEN_BY_ROW})
-
-    def signal_slopes(
-        self, poses: Floats, normals: Floats | None, in_view: Floats, lamps: Ints | None = None
-    ) -> Floats:
-        """Each signal's slope along each parameter that is free, as (poses, lamps, parameters).
-
-        A lamp's light depends on its own part of a parameter as it does on the common part.
-        """
-
-        def signals(common: Floats) -> Floats:
-            optics = changed(self.nominal, common, self.per_lamp)
-            direct, diffuse, _ = light_parts(optics, poses, normals, lamps)
-            return np.asarray(in_view * direct + diffuse)
-
-        now, slopes = signals(self.common), np.zeros((*in_view.shape, len(Parameter)))
-        for free in np.flatnonzero(self.priors.common):
-            slopes[..., free] = (signals(self.common + _NUDGE * np.eye(len(Parameter))[free]) - now) / _NUDGE
-        return slopes
 
 
 def physics_rows(lamps: int) -> int:

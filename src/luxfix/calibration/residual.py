@@ -1,4 +1,4 @@
-"""What the physics misses, learned as a smooth map for each lamp."""
+"""What the physics misses, learned as a smooth map for each channel."""
 
 from dataclasses import dataclass, replace
 
@@ -10,8 +10,9 @@ from luxfix.ridge import gaussian_kernel, kernel_basis
 from luxfix.site import constants as c
 from luxfix.site.fields import Field, blank_field
 from luxfix.site.noise import Noise
-from luxfix.site.optics import Optics, expected_signals, light_parts
+from luxfix.site.optics import Optics
 from luxfix.site.pose import TILT_A, TILT_B, Z, poses_at
+from luxfix.site.signals import column_sums, expected_signals, light_parts, paths_of
 from luxfix.splits import places
 
 
@@ -25,15 +26,23 @@ class Residual:
     centres: Floats
     basis: Floats  # from kernel values to features that the survey determines one by one
     determined: Floats  # how far it determines each, from 0 to 1
-    weights: Floats  # (features, lamps)
+    weights: Floats  # (features, channels)
     share: float  # of the squared misses, that it explains at places left out
     left_out: Floats  # each row's residual signals, as all other places predict them
 
     def field(self, bounds: Floats) -> Field:
-        field = blank_field(bounds, self.length_m / c.RESIDUAL_NODES_PER_LENGTH, self.weights.shape[1])
+        """Each channel's residual, shared out among its lamps as their light is."""
+        optics = self.optics
+        field = blank_field(bounds, self.length_m / c.RESIDUAL_NODES_PER_LENGTH, len(optics.gains))
         nodes = field.nodes.reshape(-1, 3)
-        roots = np.sqrt(expected_signals(self.optics, poses_at(nodes)) + self.noise.shift)
-        field.values[:] = _in_signal(self._features(nodes) @ self.weights, roots).reshape(field.values.shape)
+        light = (
+            expected_signals(optics._replace(channel_starts=np.zeros(0, np.int64)), poses_at(nodes)) + 1e-30
+        )
+        signals = column_sums(optics, light)
+        shares = (
+            _in_signal(self._features(nodes) @ self.weights, np.sqrt(signals + self.noise.shift)) / signals
+        )
+        field.values[:] = (light * shares[:, paths_of(optics)[1]]).reshape(field.values.shape)
         return field
 
     def variances(self, positions: Floats, signals: Floats) -> Floats:
@@ -90,7 +99,7 @@ def _misses(problem: Problem) -> tuple[Floats, Floats]:
     if np.ptp(problem.positions[:, Z]) > 0:
         poses[:, [TILT_A, TILT_B]] = problem.pose_errors[:, [TILT_A, TILT_B]]
     direct, diffuse, _ = light_parts(problem.optics, poses, problem.normals)
-    modelled = np.maximum(direct * problem.terms["in_view"] + diffuse, 0.0)
+    modelled = np.maximum(column_sums(problem.optics, direct * problem.in_view + diffuse), 0.0)
     roots = np.sqrt(modelled + shift)
     measured = np.where(problem.signals > floor, problem.signals, np.minimum(modelled, floor))
     misses = np.where(np.isfinite(problem.signals), np.sqrt(np.maximum(measured + shift, 0.0)) - roots, 0.0)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from luxfix.arrays import Floats, Ints
-from luxfix.records import Survey
+from luxfix.records import Lamps, Survey
 from luxfix.site.constants import PATTERN_POWERS
 
 
@@ -22,14 +22,16 @@ def _patterns(lamps: Floats, positions: Floats) -> Floats:
     return np.asarray(1 / (1 + np.sum((positions[:, None, :2] - lamps[:, :2]) ** 2, axis=2) / height**2))
 
 
-def mismatches(lamps: Floats, survey: Survey, floor: float) -> Floats:
-    """For each column and each lamp, the share of the column that the lamp's pattern leaves unexplained.
+def mismatches(lamps: Lamps, survey: Survey, floor: float) -> Floats:
+    """For each column and each channel, the share of the column that its pattern leaves unexplained.
 
     The beams may be narrow. The readings may stand on an offset, which flattens them as a smaller room would.
     """
-    patterns, offset = _patterns(lamps, survey.positions), np.nanquantile(survey.readings, 0.02)
-    tables = [_unexplained(patterns**power, survey.readings, floor) for power in PATTERN_POWERS]
-    return np.asarray(np.min([*tables, _unexplained(patterns, survey.readings - offset, 0.0)], axis=0))
+    each, offset = _patterns(lamps.positions, survey.positions), np.nanquantile(survey.readings, 0.02)
+    on_channel = np.eye(len(lamps.channel_names))[lamps.channel_numbers]
+    patterns = [np.sqrt(each ** (2 * power) @ on_channel) for power in PATTERN_POWERS]
+    tables = [_unexplained(pattern, survey.readings, floor) for pattern in patterns]
+    return np.asarray(np.min([*tables, _unexplained(patterns[0], survey.readings - offset, 0.0)], axis=0))
 
 
 def _unexplained(patterns: Floats, readings: Floats, floor: float) -> Floats:
@@ -42,12 +44,12 @@ def _unexplained(patterns: Floats, readings: Floats, floor: float) -> Floats:
     return np.asarray(1 - (roots.T @ patterns) ** 2 / (norms + 1e-300))
 
 
-def true_lamps(lamps: Floats, survey: Survey, floor: float) -> Ints:
-    """For each column, the lamp that it really follows: its own, unless channels are swapped."""
+def true_channels(lamps: Lamps, survey: Survey, floor: float) -> Ints:
+    """For each column, the channel that it really follows: its own, unless wires are swapped."""
     shares = mismatches(lamps, survey, floor)
     lit = np.sum(survey.readings > max(floor, 0.05 * float(np.nanmax(survey.readings))), axis=0) > 0
     # Another lamp must fit far better than a column's own.
-    costs = np.where(np.eye(len(lamps)), shares, np.where(lit[:, None], 3 * shares + 0.02, 1.0))
+    costs = np.where(np.eye(len(shares)), shares, np.where(lit[:, None], 3 * shares + 0.02, 1.0))
     return np.asarray(linear_sum_assignment(costs)[1])
 
 

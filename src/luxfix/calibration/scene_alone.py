@@ -15,10 +15,11 @@ from luxfix.site import constants as c
 from luxfix.site.fields import Field, lattice, uniform_field
 from luxfix.site.model import Site
 from luxfix.site.noise import NO_FLOOR, Noise
-from luxfix.site.nominal import scene_optics
-from luxfix.site.optics import Optics, expected_signals
+from luxfix.site.nominal import scene_optics, steepest_lean, wired
+from luxfix.site.optics import Optics
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import poses_at
+from luxfix.site.signals import expected_signals
 
 
 def from_scene_alone(job: Job) -> Calibration:
@@ -27,7 +28,10 @@ def from_scene_alone(job: Job) -> Calibration:
     planes, facing = np.array([[0.0, 0.0, height] for height in job.scene.heights]), usual_facing(job)
     height = height_from(job.lamps.positions, planes, facing)
     bounds = search_bounds(job, job.lamps.positions, height, planes)
-    optics = scene_optics(job.scene, job.lamps.names, bounds, height, facing)
+    optics = scene_optics(
+        job.scene, job.lamps.names, bounds, height, facing, steepest_lean(job.receiver, facing)
+    )
+    optics = wired(optics, job.lamps, job.receiver)
     signals = expected_signals(optics, poses_at(lattice(bounds, height / 4, 2000)[0].reshape(-1, 3)))
     if not signals.any():
         raise InputError(
@@ -39,7 +43,9 @@ def from_scene_alone(job: Job) -> Calibration:
     covariances = np.zeros((lamps, len(Parameter), len(Parameter)))
     covariances[:, Parameter.GAIN, Parameter.GAIN] = c.UNMEASURED_LAMP_SD**2
     optics = optics._replace(gains=optics.gains / unit, diffuse_gains=optics.diffuse_gains / unit)
-    noise = Noise(NO_FLOOR, least**2 + c.UNMEASURED_CONSTANT_SD**2, 0.0, relative**2, np.zeros(lamps))
+    noise = Noise(
+        NO_FLOOR, least**2 + c.UNMEASURED_CONSTANT_SD**2, 0.0, relative**2, np.zeros(optics.columns)
+    )
     site = Site(
         unit=unit,
         dark=max(5 * least, 3 * c.UNMEASURED_CONSTANT_SD),
@@ -59,16 +65,18 @@ def from_scene_alone(job: Job) -> Calibration:
 
 
 def _uncertainty(scene: Scene, optics: Optics, noise: Noise) -> Field:
-    """The relative variance of each lamp's signal: from its unmeasured power, and from the table's pitch.
+    """The relative variance of each channel's signal: from its unmeasured power, and from the table's pitch.
 
     People, mirrors and a lamp's size put edges into the table of reflections, which is otherwise smooth.
     It blurs a step over one cell, and is off there by up to half of its second difference.
     """
     table, lamp_variance = optics.reflections, c.UNMEASURED_LAMP_SD**2
     if not (scene.people or scene.room.specular or any(lamp.size for lamp in scene.lamps)):
-        return uniform_field(lamp_variance, len(optics.gains))
-    light = table.values[..., 0] * optics.diffuse_gains
+        return uniform_field(lamp_variance, optics.channels)
+    light = np.add.reduceat(table.values[..., 0] * optics.diffuse_gains, optics.lamp_ranges[:-1], axis=3)
     steps = sum(np.abs(correlate1d(light, [1, -2, 1], axis, mode="nearest")) for axis in range(3))
-    signals = expected_signals(optics, poses_at(table.nodes.reshape(-1, 3))).reshape(light.shape)
+    signals = (
+        expected_signals(optics, poses_at(table.nodes.reshape(-1, 3))).reshape(*light.shape, -1).mean(axis=4)
+    )
     variances = lamp_variance + np.minimum(steps / 2 / (signals + noise.shift), 1.0) ** 2
     return table._replace(values=variances[..., None].astype(np.float32))

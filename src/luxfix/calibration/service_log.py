@@ -18,9 +18,9 @@ from luxfix.site.fields import uniform_field
 from luxfix.site.lamps import dimmed, with_lamps
 from luxfix.site.model import Site
 from luxfix.site.noise import Noise
-from luxfix.site.optics import expected_signals
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import LEVEL, POSE, TILT_A, TILT_B, normals_or, poses_at
+from luxfix.site.signals import expected_signals
 from luxfix.splits import nearest_rows
 
 _TILTS = [TILT_A, TILT_B]
@@ -90,6 +90,8 @@ def as_problem(site: Site, log: Log, poses: Floats, error: float) -> Problem:
         positions=positions,
         surveyed=given,
         normals=normals,
+        headings=np.zeros(len(log)),
+        headed=np.zeros(len(log), bool),
         noise=widened(site.noise, error),
         priors=Priors(np.zeros(len(Parameter)), np.zeros(PER_LAMP), sds),
         common=np.zeros(len(Parameter)),

@@ -9,9 +9,9 @@ from luxfix.calibration.posterior import uncertainty_lattice
 from luxfix.calibration.problem import Problem
 from luxfix.site import constants as c
 from luxfix.site.fields import Field, no_field, uniform_field
-from luxfix.site.optics import light_parts
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import LEVEL, Z
+from luxfix.site.signals import column_sums, light_parts, paths_of
 from luxfix.splits import nearest_rows
 
 
@@ -29,16 +29,18 @@ def refit_shadows(problem: Problem) -> Problem:
     """The problem with each lamp's odds of being hidden taken from the rows around each place."""
     if not problem.nominal.shadows.values.size:
         return problem
-    poses, terms, height = problem.poses, problem.terms, problem.nominal.height
-    clear = _clarity(problem)
+    poses, height, clear = problem.poses, problem.nominal.height, _clarity(problem)
+    # The photodiodes are close together, so each lamp's paths count as one.
+    paths = np.argsort(paths_of(problem.optics)[0], kind="stable").reshape(len(problem.per_lamp), -1)
+    clear, dark = (each[:, paths].mean(axis=2) for each in (clear, clear * (1 - problem.in_view)))
     bounds = np.quantile(poses[:, :LEVEL], [0, 1], axis=0)
     bounds[:, :Z] += np.array([[-1], [1]]) * c.SEARCH_MARGIN * height
     nodes, pitch = uncertainty_lattice(bounds, height, clear.shape[1])
     ranks = list(range(1, 1 + min(c.SHADOW_ROWS, len(poses))))
     gaps, rows = nearest_rows(poses[:, :LEVEL], nodes.reshape(-1, 3), ranks)
-    weights = np.exp(-((gaps / (c.SHADOW_LENGTH * height)) ** 2) / 2)[..., None] * clear[rows]
-    hidden = np.sum(weights * (1 - terms["in_view"][rows]), axis=1) + c.SHADOW_PRIOR_ROWS * c.HIDDEN_SHARE
-    values = _margins(hidden / (weights.sum(axis=1) + c.SHADOW_PRIOR_ROWS)).astype(np.float32)
+    weights = np.exp(-((gaps / (c.SHADOW_LENGTH * height)) ** 2) / 2)
+    hidden = np.vecmat(weights, dark[rows]) + c.SHADOW_PRIOR_ROWS * c.HIDDEN_SHARE
+    values = _margins(hidden / (np.vecmat(weights, clear[rows]) + c.SHADOW_PRIOR_ROWS)).astype(np.float32)
     shadows = Field(bounds[0].copy(), pitch, values.reshape(*nodes.shape[:3], -1, 1))
     return replace(problem, nominal=problem.nominal._replace(shadows=shadows))
 
@@ -48,7 +50,9 @@ def above_reflections(problem: Problem) -> Problem:
 
     That light is all reflected, round corners that the glow knows nothing of. It says only "hidden".
     """
-    hidden = problem.signals[(problem.terms["in_view"] == 0) & np.isfinite(problem.signals)]
+    hidden = problem.signals[
+        (column_sums(problem.optics, problem.in_view) == 0) & np.isfinite(problem.signals)
+    ]
     if not (problem.nominal.shadows.values.size and len(hidden)):
         return problem
     floor = max(problem.noise.floor, min(float(np.quantile(hidden, c.HIDDEN_UNDER_FLOOR)), c.HIGHEST_FLOOR))
@@ -58,16 +62,19 @@ def above_reflections(problem: Problem) -> Problem:
 def hidden_share(problem: Problem) -> float:
     """Of the readings that should be lit, the share that are not."""
     clear = _clarity(problem)
-    return float(np.sum(clear * (1 - problem.terms["in_view"])) / (clear.sum() + 1e-30))
+    return float(np.sum(clear * (1 - problem.in_view)) / (clear.sum() + 1e-30))
 
 
 def _clarity(problem: Problem) -> Floats:
-    """How well each reading shows whether its lamp is hidden, from 0 to 1."""
+    """How well each reading shows whether each of its paths is hidden, from 0 to 1."""
     direct, _, margins = light_parts(
         problem.optics._replace(shadows=no_field()), problem.poses, problem.normals
     )
-    clear = direct**2 / (direct**2 + c.TOO_DIM**2 * problem.noise.variance(np.zeros_like(direct)))
-    clear *= (margins > c.VIEW_EDGE) & np.isfinite(problem.signals)
+    columns, seen = paths_of(problem.optics)[1], direct * problem.in_view
+    others = column_sums(problem.optics, seen)[:, columns] - seen  # of its channel, whose noise may cover it
+    noise = problem.noise._replace(flicker=problem.noise.flicker[columns]).variance(others)
+    clear = direct**2 / (direct**2 + c.TOO_DIM**2 * noise)
+    clear *= (margins > c.VIEW_EDGE) & np.isfinite(problem.signals)[:, columns]
     return np.asarray(clear)
 
 

@@ -1,25 +1,25 @@
 """Levenberg-Marquardt on a problem, with the poses eliminated as in a bundle adjustment.
 
-The site's variables are the common parameters, then the vehicle's, and then each lamp's free ones. In a large
-building the rows are eliminated one patch of the floor at a time, with only the lamps that are seen there.
+In a large building the rows are eliminated one patch of the floor at a time, with only the lamps that are
+seen there.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.spatial.distance import cdist
 
-from luxfix.arrays import Floats, Ints
+from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.chains import Chains, first_rows
-from luxfix.calibration.problem import Problem, inverse, stiffness, tail_weights
-from luxfix.calibration.wheels import HEADING, VEHICLE_SDS, Links, Vehicle
+from luxfix.calibration.problem import Problem, inverse, stiffness, strongest, tail_weights
+from luxfix.calibration.slopes import COMMON, SHARED, VEHICLE, Slopes
+from luxfix.calibration.wheels import VEHICLE_SDS, Links, Vehicle
 from luxfix.site import constants as c
-from luxfix.site.parameters import PER_LAMP, Parameter
+from luxfix.site.parameters import PER_LAMP, Mount, Parameter
 from luxfix.site.pose import LEVEL, POSE, Z
-
-COMMON, VEHICLE = slice(len(Parameter)), slice(len(Parameter), len(Parameter) + len(Vehicle))
-SHARED = VEHICLE.stop  # the variables before the lamps' own
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,10 @@ class Patch:
     """Rows near each other, linearised. Errors and slopes are weighted for their tails."""
 
     rows: Ints
-    lamps: Ints  # those that any of the rows measured
-    variables: Ints  # the site's that bear on them: the shared ones, and these lamps' own
-    free: Ints
-    by_pose: Floats  # (rows, lamps, parts of a pose)
-    by_site: Floats  # (rows, lamps, parameters)
+    columns: Ints  # of the channels that any of the rows measured
+    variables: Ints  # the site's that bear on them
+    by_pose: Floats  # (rows, columns, parts of a pose)
+    by_site: Slopes
     links: Links | None
     pose_stiffness: Floats
     chains: Chains  # the poses' information, were the site known
@@ -39,8 +38,8 @@ class Patch:
     couplings: Floats  # (rows, parts of a pose, variables): how far each pose moves against the site
 
     def pulls(self, errors: Floats) -> tuple[Floats, Floats]:
-        """The gradients that (rows, lamps, columns) errors of light give: on the site, and on the poses."""
-        return _pulls(self.by_site, self.by_pose, self.free, errors)
+        """The gradients that (rows, columns, n) errors of light give: on the site, and on the poses."""
+        return self.by_site.pulls(errors), self.by_pose.mT @ errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +47,7 @@ class Linearisation:
     """A problem's normal equations in the site's variables."""
 
     free: Ints  # the parameters that each lamp has a free part of
+    first_lamp: int  # where the lamps' own variables begin
     information: Floats
     gradient: Floats
     stiffness: Floats  # the priors' part of the information's diagonal
@@ -65,29 +65,33 @@ class Linearisation:
     def variables_of(self, lamp: int) -> tuple[Ints, Ints]:
         """The site's variables that bear on a lamp, and the Parameter that each is a part of."""
         common, own = np.arange(len(Parameter)), np.arange(len(self.free)) + lamp * len(self.free)
-        return np.concatenate([common, SHARED + own]), np.concatenate([common, self.free])
+        return np.concatenate([common, self.first_lamp + own]), np.concatenate([common, self.free])
 
 
 def linearise(problem: Problem) -> Linearisation:
     priors, free, wheels = problem.priors, problem.priors.free, problem.wheels
     lamp_stiffness = stiffness(problem.per_lamp, priors.per_lamp)[:, free].ravel()
     common_stiffness = inverse(priors.common) ** 2 + (priors.common == 0)
-    site_stiffness = np.concatenate([common_stiffness, VEHICLE_SDS**-2, lamp_stiffness])
+    mount_stiffness = np.tile(inverse(priors.photodiode) ** 2, len(problem.per_photodiode))
+    site_stiffness = np.concatenate([common_stiffness, VEHICLE_SDS**-2, mount_stiffness, lamp_stiffness])
     vehicle = wheels.vehicle if wheels else np.zeros(len(Vehicle))
-    gradient = site_stiffness * np.concatenate([problem.common, vehicle, problem.per_lamp[:, free].ravel()])
+    values = problem.common, vehicle, problem.per_photodiode.ravel(), problem.per_lamp[:, free].ravel()
+    gradient = site_stiffness * np.concatenate(values)
     information, patches = np.diag(site_stiffness), []
     for rows in _patches(problem):
-        patch, own_information, own_gradient = _eliminate(problem, rows, free)
+        patch, own_information, own_gradient = _eliminate(problem, rows)
         information[np.ix_(patch.variables, patch.variables)] += own_information
         gradient[patch.variables] += own_gradient
         patches.append(patch)
-    return Linearisation(free, information, gradient, site_stiffness, patches)
+    return Linearisation(
+        free, SHARED + problem.per_photodiode.size, information, gradient, site_stiffness, patches
+    )
 
 
 def _patches(problem: Problem) -> list[Ints]:
     """The rows of each square of the floor. Linked rows stay with the first of their chain."""
     rows = np.arange(len(problem.signals))
-    if problem.signals.shape[1] <= 2 * c.MOST_LAMPS_IN_ROW:  # any patch would see most of them
+    if len(problem.per_lamp) <= 2 * c.MOST_LAMPS_IN_ROW:  # any patch would see most of them
         return [rows]
     firsts = first_rows(problem.wheels.linked) if problem.wheels else rows
     floor = problem.poses[:, :Z]
@@ -96,35 +100,43 @@ def _patches(problem: Problem) -> list[Ints]:
     return [np.flatnonzero(squares == square) for square in range(squares.max() + 1)]
 
 
-def _eliminate(problem: Problem, rows: Ints, free: Ints) -> tuple[Patch, Floats, Floats]:
-    """These rows' part in the site's information and gradient, which is their Schur complement."""
-    lamps = np.flatnonzero(np.isfinite(problem.signals[rows]).any(axis=0))
-    terms, poses, sds = problem.terms[np.ix_(rows, lamps)], problem.poses[rows], problem.pose_sds[rows]
-    size, width = SHARED + len(lamps) * len(free), POSE + bool(problem.wheels)
+def _lamps_seen(problem: Problem, rows: Ints) -> Bools:
+    """The lamps whose channels these rows measured. Of those that share one, the far ones hardly count."""
+    optics, counts = problem.optics, np.diff(problem.optics.lamp_ranges)
+    measured = np.isfinite(problem.signals[rows]).reshape(len(rows), len(counts), -1).any(axis=(0, 2))
+    if not optics.shared:
+        return np.asarray(measured)
+    distances = cdist(problem.poses[rows, :LEVEL], optics.positions)
+    near = strongest(-distances, c.MOST_LAMPS_IN_ROW).any(axis=0)
+    near[
+        [
+            first + distances[:, first:last].min(axis=0).argmin()
+            for first, last in pairwise(optics.lamp_ranges)
+        ]
+    ] = True
+    return np.asarray(measured.repeat(counts) & near)
 
-    # The light factors. Each lamp's readings depend on its own variables and the common ones alone.
-    shares = problem.row_weights[rows, None]
-    weights, by_pose = np.sqrt(shares * terms["weight"]), np.zeros((*terms.shape, width))
-    by_pose[..., :POSE] = terms["by_pose"] * weights[..., None] * (sds[:, None] > 0)
-    by_site = problem.signal_slopes(poses, problem.normals[rows], terms["in_view"], lamps)
-    by_site *= (terms["by_signal"] * weights)[..., None]
-    by_lamp = np.ascontiguousarray(by_site.swapaxes(0, 1))
-    blocks, information = by_lamp.mT @ by_lamp, np.zeros((size, size))
-    own = np.arange(SHARED, size).reshape(len(lamps), len(free))
-    information[COMMON, COMMON] = blocks.sum(axis=0)
-    information[SHARED:, COMMON] = blocks[:, free].reshape(-1, len(Parameter))
-    information[COMMON, SHARED:] = information[SHARED:, COMMON].T
-    information[own[:, :, None], own[:, None, :]] = blocks[:, free][:, :, free]
-    cross = np.zeros((len(rows), width, size))
-    cross[..., COMMON] = by_pose.mT @ by_site
-    cross[..., SHARED:] = (by_pose.mT[..., None] * by_site[:, None, :, free]).reshape(len(rows), width, -1)
-    gradient, pose_gradients = _pulls(by_site, by_pose, free, (terms["error"] * weights)[..., None])
+
+def _eliminate(problem: Problem, rows: Ints) -> tuple[Patch, Floats, Floats]:
+    """These rows' part in the site's information and gradient, which is their Schur complement."""
+    poses, sds, shares = problem.poses[rows], problem.pose_sds[rows], problem.row_weights[rows, None]
+    slopes = Slopes.of(
+        problem, poses, problem.normals[rows], problem.in_view[rows], _lamps_seen(problem, rows)
+    )
+    terms, size = problem.terms[np.ix_(rows, slopes.columns)], len(slopes.variables)
+
+    # The light factors.
+    weights = np.sqrt(shares * terms["weight"])
+    by_pose = terms["by_pose"] * weights[..., None] * (sds[:, None] > 0)
+    by_site, errors = slopes.times(terms["by_signal"] * weights), (terms["error"] * weights)[..., None]
+    information, cross = by_site.information(), by_site.crossed(by_pose)
+    gradient, pose_gradients = by_site.pulls(errors), by_pose.mT @ errors
 
     # The priors on the poses.
     pose_stiffness = shares * stiffness(problem.pose_errors[rows], sds) + (sds == 0)
     pose_blocks, parts = by_pose.mT @ by_pose, np.arange(POSE)
     pose_blocks[:, parts, parts] += pose_stiffness
-    pose_gradients[:, :POSE, 0] += pose_stiffness * problem.pose_errors[rows]
+    pose_gradients[..., 0] += pose_stiffness * problem.pose_errors[rows]
 
     # The odometry factors, each of which ties a pose to the one before.
     links, ties, linked = None, pose_blocks, np.zeros(len(rows), bool)
@@ -137,29 +149,28 @@ def _eliminate(problem: Problem, rows: Ints, free: Ints) -> tuple[Patch, Floats,
             pose_blocks += np.roll(slope.mT @ slope, back, axis=0)
             pose_gradients += np.roll(slope.mT @ links.errors[..., None], back, axis=0)
             cross[..., VEHICLE] += np.roll(slope.mT @ links.by_vehicle, back, axis=0)
-        pose_blocks[:, HEADING, HEADING] += np.pi**-2  # any heading, for a row that no drive reaches
         ties = links.by_previous.mT @ links.by_pose
         information[VEHICLE, VEHICLE] = np.sum(links.by_vehicle.mT @ links.by_vehicle, axis=0)
         gradient[VEHICLE] = np.sum(links.by_vehicle.mT @ links.errors[..., None], axis=0)
 
     chains = Chains(pose_blocks, ties, linked)
     couplings, steps = chains.solve(cross), -chains.solve(pose_gradients)[..., 0]
-    seen = np.flatnonzero(problem.priors.pose)  # the light has no slope along the rest
-    if problem.wheels:
-        information[VEHICLE] -= cross[:, HEADING, VEHICLE].T @ couplings[:, HEADING]
+    seen = np.flatnonzero(sds.any(axis=0))  # no factor has a slope along the rest
     information -= cross[:, seen].reshape(-1, size).T @ couplings[:, seen].reshape(-1, size)
     reduced = gradient[:, 0] - pose_gradients.ravel() @ couplings.reshape(-1, size)
-    variables = np.append(np.arange(SHARED), SHARED + lamps[:, None] * len(free) + np.arange(len(free)))
     patch = Patch(
-        rows, lamps, variables, free, by_pose, by_site, links, pose_stiffness, chains, steps, couplings
+        rows,
+        slopes.columns,
+        slopes.variables,
+        by_pose,
+        by_site,
+        links,
+        pose_stiffness,
+        chains,
+        steps,
+        couplings,
     )
     return patch, information, reduced
-
-
-def _pulls(by_site: Floats, by_pose: Floats, free: Ints, errors: Floats) -> tuple[Floats, Floats]:
-    by_lamp, columns = by_site.transpose(1, 2, 0) @ errors.swapaxes(0, 1), errors.shape[2]
-    parts = by_lamp.sum(axis=0), np.zeros((len(Vehicle), columns)), by_lamp[:, free].reshape(-1, columns)
-    return np.concatenate(parts), by_pose.mT @ errors
 
 
 def descend(problem: Problem, steps: int) -> Problem:
@@ -179,7 +190,7 @@ def descend(problem: Problem, steps: int) -> Problem:
 
 def _stepped(problem: Problem, linear: Linearisation, damping: float) -> Problem:
     step, wheels = -linear.solve(linear.gradient, damping), problem.wheels
-    pose_steps = np.zeros((len(problem.signals), POSE + bool(wheels)))
+    pose_steps = np.zeros((len(problem.signals), POSE))
     for patch in linear.patches:
         own = patch.pose_steps / (1 + damping)
         # A row that sees few lamps and was never surveyed could leap anywhere.
@@ -188,14 +199,14 @@ def _stepped(problem: Problem, linear: Linearisation, damping: float) -> Problem
             own / np.maximum(reach, 1.0)[:, None] - patch.couplings @ step[patch.variables]
         )
     if wheels:
-        headings = wheels.headings + pose_steps[:, HEADING]
-        wheels = replace(wheels, headings=headings, vehicle=wheels.vehicle + step[VEHICLE])
+        wheels = replace(wheels, vehicle=wheels.vehicle + step[VEHICLE])
     lamp_step = np.zeros((len(problem.per_lamp), PER_LAMP))
-    lamp_step[:, linear.free] = step[SHARED:].reshape(len(lamp_step), -1)
+    lamp_step[:, linear.free] = step[linear.first_lamp :].reshape(len(lamp_step), -1)
     return replace(
         problem,
         common=problem.common + step[COMMON],
         per_lamp=problem.per_lamp + lamp_step,
-        pose_errors=problem.pose_errors + pose_steps[:, :POSE],
+        per_photodiode=problem.per_photodiode + step[SHARED : linear.first_lamp].reshape(-1, len(Mount)),
+        pose_errors=problem.pose_errors + pose_steps,
         wheels=wheels,
     )

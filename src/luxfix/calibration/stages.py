@@ -16,13 +16,12 @@ from luxfix.calibration.job import Job
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import Problem
 from luxfix.errors import InputError
-from luxfix.records import Survey
 from luxfix.site import constants as c
 from luxfix.site.detector import Detector, cutoff
 from luxfix.site.fields import uniform_field
 from luxfix.site.model import Site
 from luxfix.site.noise import NO_FLOOR
-from luxfix.site.pose import LEVEL, TILT_A
+from luxfix.site.pose import HEADING, LEVEL, TILT_A
 
 
 class Levels(NamedTuple):
@@ -38,14 +37,14 @@ class Levels(NamedTuple):
         return cls(unit, Detector.fit(readings).dark / unit, cutoff(readings) / unit or NO_FLOOR)
 
 
-def threads_for(rows: Survey) -> AbstractContextManager[object]:
+def threads_for(job: Job) -> AbstractContextManager[object]:
     """Refuse too many lamps to solve for. Threads would only slow the small matrices of a few."""
-    if len(rows.lamp_names) > c.MOST_LAMPS:
+    if (lamps := len(job.lamp_names)) > c.MOST_LAMPS:
         raise InputError(
-            f"{rows.source} has {len(rows.lamp_names):,} lamps, and the twin calibrates up to "
+            f"{(job.lamps or job.survey).source} has {lamps:,} lamps, and the twin calibrates up to "
             f"{c.MOST_LAMPS} at once. Fit each area by itself with --lamps or --columns."
         )
-    return threadpool_limits(1 if len(rows.lamp_names) <= c.MOST_LAMPS_IN_ROW else None)  # type: ignore[no-any-return]
+    return threadpool_limits(1 if lamps <= c.MOST_LAMPS_IN_ROW else None)  # type: ignore[no-any-return]
 
 
 def choose_priors(problem: Problem, guesses: Priors, job: Job) -> Problem:
@@ -78,8 +77,8 @@ def check_explained(problem: Problem, source: str) -> None:
         positions = "each row's position belongs to its readings, that " * bool(problem.surveyed.all())
         raise InputError(
             f"No arrangement of lamps explains {source}: the best one misses a strong reading by "
-            f"{noise:.0%}. Check that {positions}each column is one lamp, and which way the lamps and the "
-            "receiver face."
+            f"{noise:.0%}. Check that {positions}each column is one lamp or a channel of the lamp table, "
+            "and which way the lamps and the receiver face."
         )
 
 
@@ -100,6 +99,7 @@ def bare_site(job: Job, problem: Problem, levels: Levels) -> Site:
         normal_sd=tilt if job.survey.normals is not None else max(tilt / 2, min(tilt, c.MOUNTED_TILT_SD_RAD)),
         jitter_m=float(np.linalg.norm(sds[:LEVEL])) / math.sqrt(job.dims),
         lamp_covariances=np.empty(0),
-        uncertainty=uniform_field(0.0, len(optics.gains)),
+        uncertainty=uniform_field(0.0, optics.channels),
         radius_scale=1.0,
+        heading_sd=max(float(sds[HEADING]), c.GIVEN_HEADING_SD_RAD),
     )

@@ -34,10 +34,12 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
     # Shuffled, so that the first rows are a fair sample.
     kept = rng.permutation(np.flatnonzero(distinct_rows(whole.positions, reach_m * (1 + walked))))
     survey = whole.take(kept)
-    # A residual learned on one plane says nothing of other heights, nor one on a path of its sides.
+    # A residual learned on one plane says nothing of other heights, nor one on a path of its sides, nor one
+    # at one heading of the others.
     beyond_physics &= job.dims == survey.dims and len(survey) >= c.FEWEST_FOR_RESIDUAL and not walked
+    beyond_physics &= job.receiver is None
 
-    with stages.threads_for(survey):
+    with stages.threads_for(job):
         first, notes = first_guess.of(job, survey, levels.floor)
         first, offset = aligned(first, whole, kept)
         if offset:  # or the correction would learn the lag back

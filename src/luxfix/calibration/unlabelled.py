@@ -34,7 +34,7 @@ from luxfix.splits import FEWEST_PLACES, count_places, holdouts
 def from_drive(job: Job, beyond_physics: bool) -> Calibration:
     """Calibrate from all the rows, or from the surveyed ones alone if those then do better."""
     assert job.drive
-    drive = job.drive.keyframes()
+    drive = job.drive.keyframes(len(job.lamp_names))
     places, others = count_places(job.survey.positions), int(np.sum(~drive.surveyed))
     if places >= FEWEST_PLACES and others < max(c.FEWEST_KEYFRAMES, len(drive.rows) / 2):
         return _noting(from_survey(job, beyond_physics), "they are too few beside the surveyed ones")
@@ -73,7 +73,7 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
     )
     drive = replace(drive, rows=replace(drive.rows, readings=drive.rows.readings / levels.unit))
 
-    with stages.threads_for(log):
+    with stages.threads_for(job):
         job = _surveyed_at(first_path(replace(job, survey=drive.rows), drive, levels.floor), job, drive)
         if job.lamps and drive.reckoning:
             gauge.check_odometry(gauge.on_floor(job.survey.positions), drive)
@@ -83,14 +83,15 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         found = _found_rows(problem)
         problem, drive = problem.take(found), drive.take(found)
         job = _surveyed_at(problem.poses[:, :LEVEL], job, drive)
-        site, held = _site(job, problem, first.priors, levels, beyond_physics and job.dims == job.survey.dims)
+        beyond_physics &= job.dims == job.survey.dims and job.receiver is None
+        site, held = _site(job, problem, first.priors, levels, beyond_physics)
         framing = partial(frame.errors, problem) if frame else None
         site = site._replace(map_error=map_error(problem, site, job.seed, framing))
         errors = _errors_at_points_left_out(problem, job.seed)
 
     notes = [*findings.describe(site, held, job.survey, job), *wiring]
     notes += drive_findings.describe(site, problem, job.survey)
-    notes += [frame.describe(problem, log.lamp_names)] if frame else []
+    notes += [frame.describe(problem, job.lamp_names)] if frame else []
     covariances = Positioner(site, steady=True).locate(problem.signals, None).solution.covariances
     rms_m = math.sqrt(np.nanmedian(np.trace(covariances, axis1=1, axis2=2)))
     if len(errors):
@@ -142,9 +143,9 @@ def _found_rows(problem: Problem) -> Bools:
 
 def _searched_again(problem: Problem, site: Site) -> Problem:
     """With each row that fits far better somewhere else moved there."""
-    errors = Positioner(site, steady=True).locate(problem.signals, problem.normals).poses
-    errors[:, :LEVEL] -= problem.positions
-    errors = np.where(np.isfinite(errors), errors * (problem.priors.pose > 0), problem.pose_errors)
+    headings = np.where(problem.headed, problem.headings, np.nan)
+    positioner = Positioner(site, steady=True)
+    errors = problem.errors_at(positioner.locate(problem.signals, problem.normals, headings=headings).poses)
     better = replace(problem, pose_errors=errors).row_costs < problem.row_costs - c.DECISIVE_COST
     leaps = np.linalg.norm((errors - problem.pose_errors)[:, :LEVEL], axis=1)
     better &= leaps > c.LONGEST_STEP * problem.nominal.height  # a shorter way, the descent can go by itself

@@ -13,17 +13,18 @@ from luxfix.calibration.changes import Comparison, Inconclusive
 from luxfix.calibration.diagnosis import Diagnosis
 from luxfix.calibration.findings import MOST_LISTED
 from luxfix.calibration.health import Health
-from luxfix.calibration.posterior import uncertainty_lattice
+from luxfix.calibration.posterior import relative_by_channel, uncertainty_lattice
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.service_log import weighed
+from luxfix.calibration.slopes import Slopes
 from luxfix.calibration.solver import descend, linearise
 from luxfix.site import constants as c
 from luxfix.site.fields import Field, values_at
 from luxfix.site.lamps import dimmed, with_residual_times
 from luxfix.site.model import Site
-from luxfix.site.optics import light_parts
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import poses_at
+from luxfix.site.signals import column_sums, light_parts
 
 
 def updated_site(diagnosis: Diagnosis, ceiling: Ceiling) -> tuple[Site, Floats]:
@@ -76,9 +77,11 @@ def _gains(diagnosis: Diagnosis) -> tuple[Floats, Floats]:
 def _with_posterior_of(lamps: Bools, site: Site, solved: Comparison) -> Site:
     """With what the log left unknown of these lamps, added to what was unknown before."""
     problem, linear = solved.problem, linearise(solved.problem)
+    relearned = np.zeros(len(linear.gradient))
     covariances, flicker = np.zeros_like(site.lamp_covariances), site.noise.flicker.copy()
     for lamp in np.flatnonzero(lamps).tolist():
         variables, free = (part[len(Parameter) :] for part in linear.variables_of(lamp))
+        relearned[variables] = 1.0
         covariances[lamp][np.ix_(free, free)] = (
             solved.rows_per_spot * linear.covariance[np.ix_(variables, variables)]
         )
@@ -95,15 +98,14 @@ def _with_posterior_of(lamps: Bools, site: Site, solved: Comparison) -> Site:
         )
     poses = poses_at(field.nodes.reshape(-1, 3))
     direct, diffuse, margins = light_parts(problem.optics, poses)
-    slopes = problem.signal_slopes(poses, None, 1.0 * (margins >= 0)).swapaxes(0, 1)
-    signals = np.maximum(direct * (margins >= 0) + diffuse, 0.0) + site.noise.shift
-    added = np.minimum(np.vecdot(slopes @ covariances, slopes).T / signals**2, 1.0)
+    slopes = Slopes.of(problem, poses, None, 1.0 * (margins >= 0))
+    variances = slopes.variances(solved.rows_per_spot * linear.covariance * np.outer(relearned, relearned))
+    signals = np.maximum(column_sums(problem.optics, direct * (margins >= 0) + diffuse), 0.0)
+    added = relative_by_channel(replace(problem, noise=site.noise), variances, signals, field.nodes)
     return site._replace(
         noise=site.noise._replace(flicker=flicker),
         lamp_covariances=site.lamp_covariances + covariances,
-        uncertainty=field._replace(
-            values=(field.values + added.reshape(field.values.shape)).astype(np.float32)
-        ),
+        uncertainty=field._replace(values=(field.values + added).astype(np.float32)),
     )
 
 

@@ -12,9 +12,7 @@ import numpy as np
 from luxfix.arrays import Bools, Complexes, Floats, Ints
 from luxfix.site import constants as c
 from luxfix.site.likelihood import student
-from luxfix.site.pose import POSE, X, Y
-
-HEADING = POSE  # the part of a pose that only odometry sees
+from luxfix.site.pose import HEADING, POSE, X, Y, wrapped
 
 
 class Vehicle(IntEnum):
@@ -34,7 +32,7 @@ class Links(NamedTuple):
     """Each row's errors forward, to the left and in the turn, in deviations, and their slopes."""
 
     errors: Floats  # (rows, 3); 0 for a row that is not linked
-    by_previous: Floats  # (rows, 3, POSE + 1)
+    by_previous: Floats  # (rows, 3, POSE)
     by_pose: Floats
     by_vehicle: Floats
 
@@ -46,7 +44,6 @@ class Wheels:
     shifts: Complexes  # metres forward and to the left; NaN where the drive is unknown
     turns: Floats  # radians, counter-clockwise
     paths: Floats  # metres driven, either way
-    headings: Floats
     vehicle: Floats
     shift_sd: float = c.WHEEL_SHIFT_SD  # each for a metre's drive
     turn_sd: float = c.WHEEL_TURN_SD
@@ -58,22 +55,18 @@ class Wheels:
     def take(self, rows: Ints) -> Self:
         """These rows alone. One that has lost the row before it is no longer linked."""
         shifts = np.where(np.diff(rows, prepend=-2) == 1, self.shifts[rows], np.nan)
-        return replace(
-            self, shifts=shifts, turns=self.turns[rows], paths=self.paths[rows], headings=self.headings[rows]
-        )
+        return replace(self, shifts=shifts, turns=self.turns[rows], paths=self.paths[rows])
 
-    def cost(self, positions: Floats) -> float:
-        return float(
-            student(self.links(positions).errors ** 2).sum() + np.sum((self.vehicle / VEHICLE_SDS) ** 2)
-        )
+    def cost(self, poses: Floats) -> float:
+        return float(student(self.links(poses).errors ** 2).sum() + np.sum((self.vehicle / VEHICLE_SDS) ** 2))
 
-    def links(self, positions: Floats) -> Links:
+    def links(self, poses: Floats) -> Links:
         distance_scale, turn_scale, drift, forward, left = self.vehicle
-        points, lever, shifts = positions[:, X] + 1j * positions[:, Y], complex(forward, left), self.shifts
-        before = np.roll(self.headings, 1)
-        to_body, swing = np.exp(-1j * before), np.exp(1j * (self.headings - before))
+        points, lever, shifts = poses[:, X] + 1j * poses[:, Y], complex(forward, left), self.shifts
+        headings, before = poses[:, HEADING], np.roll(poses[:, HEADING], 1)
+        to_body, swing = np.exp(-1j * before), np.exp(1j * (headings - before))
         moved = to_body * (points - np.roll(points, 1))
-        turn_errors = self.headings - before - (1 + turn_scale) * self.turns - drift * self.paths
+        turn_errors = wrapped(headings - before - (1 + turn_scale) * self.turns - drift * self.paths)
 
         def factor(shift: Complexes | complex, turn: Floats | float) -> Floats:
             # Errors add up as a random walk, and a turn on the spot slips as a drive does.
@@ -82,7 +75,7 @@ class Wheels:
             parts = np.column_stack([along.real, along.imag, turn / (self.turn_sd * effort)])
             return np.where(self.linked[:, None], parts, 0.0)
 
-        by_previous, by_pose = np.zeros((2, len(points), 3, POSE + 1))
+        by_previous, by_pose = np.zeros((2, len(points), 3, POSE))
         for axis, direction in ((X, 1), (Y, 1j)):
             by_pose[..., axis] = factor(direction * to_body, 0.0)
             by_previous[..., axis] = -by_pose[..., axis]

@@ -22,8 +22,9 @@ from luxfix.ridge import Ridge, gaussian_kernel
 from luxfix.site.constants import SERVICE_TILT_SD_RAD
 from luxfix.site.fields import POWERS, Field, values_at
 from luxfix.site.model import Site
-from luxfix.site.optics import Optics, expected_signals, in_the_open
+from luxfix.site.optics import Optics, in_the_open
 from luxfix.site.pose import TILT_A, TILT_B, poses_at
+from luxfix.site.signals import expected_signals
 
 Table = TypeVar("Table")
 

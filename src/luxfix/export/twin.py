@@ -20,8 +20,9 @@ from luxfix.positioning.search import Cells
 from luxfix.site import constants
 from luxfix.site.fields import Field
 from luxfix.site.model import Site
-from luxfix.site.optics import Optics, expected_signals, in_the_open
+from luxfix.site.optics import Optics, in_the_open
 from luxfix.site.pose import poses_at
+from luxfix.site.signals import expected_signals
 
 _PARTS = "arithmetic fields beams optics likelihood search refine integrity correction solver"
 # A reading at a detector's floor must stay there, however the division by the unit rounds.
@@ -124,14 +125,14 @@ def _cells(cells: Cells, ambiguous: Bools) -> Struct:
     lattice: Floats = cells.positions.reshape(*cells.shape, 3)
     ends = np.array([lattice[-1, 0, 0], lattice[0, -1, 0], lattice[0, 0, -1]])
     steps = (ends - lattice[0, 0, 0]) / np.maximum(np.subtract(cells.shape, 1), 1)[:, None]
-    peaks = np.maximum(cells.roots.max(axis=0) / 255, 1e-12)  # a cell inside an obstacle is dark
+    peaks = np.maximum(cells.roots[0].max(axis=0) / 255, 1e-12)  # a cell inside an obstacle is dark
     return {
         "shape": list(cells.shape),
         "low": lattice[0, 0, 0].tolist(),
         "steps": steps.tolist(),
         "pitch_m": cells.pitch_m,
         "peaks": peaks,
-        "roots": np.round(cells.roots / peaks).T.astype(np.uint8),
+        "roots": np.round(cells.roots[0] / peaks).T.astype(np.uint8),
         "spans": cells.spans.astype(np.int32),
         "ambiguous": ambiguous.astype(np.uint8),
     }

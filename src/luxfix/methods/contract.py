@@ -82,8 +82,10 @@ class Solver(Method):
     findings: tuple[str, ...]  # what `fit` prints
 
     @abstractmethod
-    def solve(self, readings: Floats, normals: Floats | None, max_radius: float) -> Solution:
-        """Fixes for readings. A row of NaN in `normals` is unknown.
+    def solve(
+        self, readings: Floats, normals: Floats | None, max_radius: float, headings: Floats | None = None
+    ) -> Solution:
+        """Fixes for readings. NaN in `normals`, or in `headings`, which are in radians, is unknown.
 
         The locator marks every fix wider than `max_radius`, so a solver need only where it knows the cause.
         """

@@ -14,11 +14,11 @@ from luxfix.methods.preparation import checked_anchors, job_of, job_without_rows
 from luxfix.methods.registry import DEFAULT_METHOD, method_class
 from luxfix.methods.training import train, train_on_twin
 from luxfix.methods.twin import Twin
-from luxfix.records import Lamps, Odometry, Readings
+from luxfix.records import Lamps, Odometry, Photodiodes, Readings, column_names
 from luxfix.scene import Scene, as_scene
 from luxfix.site.constants import MAX_RADIUS_M, RESIDUAL_ROWS
 from luxfix.site.detector import saturation
-from luxfix.tables import Source, as_lamps, as_logs, as_odometry
+from luxfix.tables import Source, as_lamps, as_logs, as_odometry, as_receiver
 
 
 def fit(
@@ -26,6 +26,7 @@ def fit(
     *,
     lamps: Lamps | Source | None = None,
     scene: Scene | PathLike | None = None,
+    receiver: Photodiodes | Source | None = None,
     odometry: Odometry | Source | None = None,
     height: float | None = None,
     anchors: Mapping[str, Sequence[float | str]] | None = None,
@@ -43,7 +44,7 @@ def fit(
     `survey` is one table or several. The twin finds the position of any row that has none, given the lamps,
     a few surveyed rows, or odometry, which is in the tables or in `odometry`. `height` is the receiver's, in
     metres, for rows without z. `anchors` give x and y for two lamps or more, to place a map that is made
-    from odometry alone.
+    from odometry alone. `receiver` is a table of several photodiodes, which is by default the scene's.
 
     `settings` change the method's defaults, or with `paper` its published settings. With `synthetic`,
     the method learns from that many readings of a twin calibrated on the survey. A scene can stand in for
@@ -57,7 +58,8 @@ def fit(
     lamps, scene = lamps_and_scene(lamps, scene)
     if kind.needs_lamps and not lamps:
         raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
-    logs = [] if survey is None else as_logs(survey, lamps.names if lamps else None)
+    receiver = as_receiver(receiver) or (scene.photodiodes if scene else None)
+    logs = [] if survey is None else as_logs(survey, lamps and column_names(lamps.channel_names, receiver))
     if not logs and not (scene and (synthetic or issubclass(kind, Solver))):
         raise InputError(
             "Give a survey. Without one, luxfix needs --scene, and the method twin or --synthetic N."
@@ -67,9 +69,9 @@ def fit(
             f"--synthetic trains another method on a twin's readings, so {method} cannot take it."
         )
     if logs:
-        job = job_of(logs, lamps, scene, as_odometry(odometry), height, three_d)
+        job = job_of(logs, lamps, scene, receiver, as_odometry(odometry), height, three_d)
     else:
-        job = job_without_rows(cast(Scene, scene), three_d)
+        job = job_without_rows(cast(Scene, scene), receiver, three_d)
     job = replace(job, seed=seed, steady=steady, anchors=checked_anchors(anchors or {}, job))
     used = job.drive.rows if job.drive else job.survey
     names, rows = used.lamp_names, len(used)
@@ -85,7 +87,7 @@ def fit(
         )
 
     space, source = "3D" if job.dims == 3 else "one plane", f"{rows:,} rows" if rows else "the scene"
-    findings = [f"{method}, {space}, from {source} of {len(names)} lamps: {', '.join(names)}"]
+    findings = [f"{method}, {space}, from {source} of {describe_lamps(job.lamp_names, job.lamps, receiver)}"]
     unclipped = sum(len(log) if log.clipped is None else int(np.sum(~log.clipped)) for log in logs)
     if rows < unclipped:
         findings.append(f"Left out {unclipped - rows:,} of {unclipped:,} rows for having no light.")
@@ -111,6 +113,19 @@ def fit(
         findings=(*findings, *notes),
         steady=steady,
         max_radius=max_radius,
+        receiver=receiver,
+    )
+
+
+def describe_lamps(names: Sequence[str], table: Lamps | None, receiver: Photodiodes | None) -> str:
+    """What a model reads, in words."""
+    words = f"{len(names)} lamps: {', '.join(names)}"
+    if table and table.shared:
+        words = f"{len(names)} lamps on {len(table.channel_names)} channels: {', '.join(table.channel_names)}"
+    return (
+        f"{words}; seen by {len(receiver.names)} photodiodes: {', '.join(receiver.names)}"
+        if receiver
+        else words
     )
 
 

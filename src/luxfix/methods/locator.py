@@ -1,5 +1,6 @@
 """A fitted locator: readings in, fixes out."""
 
+from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
 from typing import cast
@@ -15,9 +16,19 @@ from luxfix.files import PathLike
 from luxfix.methods.contract import Method, Solver
 from luxfix.methods.monitor.model import Monitor
 from luxfix.positioning.solution import Reason, Solution
-from luxfix.records import NO_FIX, STATUS_NAMES, Fixes, Lamps, Photodiodes, Readings
+from luxfix.records import (
+    NO_FIX,
+    STATUS_NAMES,
+    Fixes,
+    Lamps,
+    Photodiodes,
+    Readings,
+    channels_of,
+    column_names,
+)
 from luxfix.shown import Shown
-from luxfix.site.constants import MAX_RADIUS_M
+from luxfix.site.constants import MAX_RADIUS_M, WIDEST_HEADING_SD_RAD
+from luxfix.site.pose import wrapped
 from luxfix.storage.archive import Stored, write_archive
 from luxfix.storage.schema import locator_schema, to_stored
 from luxfix.storage.validation import check_part, require
@@ -30,7 +41,7 @@ class Locator(Stored, Shown):
     """What `fit` and `load` return, whatever the method."""
 
     method: str
-    lamp_names: tuple[str, ...]
+    lamp_names: tuple[str, ...]  # of the columns: lamps, shared channels, or CHANNEL@PHOTODIODE
     dims: int
     has_z: bool
     plane_z: float  # the height of every fix when `dims` is 2
@@ -43,38 +54,55 @@ class Locator(Stored, Shown):
     max_radius: float = MAX_RADIUS_M  # a wider fix is never `ok`
     receiver: Photodiodes | None = None  # as its table gave it, if it has several photodiodes
 
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """The channels that the columns in `lamp_names` read."""
+        return channels_of(self.lamp_names, self.receiver)
+
     def locate(
-        self, readings: ArrayLike | pd.DataFrame | Readings, normals: ArrayLike | None = None
+        self,
+        readings: ArrayLike | pd.DataFrame | Readings,
+        normals: ArrayLike | None = None,
+        heading_deg: ArrayLike | None = None,
     ) -> Fixes:
         """Fixes for one reading, an (n, lamps) array in the order of `lamp_names`, or a table.
 
         NaN is "not measured". `normals` is the way the receiver faces, once or for each reading.
+        With several photodiodes, `heading_deg` is likewise its yaw, which is found where it is not given.
         """
-        return self.fixes(self.solve(readings, normals))
+        return self.fixes(self.solve(readings, normals, heading_deg))
 
     def solve(
-        self, readings: ArrayLike | pd.DataFrame | Readings, normals: ArrayLike | None = None
+        self,
+        readings: ArrayLike | pd.DataFrame | Readings,
+        normals: ArrayLike | None = None,
+        heading_deg: ArrayLike | None = None,
     ) -> Solution:
         """What `locate` finds, with each reason as a number."""
         readings = by_name(readings, self.lamp_names)
         signals, facing = self.arrays(readings, normals)
-        result = Solution.empty(len(signals))
+        headings, result = given_headings(readings, heading_deg, len(signals)), Solution.empty(len(signals))
         if len(signals):
-            on_all_cores(partial(self._solve, signals, facing, result), len(signals), _CHUNK_ROWS)
+            on_all_cores(partial(self._solve, signals, facing, headings, result), len(signals), _CHUNK_ROWS)
         if isinstance(readings, Readings) and readings.clipped is not None:
             result.reasons[readings.clipped & (result.codes != NO_FIX)] = Reason.CLIPPED
         return result
 
     def fixes(self, solution: Solution) -> Fixes:
         """A solution as users get it, whose arrays it takes over. A fix past `max_radius` is not `ok`."""
-        positions, covariances, radii, reasons, _ = solution
+        positions, covariances, radii, reasons, _, headings = solution
         reasons[(reasons == Reason.NONE) & (radii > self.max_radius)] = Reason.TOO_WIDE
         if self.dims == 2:
             positions[:, 2] = self.plane_z
         codes, words = solution.codes, solution.explanations(self.lamp_names)
         lost = codes == NO_FIX
         positions[lost] = covariances[lost] = radii[lost] = np.nan
-        return Fixes(positions, radii, STATUS_NAMES[codes], None, covariances, words, self.dims)
+        fixes = Fixes(positions, radii, STATUS_NAMES[codes], None, covariances, words, self.dims)
+        if self.receiver is None or self.monitor:
+            return fixes
+        sure = headings[:, 1] < WIDEST_HEADING_SD_RAD
+        found, sds = np.where(sure & ~lost, np.degrees([wrapped(headings[:, 0]), headings[:, 1]]), np.nan)
+        return replace(fixes, heading_deg=found, heading_sd_deg=sds)
 
     def with_max_radius(self, max_radius: float | None) -> "Locator":
         """The locator with another limit, in metres, on the radius of an `ok` fix. None keeps its own."""
@@ -101,27 +129,34 @@ class Locator(Stored, Shown):
         require(count, len(set(self.lamp_names)) == count, self.dims in (2, 3), self.max_radius > 0)
         require(self.monitor.dims == self.dims if self.monitor else isinstance(self.model, Solver))
         check_part(self, survey_digests=(len(self.survey_digests),))
-        if self.lamps:
-            check_part(self.lamps, positions=(count, 3))
-            require(self.lamps.names == self.lamp_names)
-            require(self.lamps.frequencies_hz is None or self.lamps.frequencies_hz.shape == (count,))
-            if self.lamps.directions is not None:
-                check_part(self.lamps, directions=(count, 3))
+        if lamps := self.lamps:
+            each = len(lamps.names)
+            check_part(lamps, positions=(each, 3))
+            require(len(lamps.channels or lamps.names) == each, lamps.channel_names == self.channel_names)
+            require(lamps.frequencies_hz is None or lamps.frequencies_hz.shape == (each,))
+            if lamps.directions is not None:
+                check_part(lamps, directions=(each, 3))
+        if receiver := self.receiver:
+            check_part(receiver, positions=(len(receiver.names), 3), normals=(len(receiver.names), 3))
+            require(column_names(self.channel_names, receiver) == self.lamp_names)
         if self.monitor:
             self.monitor.check(count)
         self.model.check(count)
 
     def __repr__(self) -> str:
-        return f"<Locator {self.method}, {len(self.lamp_names)} lamps, {self.dims}D>"
+        lamps = self.lamps.names if self.lamps else self.channel_names
+        return f"<Locator {self.method}, {len(lamps)} lamps, {self.dims}D>"
 
     __str__ = __repr__
 
-    def _solve(self, signals: Floats, normals: Floats | None, result: Solution, rows: slice) -> None:
+    def _solve(
+        self, signals: Floats, normals: Floats | None, headings: Floats, result: Solution, rows: slice
+    ) -> None:
         if self.monitor:
             solution = self.monitor.solve(self.model, signals[rows], self.steady)
         else:
             solution = cast(Solver, self.model).solve(
-                signals[rows], None if normals is None else normals[rows], self.max_radius
+                signals[rows], None if normals is None else normals[rows], self.max_radius, headings[rows]
             )
         for whole, part in zip(result, solution, strict=True):
             whole[rows] = part
@@ -145,6 +180,16 @@ class Locator(Stored, Shown):
         if np.any((lengths == 0) | np.isinf(lengths)):
             raise InputError("A normal points nowhere. Straight up is (0, 0, 1), and unknown is NaN.")
         return signals, np.broadcast_to(facing / lengths, (len(signals), 3)).copy()
+
+
+def given_headings(readings: ArrayLike | Readings, heading_deg: ArrayLike | None, rows: int) -> Floats:
+    """Each row's heading in radians, as given or else as its table has it. NaN is unknown."""
+    if heading_deg is None and isinstance(readings, Readings):
+        heading_deg = readings.heading_deg
+    degrees = _rows(np.reshape(np.nan if heading_deg is None else heading_deg, (-1, 1)), 1)
+    if degrees is None or len(degrees) not in (1, rows) or np.isinf(degrees).any():
+        raise InputError("`heading_deg` must be a number of degrees, once or for each reading.")
+    return np.full(rows, np.radians(degrees[:, 0]))
 
 
 def check_max_radius(max_radius: float) -> None:

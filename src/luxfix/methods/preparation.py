@@ -10,7 +10,16 @@ import numpy as np
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.job import Job
 from luxfix.errors import InputError
-from luxfix.records import PLANE_SPAN_M, Lamps, Odometry, Survey, natural_order
+from luxfix.records import (
+    PLANE_SPAN_M,
+    Lamps,
+    Odometry,
+    Photodiodes,
+    Survey,
+    channels_of,
+    column_names,
+    natural_order,
+)
 from luxfix.scene import Scene
 from luxfix.site.detector import Detector
 from luxfix.splits import FEWEST_PLACES, SAME_PLACE_M, count_places
@@ -31,18 +40,24 @@ def unclipped(survey: Survey) -> Survey:
     return survey.take(~survey.clipped)
 
 
-def job_without_rows(scene: Scene, three_d: bool) -> Job:
-    lamps = scene.lamp_table()
-    empty = Survey(
-        lamp_names=lamps.names, readings=np.empty((0, len(lamps.names))), positions=np.empty((0, 3))
-    )
-    return Job(empty, 3 if three_d or np.ptp(scene.heights) >= PLANE_SPAN_M else 2, lamps, scene)
+def job_without_rows(scene: Scene, receiver: Photodiodes | None, three_d: bool) -> Job:
+    lamps = _in_order(scene.lamp_table())
+    names = column_names(lamps.channel_names, receiver)
+    empty = Survey(lamp_names=names, readings=np.empty((0, len(names))), positions=np.empty((0, 3)))
+    dims = 3 if three_d or np.ptp(scene.heights) >= PLANE_SPAN_M else 2
+    return Job(empty, dims, lamps, scene, receiver=receiver)
+
+
+def _in_order(lamps: Lamps) -> Lamps:
+    """Channel by channel, with both the channels and each one's lamps in natural order."""
+    return lamps.with_lamps(natural_order(lamps.names)).on_channels(natural_order(lamps.channel_names))
 
 
 def job_of(
     logs: Sequence[Survey],
     lamps: Lamps | None,
     scene: Scene | None,
+    receiver: Photodiodes | None,
     odometry: Odometry | None,
     height: float | None,
     three_d: bool,
@@ -50,7 +65,9 @@ def job_of(
     """The usable rows, with their lamps in natural order; a plane is made exactly flat."""
     if height is not None and not math.isfinite(height):
         raise InputError(f"--height is {height}. Give the receiver's height in metres, such as 0.3.")
-    names = natural_order(lamps.names if lamps else logs[0].lamp_names)
+    lamps = _in_order(lamps) if lamps else None
+    channels = lamps.channel_names if lamps else natural_order(channels_of(logs[0].lamp_names, receiver))
+    names = column_names(channels, receiver)
     drive = _usable(Drive.of([_checked(each).with_lamps(names) for each in logs], odometry))
     positions = drive.rows.positions.copy()
     heights = positions[:, 2]
@@ -64,15 +81,14 @@ def job_of(
     survey = drive.rows.take(drive.surveyed)
     if np.isnan(survey.positions).any():
         raise InputError(f"{survey.source} has several heights, and points with none. Give z for each point.")
-    lamps = lamps.with_lamps(names) if lamps else None
     if not drive.surveyed.all():
-        return Job(survey, dims, lamps, scene, drive=drive)
+        return Job(survey, dims, lamps, scene, drive=drive, receiver=receiver)
     if (count := count_places(positions)) < FEWEST_PLACES:
         raise InputError(
             f"{survey.source} has too few rows: light was measured at {count} places more than "
             f"{100 * SAME_PLACE_M:g} cm apart, and a fit needs {FEWEST_PLACES}. 16 is a good start."
         )
-    return Job(survey, dims, lamps, scene)
+    return Job(survey, dims, lamps, scene, receiver=receiver)
 
 
 def checked_anchors(anchors: Mapping[str, Sequence[float | str]], job: Job) -> dict[str, tuple[float, float]]:

@@ -56,7 +56,7 @@ class Twin(Solver):
         if self.path is not None:
             check_part(self, path=(None, 3))
         if self.gain_variances is not None:
-            check_part(self, gain_variances=(lamps,))
+            check_part(self, gain_variances=self.site.optics.gains.shape)
             require(self.gain_variances >= 0)
         if self.correction:
             check_part(self.correction, scales=(LEVEL + 1 + lamps,))
@@ -65,13 +65,17 @@ class Twin(Solver):
         # Last, since a kernel builds them: the search needs somewhere to start under every lamp.
         require(np.diff(self.positioner.cells.spans) > 0)
 
-    def solve(self, readings: Floats, normals: Floats | None, max_radius: float) -> Solution:
-        return self.locate(readings, normals, max_radius).solution
+    def solve(
+        self, readings: Floats, normals: Floats | None, max_radius: float, headings: Floats | None = None
+    ) -> Solution:
+        return self.locate(readings, normals, max_radius, headings).solution
 
-    def locate(self, readings: Floats, normals: Floats | None, max_radius: float) -> Located:
+    def locate(
+        self, readings: Floats, normals: Floats | None, max_radius: float, headings: Floats | None = None
+    ) -> Located:
         """The fixes, with the poses that the physics alone gives."""
         signals = readings / self.site.unit
-        located = self.positioner.locate(signals, normals, max_radius)
+        located = self.positioner.locate(signals, normals, max_radius, headings)
         solution, poses, rows, _ = located
         if self.correction and rows.any():
             facing = None if normals is None else normals[rows]

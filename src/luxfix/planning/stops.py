@@ -24,8 +24,8 @@ from luxfix.scene import Scene, as_scene
 from luxfix.shown import Shown
 from luxfix.site.noise import NO_FLOOR
 from luxfix.site.nominal import plain_optics, scene_optics
-from luxfix.site.optics import expected_signals
 from luxfix.site.pose import poses_at
+from luxfix.site.signals import expected_signals
 from luxfix.tables import Source, read_lamps, read_poses
 from luxfix.tables.inputs import as_record
 

@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 
 from luxfix.arrays import Floats, Ints
 from luxfix.calibration.problem import Problem
+from luxfix.calibration.slopes import path_slopes
 from luxfix.progress import track
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import POSE
@@ -112,7 +113,7 @@ def _slopes(problem: Problem) -> tuple[sparse.csr_array, Floats]:
     near = np.argsort(-np.nan_to_num(problem.signals), axis=1, kind="stable")[:, :_NEAR_LAMPS, None]
     terms = problem.terms
     slopes: Floats = (
-        problem.signal_slopes(problem.poses, problem.normals, terms["in_view"])
+        path_slopes(problem, problem.poses, problem.normals, problem.in_view)[0]
         * terms["by_signal"][..., None]
     )
     slopes, by_pose = (np.take_along_axis(part, near, axis=1) for part in (slopes, terms["by_pose"]))

@@ -12,8 +12,8 @@ from luxfix.arrays import Floats
 from luxfix.ridge import Ridge, tune
 from luxfix.site import constants as c
 from luxfix.site.model import Site
-from luxfix.site.optics import expected_signals
 from luxfix.site.pose import LEVEL
+from luxfix.site.signals import expected_signals
 from luxfix.storage.archive import Stored
 
 

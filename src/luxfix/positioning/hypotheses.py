@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from luxfix.positioning.search import starts_of
 from luxfix.positioning.solution import Reason
 from luxfix.site import constants as c
 from luxfix.site.model import Site
@@ -37,8 +38,8 @@ def hypotheses_of(site: Site) -> Any:
     """Two rows of hypotheses: for a reading without a normal, and for one with."""
     table = np.zeros((2, OTHER_LEVEL + 1), HYPOTHESIS)
     table["level_sd"], table["tilt_sd"] = site.level_sd, [[site.tilt_sd], [site.normal_sd]]
-    table["prior_cost"][:, DISTURBED], table["cell_starts"] = c.CHANGE_COST, c.STARTS
-    table["cell_starts"][:, [DISTURBED, DIMMED, LAMP_SHADED]] = 0, 0, 1
+    table["prior_cost"][:, DISTURBED], table["cell_starts"] = c.CHANGE_COST, starts_of(site)
+    table["cell_starts"][:, [DISTURBED, DIMMED, LAMP_SHADED]] = 0, 0, starts_of(site) // c.STARTS
     table["lowest_level"], table["highest_level"] = -np.inf, np.inf
 
     service = table[:, IN_SERVICE : IN_SERVICE_BRIGHTER + 1]
@@ -56,5 +57,7 @@ def hypotheses_of(site: Site) -> Any:
     table["lamp_sd"][0, TILTED] = c.ERROR_PER_TILT * c.ANY_TILT_SD_RAD
     table["level_sd"][:, OTHER_LEVEL] = c.ANY_LEVEL_SD
     table["prior_cost"][:, [DIMMED, TILTED, OTHER_LEVEL]] = c.UNUSUAL_COST
+    # A lamp's error is the same for every photodiode, so it does not average out over them.
+    table["lamp_sd"] *= math.sqrt(site.optics.photodiodes)
     table["reason"][:, [TILTED, OTHER_LEVEL]] = Reason.TILTED, Reason.OTHER_LEVEL
     return table

@@ -9,30 +9,40 @@ from typing import Any
 
 import numpy as np
 
-from luxfix.arrays import Floats, Ints
+from luxfix.arrays import Floats
 from luxfix.compiled import inner_kernel
 from luxfix.positioning import hypotheses as h
-from luxfix.positioning.refine import Candidate
+from luxfix.positioning.refine import Candidate, Reading
 from luxfix.positioning.solution import NO_LAMP, Reason, radius_of
 from luxfix.site import constants as c
 from luxfix.site.fields import nearest_node
 from luxfix.site.model import Site
-from luxfix.site.pose import POSE, distance2
+from luxfix.site.pose import HEADING, POSE, distance2
 
 
 @inner_kernel
-def explains(candidate: Candidate, dims: int) -> bool:
+def unknowns_of(site: Site, heading: float) -> int:
+    """How many columns a fix uses up: one for each axis, and one for a heading that it has to find."""
+    return int(
+        2
+        + (site.bounds[1, 2] > site.bounds[0, 2])
+        + (len(site.optics.mounts.gains) > 0 and math.isnan(heading))
+    )
+
+
+@inner_kernel
+def explains(candidate: Candidate, unknowns: int) -> bool:
     """Whether its misfit is within the range of chance."""
-    return bool(candidate.misfit < most_cost(candidate.used - dims))
+    return bool(candidate.misfit < most_cost(candidate.used - unknowns))
 
 
 @inner_kernel
-def leaves_no_doubt(candidate: Candidate, dims: int) -> bool:
+def leaves_no_doubt(candidate: Candidate, unknowns: int, photodiodes: int) -> bool:
     """Whether every lamp agrees, and the strongest do among themselves, so that faint ones hide nothing."""
     return (
-        explains(candidate, dims)
+        explains(candidate, unknowns)
         and not candidate.aside
-        and candidate.strong_cost < most_cost(c.STRONG_LAMPS - dims)
+        and candidate.strong_cost < most_cost(c.STRONG_LAMPS * photodiodes - unknowns)
     )
 
 
@@ -49,13 +59,17 @@ def judge(
     hypotheses: Any,
     found: Any,
     best: Candidate,
-    lamps: Ints,
+    reading: Reading,
     max_radius: float,
     covariance: Floats,
+    heading: Floats,
 ) -> tuple[float, int, int]:
-    """The radius about the best candidate, the reason for its status, and the lamp that this names."""
-    dims = 2 + (site.bounds[1, 2] > site.bounds[0, 2])
-    spare = best.used - dims
+    """The radius about the best candidate, the reason for its status, and the column that this names.
+
+    Sets the `covariance`, and the `heading` with its deviation.
+    """
+    dims, unknowns = 2 + (site.bounds[1, 2] > site.bounds[0, 2]), unknowns_of(site, reading.heading)
+    spare = best.used - unknowns
     if spare < 0 or best.aside > max(spare, 0):
         return np.nan, (Reason.UNEXPLAINED if best.aside > 1 else Reason.TOO_FEW_LAMPS).value, NO_LAMP
 
@@ -71,11 +85,13 @@ def judge(
         covariance[row, row] += unseen * (row < dims)
     own = radius = radius_of(covariance)
     unscaled = radius_of(best.covariance)
+    if best.heading_variance:
+        heading[0], heading[1] = best.pose[HEADING], math.sqrt(scale2 * best.heading_variance)
 
     least, explained = np.inf, False
     for candidate in found:
         least = min(least, _objection(candidate))
-        explained |= explains(candidate, dims) and not hypotheses[candidate.hypothesis].reason
+        explained |= explains(candidate, unknowns) and not hypotheses[candidate.hypothesis].reason
     second_place = False
     for candidate in found:
         excess = _objection(candidate) - least
@@ -87,10 +103,13 @@ def judge(
             around = math.sqrt(around2 * (1 - excess / c.RULED_OUT_COST))
             if apart + around > radius:
                 radius, second_place = apart + around, apart > around
+            if best.heading_variance:  # two deviations reach the other candidates, as the radius does
+                turn = (candidate.pose[HEADING] - heading[0] + math.pi) % math.tau - math.pi
+                heading[1] = max(heading[1], abs(turn) / 2)
 
     if not explained:
         reason = hypotheses[best.hypothesis].reason
-        if reason and explains(best, dims):
+        if reason and explains(best, unknowns):
             return radius, reason, NO_LAMP
         radius *= math.sqrt(max(noisiness, 1.0))
         if not best.aside:
@@ -101,7 +120,7 @@ def judge(
         return (
             radius,
             (Reason.LAMP_DIM if best.suspect_error > 0 else Reason.LAMP_BRIGHT).value,
-            lamps[best.suspect],
+            reading.columns[best.suspect],
         )
     if spare == 0:
         return radius, Reason.UNCHECKED.value, NO_LAMP

@@ -14,25 +14,28 @@ from luxfix.site.fields import nearest_node
 from luxfix.site.likelihood import TERM, Terms, compare, student
 from luxfix.site.model import Site
 from luxfix.site.noise import Measurements
-from luxfix.site.optics import Light, illuminate, new_light
-from luxfix.site.pose import LEVEL, OFFSET, POSE, TILT_A, TILT_B, distance2
+from luxfix.site.optics import Light
+from luxfix.site.pose import HEADING, LEVEL, OFFSET, POSE, TILT_A, TILT_B, distance2
+from luxfix.site.signals import illuminate, new_light, photodiode_count
 
-NO_SLOT = -1
+NO_SLOT = NO_CHANNEL = -1
+_LARGEST_PRODUCT = 1e150  # of densities, well short of overflowing
 
 # A pose that one hypothesis finds for a reading.
 CANDIDATE = np.dtype(
     [
         ("pose", float, POSE),
         ("covariance", float, (3, 3)),  # of the position
+        ("heading_variance", float),
         ("hypothesis", int),
         ("cost", float),  # of the reading and the priors
         ("misfit", float),  # what the test of fit sees: the cost, with one dim lamp excused and no other
         ("strong_cost", float),  # the part of it that is from the strongest lamps
         ("outside_cost", float),  # of being beyond the area in which the receiver mostly is
         ("surprise", float),  # twice the negative log-density of its position, which ranks the candidates
-        ("used", int),  # the lit lamps that agree with it
-        ("aside", int),  # the lamps set aside
-        ("suspect", int),  # the slot of the lamp that agrees least
+        ("used", int),  # the lit columns that agree with it
+        ("aside", int),  # the columns set aside
+        ("suspect", int),  # the slot of the column that agrees least
         ("suspect_error", float),
     ]
 )
@@ -40,12 +43,13 @@ Candidate = Any  # an element of an array of CANDIDATE
 
 
 class Reading(NamedTuple):
-    """One reading, with a slot for each of the lamps that it sees best, strongest first."""
+    """One reading, with a slot for each of the columns that it sees best, strongest first."""
 
-    lamps: Ints
+    columns: Ints
     signals: Floats
     measured: Measurements  # one row
     normal: Floats
+    heading: float  # NaN if none is given
 
 
 class Workspace(NamedTuple):
@@ -82,19 +86,21 @@ def refine(
 ) -> bool:
     """Improve the last candidate `found`, or say that it leads to an earlier one or to a `hopeless` cost.
 
-    The lamp in the slot `shaded` takes no part.
+    The channel `shaded` takes no part.
     """
     candidate, trial = found[len(found) - 1], work.trial
-    pose, terms = candidate.pose, work.terms[: len(reading.lamps)]
-    _set_priors(site, hypothesis, work.stiffness)
+    pose, terms = candidate.pose, work.terms[: len(reading.columns)]
+    _set_priors(site, reading, hypothesis, work.stiffness)
     for part in range(POSE):
         pose[part] = trial[part] = pose[part] if part < LEVEL or work.stiffness[part] else 0.0
 
     # The noise starts as wide as the start is rough, and narrows, so that no lamp is given up too soon.
     widening, cost, damping, node = 0.0, np.inf, c.FIRST_DAMPING, (-1, -1, -1)
-    converged = c.CONVERGED_COST_OF_CHANGE if hypothesis.prior_cost or shaded != NO_SLOT else c.CONVERGED_COST
+    converged = (
+        c.CONVERGED_COST_OF_CHANGE if hypothesis.prior_cost or shaded != NO_CHANNEL else c.CONVERGED_COST
+    )
     for attempt in range(c.MOST_STEPS):
-        illuminate(site.optics, reading.lamps, trial, reading.normal, work.light)
+        illuminate(site.optics, reading.columns, trial, reading.normal, work.light)
         tried = _cost(reading, hypothesis, trial, work) if attempt else 0.0
         if tried <= cost:
             wanted, here = widening, nearest_node(site.uncertainty, trial)
@@ -110,7 +116,7 @@ def refine(
             cost, damping = tried, max(damping / 10, c.FIRST_DAMPING / 100)
             for part in range(POSE):
                 pose[part] = trial[part]
-            _gather(reading, hypothesis, shaded, work, candidate)
+            _gather(reading, hypothesis, shaded, photodiode_count(site.optics), work, candidate)
             if _repeats(found, cost * widening**2, site.optics.height):
                 return False
         else:
@@ -140,11 +146,13 @@ def refine(
 
 
 @inner_kernel
-def _set_priors(site: Site, hypothesis: Hypothesis, stiffness: Floats) -> None:
+def _set_priors(site: Site, reading: Reading, hypothesis: Hypothesis, stiffness: Floats) -> None:
     for axis in range(3):
         stiffness[axis] = site.bounds[1, axis] - site.bounds[0, axis]
     stiffness[LEVEL], stiffness[OFFSET] = hypothesis.level_sd, hypothesis.offset_sd
     stiffness[TILT_A] = stiffness[TILT_B] = hypothesis.tilt_sd
+    stiffness[HEADING] = c.ANY_HEADING_SD_RAD if math.isnan(reading.heading) else site.heading_sd
+    stiffness[HEADING] *= len(site.optics.mounts.gains) > 0
     for part in range(POSE):
         stiffness[part] = 1 / stiffness[part] ** 2 if stiffness[part] > 0 else 0.0
 
@@ -159,30 +167,32 @@ def weigh(
     widening: float,
     precisions: Floats,
 ) -> None:
-    """Each lamp's precision: from its noise, the site's posterior at this node, and the hypothesis."""
+    """Each column's precision: from its noise, the site's posterior at this node, and the hypothesis."""
     facing, normal = site.optics.facing, reading.normal
     upright = facing[0] * normal[0] + facing[1] * normal[1] + facing[2] * normal[2]
     # The survey says nothing of how the receiver responds at a tilt that it never showed.
     unseen = max(math.sqrt(max(1 - upright**2, 0.0)) - 2 * site.tilt_sd, 0.0)
     common, unknown = lamp_sd**2 + (c.ERROR_PER_TILT * unseen) ** 2, site.uncertainty.values[node]
-    for slot, lamp in enumerate(reading.lamps):
-        root = reading.measured.roots[0, slot]
-        variance = reading.measured.variances[0, slot] + (common + unknown[lamp, 0]) * root * root / 4
-        precisions[slot] = 0.0 if slot == shaded else 1 / (widening * math.sqrt(variance))
+    for slot, column in enumerate(reading.columns):
+        root, channel = reading.measured.roots[0, slot], column // photodiode_count(site.optics)
+        variance = reading.measured.variances[0, slot] + (common + unknown[channel, 0]) * root * root / 4
+        precisions[slot] = 0.0 if channel == shaded else 1 / (widening * math.sqrt(variance))
 
 
 @inner_kernel
 def _cost(reading: Reading, hypothesis: Hypothesis, pose: Floats, work: Workspace) -> float:
-    terms = work.terms[: len(reading.lamps)]
+    terms = work.terms[: len(reading.columns)]
     cost = compare(reading.measured, 0, work.precisions, pose, work.light, True, terms)
     for part in range(LEVEL, POSE):
-        cost += work.stiffness[part] * _off_prior(hypothesis, pose, part) ** 2
+        cost += work.stiffness[part] * _off_prior(reading, hypothesis, pose, part) ** 2
     return cost
 
 
 @inner_kernel
-def _off_prior(hypothesis: Hypothesis, pose: Floats, part: int) -> float:
-    """How far a part of the pose is from what the hypothesis expects. It expects nothing of the position."""
+def _off_prior(reading: Reading, hypothesis: Hypothesis, pose: Floats, part: int) -> float:
+    """How far a part of the pose is from what is expected. Nothing is, of the position."""
+    if part == HEADING:
+        return 0.0 if math.isnan(reading.heading) else float(pose[part] - reading.heading)
     return 0.0 if part < LEVEL else float(pose[part] - hypothesis.level * (part == LEVEL))
 
 
@@ -197,24 +207,33 @@ def _typical_error(terms: Terms) -> float:
 
 @inner_kernel
 def _gather(
-    reading: Reading, hypothesis: Hypothesis, shaded: int, work: Workspace, candidate: Candidate
+    reading: Reading,
+    hypothesis: Hypothesis,
+    shaded: int,
+    photodiodes: int,
+    work: Workspace,
+    candidate: Candidate,
 ) -> None:
-    """The normal equations at the candidate's pose, and how the lamps agree with it."""
+    """The normal equations at the candidate's pose, and how the columns agree with it."""
     hessian, gradient, pose, roots = work.hessian, work.gradient, candidate.pose, reading.measured.roots[0]
     candidate.used = candidate.aside = 0
     candidate.suspect, candidate.suspect_error, candidate.strong_cost = NO_SLOT, 0.0, 0.0
-    misfit, excused, density = 0.0, 0.0, 1.0
+    misfit, density, candidate.surprise = 0.0, 1.0, 0.0
     for row in range(POSE):
-        gradient[row] = work.stiffness[row] * _off_prior(hypothesis, pose, row)
-        misfit += gradient[row] * _off_prior(hypothesis, pose, row)
+        gradient[row] = work.stiffness[row] * _off_prior(reading, hypothesis, pose, row)
+        misfit += gradient[row] * _off_prior(reading, hypothesis, pose, row)
         for column in range(POSE):
             hessian[row, column] = work.stiffness[row] if row == column else 0.0
     outlier_density = c.OUTLIER_DENSITY / math.sqrt(max(reading.signals[0], 1e-12))
-    for slot in range(len(reading.lamps)):
+    for slot in range(len(reading.columns)):
         term = work.terms[slot]
-        if slot == shaded:
+        if density > _LARGEST_PRODUCT:
+            candidate.surprise, density = candidate.surprise - 2 * math.log(density), 1.0
+        if reading.columns[slot] // photodiodes == shaded:
             # Shade only takes light away, so a lamp that is too bright here counts as a second fault.
-            light = work.light.direct[slot, LEVEL] + work.light.diffuse[slot, LEVEL]
+            light = 0.0
+            for path in range(work.light.firsts[slot], work.light.firsts[slot + 1]):
+                light += work.light.direct[path, LEVEL] + work.light.diffuse[path, LEVEL]
             term.error = (
                 c.TOO_DIM if reading.signals[slot] < math.exp(pose[LEVEL]) * light else -(c.TOO_BRIGHT**2)
             )
@@ -222,13 +241,12 @@ def _gather(
         if abs(term.error) > abs(candidate.suspect_error):
             candidate.suspect, candidate.suspect_error = slot, term.error
         if term.weight == 0:
-            uncapped = student(term.error**2)
             candidate.aside += 1
-            misfit, excused = misfit + uncapped, max(excused, uncapped if term.error > 0 else 0.0)
+            misfit += student(term.error**2)
             density *= outlier_density * math.exp(term.cost / 2)
             continue
         misfit += term.cost
-        candidate.strong_cost += term.cost * (slot < c.STRONG_LAMPS)
+        candidate.strong_cost += term.cost * (slot < c.STRONG_LAMPS * photodiodes)
         lit = roots[slot] > reading.measured.floor_root
         candidate.used += lit
         density *= work.precisions[slot] if lit else 1.0
@@ -238,11 +256,26 @@ def _gather(
                 gradient[row] += pull * term.error
                 for column in range(POSE):
                     hessian[row, column] += pull * term.by_pose[column]
+    excused = _dimmest_channel(reading, photodiodes, work.terms) if candidate.aside else 0.0
     candidate.misfit = misfit - excused + c.CHANGE_COST * (excused > 0)
-    candidate.surprise = -2 * math.log(density)
+    candidate.surprise -= 2 * math.log(density)
     for part in range(POSE):
         if not work.stiffness[part]:
             _hold(hessian, gradient, part)
+
+
+@inner_kernel
+def _dimmest_channel(reading: Reading, photodiodes: int, terms: Terms) -> float:
+    """The most that the columns of any one channel cost for being too dim."""
+    most, columns = 0.0, reading.columns
+    for slot in range(len(columns)):
+        if terms[slot].weight == 0:
+            cost = 0.0
+            for other in range(len(columns)):
+                if columns[other] // photodiodes == columns[slot] // photodiodes and terms[other].weight == 0:
+                    cost += student(max(terms[other].error, 0.0) ** 2)
+            most = max(most, cost)
+    return most
 
 
 @inner_kernel
@@ -298,6 +331,14 @@ def _covariance(work: Workspace, candidate: Candidate) -> float:
     Eliminating the variables after the position leaves its information, and the pivots give the determinant.
     """
     hessian, covariance, narrowed = work.hessian, candidate.covariance, 1.0
+    candidate.heading_variance = 0.0
+    if work.stiffness[HEADING]:
+        for row in range(POSE):
+            work.step[row] = row == HEADING
+            for column in range(POSE):
+                work.matrix[row, column] = hessian[row, column]
+        solve_positive(work.matrix, work.step, POSE)
+        candidate.heading_variance = work.step[HEADING]
     for pivot in range(POSE - 1, LEVEL - 1, -1):
         if work.stiffness[pivot]:
             narrowed *= hessian[pivot, pivot] / work.stiffness[pivot]

@@ -14,36 +14,47 @@ from luxfix.compiled import inner_kernel
 from luxfix.site import constants as c
 from luxfix.site.fields import lattice
 from luxfix.site.model import Site
-from luxfix.site.optics import expected_signals, in_the_open
+from luxfix.site.optics import in_the_open
 from luxfix.site.pose import poses_at
+from luxfix.site.signals import expected_signals
 
 # A cell that matches a reading better than those around it.
-START = np.dtype([("cell", int), ("mismatch", float), ("gain", float)])
+START = np.dtype([("cell", int), ("mismatch", float), ("gain", float), ("heading", float)])
 
 
 class Cells(NamedTuple):
     """A lattice, in order along the site's longer side."""
 
     positions: Floats
-    roots: Floats  # (lamps, cells): square roots of the expected signals, in single precision
-    spans: Ints  # (lamps, 2): the range of the cells in which each lamp can be the strongest
+    roots: Floats  # (headings, columns, cells): square roots of the expected signals, in single precision
+    spans: Ints  # (columns, 2): the range of the cells in which each column can be the strongest
     shape: tuple[int, int, int]
     pitch_m: float
 
 
+def starts_of(site: Site) -> int:
+    """How many cells a hypothesis is solved from, at most."""
+    return c.STARTS * min(int(np.diff(site.optics.lamp_ranges).max()), c.MOST_LOOKALIKES)
+
+
 def cells_of(site: Site) -> Cells:
-    optics, count = site.optics, len(site.optics.gains)
-    most = min(max(c.FEWEST_CELLS, c.CELLS_PER_LAMP * count), c.MOST_CELL_VALUES // count)
+    optics, count, headings = site.optics, site.optics.columns, c.CELL_HEADINGS if site.optics.oriented else 1
+    most = min(max(c.FEWEST_CELLS, c.CELLS_PER_LAMP * len(optics.gains)), c.MOST_CELL_VALUES // count)
     nodes, pitch = lattice(site.bounds, c.CELL_PITCH * optics.height, most)
     nodes = nodes if nodes.shape[0] >= nodes.shape[1] else nodes.swapaxes(0, 1)
     positions = np.ascontiguousarray(nodes.reshape(-1, 3))
-    signals = expected_signals(optics, poses_at(positions)) * in_the_open(optics, positions)[:, None]
+    roots = np.empty((headings, count, len(positions)), np.float32)
+    for turn in range(headings):
+        roots[turn] = np.sqrt(expected_signals(optics, poses_at(positions, math.tau * turn / headings))).T
+    roots *= in_the_open(optics, positions)
+    signals = roots.max(axis=0).T ** 2
     shares = signals / (signals.max(axis=1, keepdims=True) + 1e-30)
     # In a dense ceiling dozens of lamps are nearly as strong, but only the first few could lead.
-    least = np.maximum(c.LEADING_SHARE, np.sort(shares)[:, [-min(count, c.LEADING_LAMPS)]])
+    least = np.maximum(
+        c.LEADING_SHARE, np.sort(shares)[:, [-min(count, c.LEADING_LAMPS * optics.photodiodes)]]
+    )
     leads = shares >= np.minimum(least, shares.max(axis=0))
     spans = np.column_stack([leads.argmax(axis=0), len(leads) - leads[::-1].argmax(axis=0)])
-    roots = np.ascontiguousarray(np.sqrt(signals).T, np.float32)
     return Cells(positions, roots, spans, nodes.shape[:3], float(pitch.max()))
 
 
@@ -51,20 +62,31 @@ def cells_of(site: Site) -> Cells:
 def find_starts(
     cells: Cells,
     span: tuple[int, int],
-    lamps: Ints,
+    columns: Ints,
     signals: Floats,
+    heading: float,
     floor: float,
-    skipped: int,
+    skipped: tuple[int, int],
     scratch: Floats,
     starts: Any,
 ) -> int:
-    """Fill `starts` from the signals of these lamps but one slot, and return how many there are.
+    """Fill `starts` from the signals of these columns but a range of them, and return how many there are.
 
     They are the best cells at any level, and then the best at the calibrated level.
     """
     first, last = span
     mismatches, gains, costs = scratch[0, first:last], scratch[1, first:last], scratch[2, first:last]
-    _match(cells, span, lamps, signals, floor, skipped, mismatches, gains)
+    best_turns, other_gains, turns = scratch[3, first:last], scratch[4, first:last], len(cells.roots)
+    nearest = 0 if math.isnan(heading) else round(heading / math.tau * turns) % turns
+    _match(cells.roots[nearest], span, columns, signals, floor, skipped, mismatches, gains)
+    if turns > 1 and math.isnan(heading):  # each cell keeps the heading that matches best there
+        for cell in range(last - first):
+            best_turns[cell] = 0
+        for turn in range(1, turns):
+            _match(cells.roots[turn], span, columns, signals, floor, skipped, costs, other_gains)
+            for cell in range(last - first):
+                if costs[cell] < mismatches[cell]:
+                    mismatches[cell], gains[cell], best_turns[cell] = costs[cell], other_gains[cell], turn
     count = 0
     for weight in (np.float32(0), np.float32(1)):
         for cell in range(last - first):
@@ -73,6 +95,7 @@ def find_starts(
         count += _local_minima(cells, first, costs, starts[count : count + len(starts) // 2])
     for start in starts[:count]:
         start.mismatch, start.gain = mismatches[start.cell - first], gains[start.cell - first]
+        start.heading = math.tau * best_turns[start.cell - first] / turns if math.isnan(heading) else heading
     return count
 
 
@@ -85,34 +108,37 @@ def start_cost(start: Any, level: float, level_sd: float) -> float:
 
 @inner_kernel
 def _match(
-    cells: Cells,
+    roots: Floats,
     span: tuple[int, int],
-    lamps: Ints,
+    columns: Ints,
     signals: Floats,
     floor: float,
-    skipped: int,
+    skipped: tuple[int, int],
     mismatches: Floats,
     gains: Floats,
 ) -> None:
     """For each cell, the gain of the roots that fits best, and the mismatch that is left."""
     first, last = span
-    peak, energy = signals[int(skipped == 0)], 0.0
+    peak = energy = 0.0
+    for slot in range(len(columns)):
+        if not skipped[0] <= columns[slot] < skipped[1]:
+            peak = max(peak, signals[slot])
     for cell in range(last - first):
         mismatches[cell] = gains[cell] = 0.0
-    for slot in range(len(lamps)):
+    for slot in range(len(columns)):
         # A dark lamp may be a blocked one, so it has no say in the gain.
-        if slot != skipped and signals[slot] > max(floor, c.FAINT_SHARE * peak):
-            root, column = np.float32(math.sqrt(signals[slot] / peak)), cells.roots[lamps[slot], first:last]
+        if not skipped[0] <= columns[slot] < skipped[1] and signals[slot] > max(floor, c.FAINT_SHARE * peak):
+            root, column = np.float32(math.sqrt(signals[slot] / peak)), roots[columns[slot], first:last]
             energy += float(root * root)
             for cell in range(last - first):
                 gains[cell] += root * column[cell]
     for cell in range(last - first):
         gains[cell] = np.float32(energy) / (gains[cell] + np.float32(1e-9))
     low, most = np.float32(math.sqrt(max(floor, 0.0) / peak)), np.float32(c.MOST_MISMATCH)
-    for slot in range(len(lamps)):
-        if slot != skipped:
+    for slot in range(len(columns)):
+        if not skipped[0] <= columns[slot] < skipped[1]:
             root = max(np.float32(math.sqrt(max(signals[slot], 0.0) / peak)), low)
-            column = cells.roots[lamps[slot], first:last]
+            column = roots[columns[slot], first:last]
             for cell in range(last - first):
                 mismatches[cell] += min(abs(max(gains[cell] * column[cell], low) - root), most)
     for cell in range(last - first):

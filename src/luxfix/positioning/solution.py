@@ -29,10 +29,11 @@ class Reason(IntEnum):
     POOR_FIT = 7
     OTHER_LEVEL = 8
     TILTED = 9
-    CLIPPED = 10
-    DARK = 11
-    TOO_FEW_LAMPS = 12
-    UNEXPLAINED = 13
+    TURNED = 10
+    CLIPPED = 11
+    DARK = 12
+    TOO_FEW_LAMPS = 13
+    UNEXPLAINED = 14
 
 
 WORDS = {
@@ -46,6 +47,7 @@ WORDS = {
     Reason.POOR_FIT: "no place fits the reading well",
     Reason.OTHER_LEVEL: "all lamps are far from their calibrated light",
     Reason.TILTED: "the receiver seems tilted",
+    Reason.TURNED: "the light shows another heading than the one given",
     Reason.CLIPPED: "the detector was saturated",
     Reason.DARK: "no lamp is lit",
     Reason.TOO_FEW_LAMPS: "too few lamps are lit",
@@ -60,13 +62,15 @@ class Solution(NamedTuple):
     covariances: Floats  # (rows, 3, 3), in m²; the row and column of z are zero on a plane
     radius95: Floats
     reasons: Ints  # each a Reason
-    lamps: Ints  # the lamp that the reason names, or NO_LAMP
+    lamps: Ints  # the column that the reason names, or NO_LAMP
+    headings: Floats  # (rows, 2): in radians, with its standard deviation; NaN with one photodiode
 
     @classmethod
     def empty(cls, rows: int) -> "Solution":
         """Room for this many fixes."""
         reasons, lamps = np.zeros(rows, np.int64), np.full(rows, NO_LAMP)
-        return cls(np.zeros((rows, 3)), np.zeros((rows, 3, 3)), np.zeros(rows), reasons, lamps)
+        headings = np.full((rows, 2), np.nan)
+        return cls(np.zeros((rows, 3)), np.zeros((rows, 3, 3)), np.zeros(rows), reasons, lamps, headings)
 
     @property
     def codes(self) -> Ints:

@@ -8,16 +8,15 @@ import numpy as np
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.compiled import inner_kernel, kernel
 from luxfix.positioning import hypotheses as h
-from luxfix.positioning.integrity import explains, judge, leaves_no_doubt, list_places
-from luxfix.positioning.refine import CANDIDATE, NO_SLOT, Reading, Workspace, new_workspace, refine
+from luxfix.positioning.integrity import explains, judge, leaves_no_doubt, list_places, unknowns_of
+from luxfix.positioning.refine import CANDIDATE, NO_CHANNEL, Reading, Workspace, new_workspace, refine
 from luxfix.positioning.search import START, Cells, cells_of, find_starts, start_cost
 from luxfix.positioning.solution import NO_LAMP, Reason, Solution
 from luxfix.site import constants as c
 from luxfix.site.model import Site
 from luxfix.site.noise import Measurements
-from luxfix.site.pose import LEVEL, POSE, distance2
-
-_MOST_CANDIDATES = h.OTHER_LEVEL * 2 * c.STARTS + c.STRONG_LAMPS + 1
+from luxfix.site.pose import HEADING, LEVEL, POSE, distance2, wrapped
+from luxfix.site.signals import lamps_of, photodiode_count
 
 
 class Located(NamedTuple):
@@ -36,14 +35,42 @@ class Positioner:
         self.site, self.steady = site, steady
         self.cells, self.hypotheses = cells_of(site), h.hypotheses_of(site)
 
-    def locate(self, signals: Floats, normals: Floats | None, max_radius: float = math.inf) -> Located:
-        """Fixes for (rows, lamps) signals. A row of NaN in `normals` is unknown."""
-        rows, site = len(signals), self.site
-        normals = np.full((rows, 3), np.nan) if normals is None else normals
-        measured, limits = site.noise.measurements(signals), (self.steady, float(max_radius))
-        found = _locate(site, self.cells, self.hypotheses, signals, measured, normals, *limits)
-        poses = found[0][:, 0].copy()
-        return Located(Solution(poses[:, :LEVEL].copy(), *found[1:5]), poses, found[5], found[0])
+    def locate(
+        self,
+        signals: Floats,
+        normals: Floats | None,
+        max_radius: float = math.inf,
+        headings: Floats | None = None,
+    ) -> Located:
+        """Fixes for (rows, columns) signals. Headings are in radians. A NaN normal or heading is unknown."""
+        normals, unknown = np.full((len(signals), 3), np.nan) if normals is None else normals, np.nan
+        headings = np.full(
+            len(signals), unknown if headings is None or not self.site.optics.oriented else headings
+        )
+        located = self._locate(signals, normals, headings, max_radius)
+        # A given heading may be wrong, and then the light alone explains the reading better.
+        rows = np.flatnonzero(np.isfinite(headings) & (located.solution.reasons >= Reason.LAMP_DIM))
+        if len(rows):
+            free = self._locate(signals[rows], normals[rows], np.full(len(rows), unknown), max_radius)
+            found, sds = free.solution.headings.T
+            turned = np.abs(wrapped(found - headings[rows])) > c.FIT_TEST_Z * np.hypot(
+                sds, self.site.heading_sd
+            )
+            turned &= free.solution.reasons < Reason.LAMP_DIM
+            free.solution.reasons[:] = Reason.TURNED
+            for whole, part in zip(
+                (*located.solution, *located[1:]), (*free.solution, *free[1:]), strict=True
+            ):
+                whole[rows[turned]] = part[turned]
+        return located
+
+    def _locate(self, signals: Floats, normals: Floats, headings: Floats, max_radius: float) -> Located:
+        measured, limits = self.site.noise.measurements(signals), (self.steady, float(max_radius))
+        places, *found, plain = _locate(
+            self.site, self.cells, self.hypotheses, signals, measured, normals, headings, *limits
+        )
+        poses = places[:, 0].copy()
+        return Located(Solution(poses[:, :LEVEL].copy(), *found), poses, plain, places)
 
 
 class _Search(NamedTuple):
@@ -65,29 +92,38 @@ def _locate(
     signals: Floats,
     measured: Measurements,
     normals: Floats,
+    given_headings: Floats,
     steady: bool,
     max_radius: float,
-) -> tuple[Floats, Floats, Floats, Ints, Ints, Bools]:
-    rows, slots = len(signals), min(signals.shape[1], c.MOST_LAMPS_IN_FIX)
+) -> tuple[Floats, Floats, Floats, Ints, Ints, Floats, Bools]:
+    rows, slots = len(signals), min(signals.shape[1], c.MOST_LAMPS_IN_FIX * photodiode_count(site.optics))
+    most_starts, headings = hypotheses[0, 0].cell_starts, np.full((rows, 2), np.nan)
     places, covariances, radii = (
-        np.full((rows, 2 * c.STARTS, POSE), np.nan),
+        np.full((rows, 2 * most_starts, POSE), np.nan),
         np.full((rows, 3, 3), np.nan),
         np.full(rows, np.nan),
     )
     reasons, named, plain = np.full(rows, Reason.DARK.value), np.full(rows, NO_LAMP), np.zeros(rows, np.bool_)
-    scratch, starts = np.zeros((3, len(cells.positions)), np.float32), np.zeros(2 * c.MOST_MINIMA, START)
-    tried = np.zeros((4 * c.STARTS, LEVEL + 1))
-    work, found = new_workspace(site, slots), np.zeros(_MOST_CANDIDATES, CANDIDATE)
+    scratch = np.zeros((5, len(cells.positions)), np.float32)
+    starts, tried = (
+        np.zeros(2 * c.MOST_MINIMA * most_starts // c.STARTS, START),
+        np.zeros((4 * most_starts, LEVEL + 1)),
+    )
+    work = new_workspace(site, slots)
+    found = np.zeros((2 * len(hypotheses[0]) + c.STRONG_LAMPS) * most_starts, CANDIDATE)
     for row in range(rows):
-        lamps = best_seen(site, signals[row], slots)
-        if not len(lamps) or not signals[row, lamps[0]] > site.dark:
+        columns = best_seen(site, signals[row], slots)
+        if not len(columns) or not signals[row, columns[0]] > site.dark:
             continue
         given = np.isfinite(normals[row, 0])
-        roots, variances = measured.roots[row][lamps][None], measured.variances[row][lamps][None]
+        roots, variances = measured.roots[row][columns][None], measured.variances[row][columns][None]
         near = Measurements(roots, variances, measured.shift, measured.floor_root)
-        reading = Reading(lamps, signals[row][lamps], near, normals[row] if given else site.optics.facing)
+        normal = normals[row] if given else site.optics.facing
+        reading = Reading(columns, signals[row][columns], near, normal, given_headings[row])
         # The second strongest lamp has a say too, in case the strongest is the one at fault.
-        first, second = lamps[0], lamps[int(len(lamps) > 1 and reading.signals[1] > site.dark)]
+        runner_up = _next_channel(site, columns, 0)
+        lit = runner_up < len(columns) and reading.signals[runner_up] > site.dark
+        first, second = columns[0], columns[runner_up * lit]
         span = (
             min(cells.spans[first, 0], cells.spans[second, 0]),
             max(cells.spans[first, 1], cells.spans[second, 1]),
@@ -99,34 +135,55 @@ def _locate(
             continue
         best = found[_most_probable(found[:count], np.inf, tried[:0], 0.0)]
         radii[row], reasons[row], named[row] = judge(
-            site, hypotheses[int(given)], found[:count], best, lamps, max_radius, covariances[row]
+            site,
+            hypotheses[int(given)],
+            found[:count],
+            best,
+            reading,
+            max_radius,
+            covariances[row],
+            headings[row],
         )
         plain[row] = (
-            best.hypothesis in (h.AS_CALIBRATED, h.DISTURBED) and not best.aside and len(lamps) == slots
+            best.hypothesis in (h.AS_CALIBRATED, h.DISTURBED) and not best.aside and len(columns) == slots
         )
         list_places(found[:count], best, c.CELL_REACH * cells.pitch_m, places[row])
-    return places, covariances, radii, reasons, named, plain
+    return places, covariances, radii, reasons, named, headings, plain
 
 
 @kernel
 def best_seen(site: Site, signals: Floats, slots: int) -> Ints:
-    """The measured lamps, strongest first. Among the dark ones, those near the strongest say most."""
+    """The measured columns, strongest first. Among the dark ones, those near the strongest say most."""
     strongest = 0
-    for lamp in range(len(signals)):
-        if np.isfinite(signals[lamp]) and not signals[lamp] <= signals[strongest] < np.inf:
-            strongest = lamp
-    lamps, merits, count = np.empty(slots + 1, np.int64), np.empty(slots + 1), 0
-    for lamp in range(len(signals)):
-        if np.isfinite(signals[lamp]):
-            merit, place = signals[lamp], count
+    for column in range(len(signals)):
+        if np.isfinite(signals[column]) and not signals[column] <= signals[strongest] < np.inf:
+            strongest = column
+    columns, merits, count = np.empty(slots + 1, np.int64), np.empty(slots + 1), 0
+    for column in range(len(signals)):
+        if np.isfinite(signals[column]):
+            merit, place = signals[column], count
             if merit <= max(site.noise.floor, 0.0):
-                here, there = site.optics.positions[lamp], site.optics.positions[strongest]
+                here = site.optics.positions[lamps_of(site.optics, column)[0]]
+                there = site.optics.positions[lamps_of(site.optics, strongest)[0]]
                 merit = -((here[0] - there[0]) ** 2) - (here[1] - there[1]) ** 2
             while place > 0 and merits[place - 1] < merit:
-                lamps[place], merits[place] = lamps[place - 1], merits[place - 1]
+                columns[place], merits[place] = columns[place - 1], merits[place - 1]
                 place -= 1
-            lamps[place], merits[place], count = lamp, merit, min(count + 1, slots)
-    return lamps[:count]
+            columns[place], merits[place], count = column, merit, min(count + 1, slots)
+    return columns[:count]
+
+
+@inner_kernel
+def _next_channel(site: Site, columns: Ints, slot: int) -> int:
+    """The next slot whose channel no earlier slot has, or else the number of slots."""
+    photodiodes = photodiode_count(site.optics)
+    for later in range(slot + 1, len(columns)):
+        new = True
+        for earlier in range(later):
+            new &= columns[earlier] // photodiodes != columns[later] // photodiodes
+        if new:
+            return later
+    return len(columns)
 
 
 @inner_kernel
@@ -134,7 +191,8 @@ def _try_hypotheses(
     site: Site, reading: Reading, hypotheses: Any, steady: bool, search: _Search, work: Workspace
 ) -> int:
     """Solve under as many hypotheses as the reading calls for, and return the number of candidates."""
-    dims, found, floor = 2 + (site.bounds[1, 2] > site.bounds[0, 2]), search.found, site.noise.floor
+    unknowns, photodiodes = unknowns_of(site, reading.heading), photodiode_count(site.optics)
+    found, floor = search.found, site.noise.floor
     lit = count = starts = 0
     for signal in reading.signals:
         lit += signal > max(floor, 0.0)
@@ -145,18 +203,23 @@ def _try_hypotheses(
         if unchanged and index == h.DISTURBED and least_cost < c.UNUSUAL_COST:
             break  # no change could gain enough to pay for itself
         # A tilt takes two lamps to find and one to check.
-        if index == h.TILTED and (lit < dims + 3 or hypotheses[index].tilt_sd <= hypotheses[0].tilt_sd):
+        if index == h.TILTED and (lit < unknowns + 3 or hypotheses[index].tilt_sd <= hypotheses[0].tilt_sd):
             continue
-        for slot in range(min(lit, c.STRONG_LAMPS) * (lit > dims) if index == h.LAMP_SHADED else 1):
-            shaded = slot if index == h.LAMP_SHADED else NO_SLOT
+        slot = 0
+        for _ in range(c.STRONG_LAMPS * (lit - photodiodes >= unknowns) if index == h.LAMP_SHADED else 1):
+            shaded = reading.columns[slot] // photodiodes if index == h.LAMP_SHADED else NO_CHANNEL
             if index in (h.AS_CALIBRATED, h.LAMP_SHADED, h.OTHER_LEVEL):
-                where = search.cells, search.span, reading.lamps, reading.signals
-                starts = find_starts(*where, floor, shaded, search.scratch, search.starts)
+                where = search.cells, search.span, reading.columns, reading.signals, reading.heading
+                skipped = shaded * photodiodes, (shaded + 1) * photodiodes
+                starts = find_starts(*where, floor, skipped, search.scratch, search.starts)
             count = _solve(site, reading, hypotheses, index, shaded, search, starts, work, count)
+            slot = _next_channel(site, reading.columns, slot)
+            if slot >= lit:
+                break
         for candidate in found[:count]:
             least_cost = min(least_cost, candidate.cost) if index == h.AS_CALIBRATED else least_cost
-            explained |= explains(candidate, dims)
-            unchanged |= index == h.AS_CALIBRATED and leaves_no_doubt(candidate, dims)
+            explained |= explains(candidate, unknowns)
+            unchanged |= index == h.AS_CALIBRATED and leaves_no_doubt(candidate, unknowns, photodiodes)
     return count
 
 
@@ -177,7 +240,7 @@ def _solve(
     least, count, places, reach_m = np.inf, earlier, 0, c.CELL_REACH * search.cells.pitch_m
     for candidate in found[:earlier]:
         least = min(least, candidate.misfit)
-    warm_starts, cell_starts = c.STARTS * (shaded == NO_SLOT), hypothesis.cell_starts
+    warm_starts, cell_starts = hypotheses[0].cell_starts * (shaded == NO_CHANNEL), hypothesis.cell_starts
     # Only the bands of service share their noise, so only their costs can be compared before they are solved.
     hopeless = (
         least + 2 * c.RULED_OUT_COST if index in (h.IN_SERVICE_DIMMER, h.IN_SERVICE_BRIGHTER) else np.inf
@@ -218,7 +281,7 @@ def _next_start(
             least, best = cost, index
             for part in range(POSE):
                 pose[part] = search.cells.positions[start.cell, part] if part < LEVEL else 0.0
-            pose[LEVEL] = level
+            pose[LEVEL], pose[HEADING] = level, start.heading
     return best >= 0 and least < c.START_RATIO * lowest + c.START_SLACK
 
 

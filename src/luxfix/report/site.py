@@ -15,8 +15,8 @@ from luxfix.report.chart import INK, Chart, is_narrow, legend_below
 from luxfix.report.floor import LABEL_PLATE, LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.page import Page, Section
 from luxfix.report.table import Table
-from luxfix.site.optics import expected_signals
 from luxfix.site.pose import poses_at
+from luxfix.site.signals import expected_signals
 
 _CELLS = 50
 _LEAP = 4  # usual steps: a longer one is a gap in the log, and is not drawn

@@ -49,8 +49,11 @@ ANY_TILT_SD_RAD = 0.2  # a receiver held in the hand
 ANY_LEVEL_SD = 10.0  # readings in another unit
 STRONG_LAMPS = 5  # these carry the fix, so one of them shaded can pass for a good fit somewhere else
 MOST_LAMPS_IN_FIX = 36  # fainter ones are mostly reflections, and would only cost time
+ANY_HEADING_SD_RAD = math.pi
+WIDEST_HEADING_SD_RAD = math.radians(20)  # a heading that is less sure is not reported
 
 # The coarse search.
+CELL_HEADINGS = 8  # for several photodiodes: a fix converges from well over half of their step
 CELL_PITCH = 1 / 8  # heights: well inside the basin from which a fix converges
 CELL_REACH = 1.8  # pitches: a cell and its neighbours
 FEWEST_CELLS, CELLS_PER_LAMP, MOST_CELL_VALUES = 3000, 300, 8_000_000  # in 3D, to bound time and memory
@@ -60,6 +63,9 @@ MOST_MISMATCH = 0.35  # of the strongest root: no one lamp counts for more again
 CELL_LEVEL_SD = 0.05  # the error of a cell's own level, half a pitch from the truth
 MOST_MINIMA = 8  # kept of the cells that match better than their neighbours
 STARTS = 4  # cells that a hypothesis is solved from, at most
+MOST_LOOKALIKES = (
+    4  # times as many of both where channels are shared, since each lamp of one suggests a place
+)
 START_RATIO, START_SLACK = 1.5, 0.15  # a cell is worth a start up to this times the best cost, plus this
 
 # Levenberg-Marquardt on one pose.
@@ -106,6 +112,8 @@ SHAPED_BEAM_SDS = 4.0, 15.0, 15.0  # of BEAM1 to BEAM3: room for a batwing, a fl
 AS_DRAWN_COMMON, AS_DRAWN_PER_LAMP = 0.005, 0.02  # shares of the priors above, for a scene that is exact
 SURVEYED_POSITION_SD = 0.01  # heights
 SURVEY_LEVEL_SD = 0.03
+GIVEN_HEADING_SD_RAD = 0.02  # a robot's own estimate, or a line on the floor
+PHOTODIODE_SDS = {"GAIN": 0.2, "TILT_A": 0.05, "TILT_B": 0.05}  # parts of one kind, soldered by hand
 UNSURVEYED_SD = 30.0  # heights: so wide that a thousand such rows together still pin nothing
 MOUNTED_TILT_SD_RAD, CARRIED_TILT_SD_RAD = 0.015, 0.06  # on wheels or with a normal; in the hand without one
 
@@ -127,6 +135,7 @@ PATTERN_POWERS = 1, 2.5, 6  # of a Lambertian lamp's pattern, for half-power ang
 HEIGHTS_TRIED = 0.7, 1.1, 1.7  # times the height that a Lambertian beam suggests
 VIEWS_TRIED_DEG = 72, 60, 50, 40
 CLEARLY_BETTER = 0.8  # of the cost: what a rival first guess must reach while the noise is still a guess
+HEADINGS_TRIED = 24  # for each row of several photodiodes that has none
 ROUGH_ROWS, ROUGH_STEPS = 150, 10
 MOST_LAMPS_IN_ROW = 44  # in a hall, the far lamps' light is mostly reflected, and they would outvote the near
 
@@ -208,6 +217,7 @@ CORRECTION_CENTRES = 800
 MOST_FIELD_NODES, MOST_FIELD_VALUES = 16_000, 2_000_000  # what a model file can afford
 REFLECTION_PITCH = 1 / 25  # heights: reflections change fast near a wall
 LEVEL_TABLE_TILT_RAD = math.radians(12)  # reflections are tabulated to this tilt even for a level receiver
+MOST_TABLE_TILT_RAD = 0.9  # beyond it, no polynomial follows them
 UNCERTAINTY_PITCH = 1 / 6  # heights: the posterior is smooth
 MOST_UNCERTAINTY_NODES, MOST_UNCERTAINTY_VALUES = 2000, 400_000
 

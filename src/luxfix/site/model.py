@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.site.constants import GIVEN_HEADING_SD_RAD
 from luxfix.site.fields import Field, uniform_field, values_at
 from luxfix.site.noise import Noise
-from luxfix.site.optics import Optics, expected_signals, in_the_open
-from luxfix.site.pose import LEVEL, TILT_A, TILT_B, Z, poses_at
+from luxfix.site.optics import Optics, in_the_open
+from luxfix.site.pose import HEADING, LEVEL, TILT_A, TILT_B, Z, poses_at
+from luxfix.site.signals import expected_signals
 
 
 class Site(NamedTuple):
@@ -27,11 +29,12 @@ class Site(NamedTuple):
     jitter_m: float  # of the surveyed positions, along each axis. No reading can see it
     # The posterior.
     lamp_covariances: Floats  # (lamps, parameters, parameters), in the order of `Parameter`
-    uncertainty: Field  # the relative variance of each lamp's predicted signal
+    uncertainty: Field  # the relative variance of each channel's predicted signal
     radius_scale: float  # what rows left out showed that radii must be multiplied by
     # Without a survey, the map itself may be shifted or stretched, which no reading can show. This is the
     # variance of that error along each axis, in m², as a field of one "lamp".
     map_error: Field = uniform_field(0.0)
+    heading_sd: float = GIVEN_HEADING_SD_RAD  # about a given heading, which only several photodiodes see
 
     @property
     def dims(self) -> int:
@@ -49,8 +52,10 @@ class Site(NamedTuple):
         )
         poses[:, LEVEL] = rng.normal(0, self.level_sd, count)
         poses[:, [TILT_A, TILT_B]] = rng.normal(0, self.tilt_sd, (count, 2))
+        if self.optics.oriented:
+            poses[:, HEADING] = rng.uniform(-np.pi, np.pi, count)
         signals = expected_signals(self.optics, poses)
-        unknown = values_at(self.uncertainty, positions)
+        unknown = values_at(self.uncertainty, positions).repeat(self.optics.photodiodes, axis=1)
         variances = self.noise.variance(signals) + unknown * (signals + self.noise.shift) ** 2
         signals += self.radius_scale * np.sqrt(variances) * rng.standard_normal(signals.shape)
         # Among learned shadows, the floor is the twin's own and not the detector's.

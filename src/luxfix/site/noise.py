@@ -11,7 +11,7 @@ NO_FLOOR = -1e30
 
 
 class Noise(NamedTuple):
-    """variance = constant + shot · signal + (relative + the lamp's flicker) · signal²."""
+    """variance = constant + shot · signal + (relative + the column's flicker) · signal²."""
 
     floor: float  # a signal at or under this only says "this or less"; or NO_FLOOR
     constant: float

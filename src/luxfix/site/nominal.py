@@ -10,12 +10,19 @@ from luxfix.channel import solve
 from luxfix.channel.direct import beams_of
 from luxfix.channel.luminaires import NO_LUMINAIRES
 from luxfix.progress import track
-from luxfix.records import find_lamps
+from luxfix.records import Lamps, Photodiodes, find_lamps
 from luxfix.scene import Scene
-from luxfix.site.constants import FIRST_FALLOFF, FIRST_GLOW, LEVEL_TABLE_TILT_RAD, REFLECTION_PITCH
+from luxfix.site.constants import (
+    FIRST_FALLOFF,
+    FIRST_GLOW,
+    LEVEL_TABLE_TILT_RAD,
+    MOST_TABLE_TILT_RAD,
+    REFLECTION_PITCH,
+)
 from luxfix.site.fields import POWERS, Field, blank_field, no_field
 from luxfix.site.optics import Optics
 from luxfix.site.pose import tangents
+from luxfix.site.receiver import Mounts
 
 
 def plain_optics(lamps: Floats, height: float, facing: Floats, axes: Floats | None = None) -> Optics:
@@ -44,6 +51,23 @@ def plain_optics(lamps: Floats, height: float, facing: Floats, axes: Floats | No
     )
 
 
+def wired(optics: Optics, lamps: Lamps | None, receiver: Photodiodes | None) -> Optics:
+    """The optics with these photodiodes, and with the channels of a table that lists them in turn."""
+    if lamps and lamps.shared:
+        optics = optics._replace(channel_starts=np.append(0, np.cumsum(np.bincount(lamps.channel_numbers))))
+    if receiver:
+        places, normals = (
+            np.array(each, float, order="C") for each in (receiver.positions, receiver.normals)
+        )
+        optics = optics._replace(mounts=Mounts(places, normals, np.ones(len(places))))
+    return optics
+
+
+def steepest_lean(receiver: Photodiodes | None, facing: Floats) -> float:
+    """The largest angle, in radians, between a photodiode's normal and the usual facing."""
+    return float(np.arccos(np.clip(receiver.normals @ facing, -1, 1)).max()) if receiver else 0.0
+
+
 def scene_optics(
     scene: Scene,
     names: tuple[str, ...],
@@ -59,6 +83,7 @@ def scene_optics(
     beams, chosen = beams_of(scene), find_lamps(names, scene.lamp_names, "the scene")
     measured = np.array([lamp.photometry is not None for lamp in scene.lamps])
     gains = beams.powers_w * np.where(measured, 1.0, (beams.orders + 1) / (2 * math.pi))
+    most_tilt = min(most_tilt, MOST_TABLE_TILT_RAD)
     field = _reflections(scene, bounds, height, facing, most_tilt)
     return plain_optics(beams.positions[chosen], height, facing, beams.axes[chosen])._replace(
         gains=gains[chosen] * scene.receiver.effective_area_m2,

@@ -1,9 +1,10 @@
-"""The forward model: the light that each lamp gives at a pose, and its slopes.
+"""The forward model: the light that each lamp gives a photodiode, and its slopes.
 
     direct  = gain · cosᵐθ · exp(b₁ s + b₂ s² + b₃ s³) · cosᵏψ · exp(r₂ q²) / d²
     diffuse = diffuse gain · the scene's reflections, or without a scene, · (1 + d² / h²)^−falloff
-    signal  = exp(level) · (direct, if the lamp is in view, + diffuse + residual) + offset
+    signal  = exp(level) · Σ (direct, if the lamp is in view, + diffuse + residual) + offset
 
+The sum is over the lamps of a channel.
 θ is the angle off the lamp's axis and ψ off the receiver's, with s = 1 − cos θ and q = 1 − cos ψ.
 d is the distance and h the lamps' height.
 A lamp with a photometric table has table · exp(−m s) in place of cosᵐθ, with m near 0 and s at most 1.
@@ -17,10 +18,11 @@ import numpy as np
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.channel.direct import is_blocked
 from luxfix.channel.luminaires import Luminaires, read_beam
-from luxfix.compiled import inner_kernel, kernel, on_all_cores
+from luxfix.compiled import inner_kernel
 from luxfix.site.constants import SHADOW_MARGIN
 from luxfix.site.fields import Field, fill_monomials, interpolate, nearest_node, no_field
-from luxfix.site.pose import LEVEL, OFFSET, TILT_A, TILT_B, X, Y, Z, dot, normals_or, tangents, turned
+from luxfix.site.pose import LEVEL, TILT_A, TILT_B, Vector, X, Y, Z, dot, tangents
+from luxfix.site.receiver import Mounts, Vectors, no_mounts
 
 
 class Optics(NamedTuple):
@@ -46,37 +48,66 @@ class Optics(NamedTuple):
     residual: Field
     luminaires: Luminaires
     shadows: Field = no_field()  # learned margins of view: negative where a lamp is probably hidden
+    # Lamps go channel by channel. These are each channel's first and then their number, or none if unshared.
+    channel_starts: Ints = np.zeros(0, np.int64)
+    mounts: Mounts = no_mounts()
+
+    @property
+    def shared(self) -> bool:
+        """Whether some channel is the sum of several lamps."""
+        return len(self.channel_starts) > 0
+
+    @property
+    def oriented(self) -> bool:
+        """Whether the light depends on the receiver's heading."""
+        return len(self.mounts.gains) > 0
+
+    @property
+    def lamp_ranges(self) -> Ints:
+        """Each channel's first lamp, and then the number of lamps."""
+        return self.channel_starts if self.shared else np.arange(len(self.gains) + 1)
+
+    @property
+    def channels(self) -> int:
+        return len(self.lamp_ranges) - 1
+
+    @property
+    def photodiodes(self) -> int:
+        return max(len(self.mounts.gains), 1)
+
+    @property
+    def columns(self) -> int:
+        return self.channels * self.photodiodes
 
 
 class Light(NamedTuple):
-    """What `illuminate` writes. A lamp's row has its slope along each part of the pose but the offset.
+    """The light on the paths from lamps to photodiodes.
 
-    The slope along LEVEL is the light itself.
+    A path's row has its slope along each part of the pose but the offset. The slope along LEVEL is the
+    light itself.
     """
 
+    firsts: Ints  # each column's first path, and then their number
+    lamps: Ints
     direct: Floats
     diffuse: Floats
     margins: Floats  # how far each lamp is inside the view, as a cosine
-    reflected: Floats  # room to work in, like the next
+    seen: Floats  # 1 or 0: whether it is in view, once a reading has had its say
+    reflected: Floats  # room to work in, like the rest
     monomials: Floats
-
-
-@kernel
-def new_light(optics: Optics, lamps: int) -> Light:
-    terms = max(optics.reflections.values.shape[4], 1)
-    direct, diffuse, reflected = np.zeros((3, lamps, OFFSET))
-    return Light(direct, diffuse, np.zeros(lamps), reflected, np.zeros((3, terms)))
+    place: Floats
 
 
 @inner_kernel
-def illuminate(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Light) -> None:
-    """Fill `light` for these lamps, at a level of zero."""
-    _diffuse(optics, lamps, pose, normal, light)
-    facing, by_a, by_b = turned(normal, pose)
+def shine(
+    optics: Optics, first: int, last: int, pose: Floats, facing: Vector, turns: Vectors, light: Light
+) -> None:
+    """Fill this range of paths for a photodiode. `turns` are its normal's slopes along the three angles."""
+    _diffuse(optics, first, last, pose, facing, turns, light)
     positions, axes, (starts, sides, tables) = optics.positions, optics.axes, optics.luminaires
     shadows = optics.shadows.values[nearest_node(optics.shadows, pose)]
-    for slot in range(len(lamps)):
-        lamp, row = lamps[slot], light.direct[slot]
+    for slot in range(first, last):
+        lamp, row = light.lamps[slot], light.direct[slot]
         x, y, z = pose[X] - positions[lamp, X], pose[Y] - positions[lamp, Y], pose[Z] - positions[lamp, Z]
         nearness = 1 / math.sqrt(x * x + y * y + z * z + 1e-9)
         ray, axis = (x * nearness, y * nearness, z * nearness), (axes[lamp, X], axes[lamp, Y], axes[lamp, Z])
@@ -112,13 +143,20 @@ def illuminate(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light:
             across = by_leaving * axis[part] - by_arriving * facing[part] + by_beam * by_table
             row[part] = nearness * (across - outward * ray[part])
         row[LEVEL] = direct
-        row[TILT_A], row[TILT_B] = -by_arriving * dot(ray, by_a), -by_arriving * dot(ray, by_b)
+        for turn in range(3):
+            row[TILT_A + turn] = -by_arriving * dot(ray, turns[turn])
 
 
 @inner_kernel
-def _diffuse(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: Light) -> None:
+def _diffuse(
+    optics: Optics, first: int, last: int, pose: Floats, facing: Vector, turns: Vectors, light: Light
+) -> None:
     """Fill `light.diffuse` with the residual, plus the scene's reflections or else a smooth glow."""
-    diffuse, reflected = light.diffuse, light.reflected
+    lamps, diffuse, reflected = (
+        light.lamps[first:last],
+        light.diffuse[first:last],
+        light.reflected[first:last],
+    )
     interpolate(optics.residual, lamps, pose, light.monomials, diffuse)
     if optics.reflections.values.shape[4] == 0:
         for slot in range(len(lamps)):
@@ -131,7 +169,7 @@ def _diffuse(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: L
             for part, apart in enumerate((x, y, z)):
                 diffuse[slot, part] -= 2 * optics.falloff * glow / slant2 * apart
         return
-    (facing, by_a, by_b), (along_u, along_v) = turned(normal, pose), tangents(optics.facing)
+    along_u, along_v = tangents(optics.facing)
     u, v = dot(facing, along_u), dot(facing, along_v)
     # A polynomial runs wild past the tilts that it was fitted on, so the last of them stands in.
     held = min(1.0, optics.tabulated_lean / math.sqrt(u * u + v * v + 1e-30))
@@ -142,41 +180,11 @@ def _diffuse(optics: Optics, lamps: Ints, pose: Floats, normal: Floats, light: L
         for part in (X, Y, Z, LEVEL):
             diffuse[slot, part] += gain * reflected[slot, part]
         by_u, by_v = held * gain * reflected[slot, TILT_A], held * gain * reflected[slot, TILT_B]
-        diffuse[slot, TILT_A] = by_u * dot(by_a, along_u) + by_v * dot(by_a, along_v)
-        diffuse[slot, TILT_B] = by_u * dot(by_b, along_u) + by_v * dot(by_b, along_v)
+        for turn in range(3):
+            diffuse[slot, TILT_A + turn] = by_u * dot(turns[turn], along_u) + by_v * dot(turns[turn], along_v)
 
 
 def in_the_open(optics: Optics, positions: Floats) -> Bools:
     """Which positions are inside no obstacle."""
     inside = (positions[:, None] > optics.boxes[:, 0]) & (positions[:, None] < optics.boxes[:, 1])
     return np.asarray(np.all(inside, axis=2).sum(axis=1) == 0)
-
-
-def light_parts(
-    optics: Optics, poses: Floats, normals: Floats | None = None, lamps: Ints | None = None
-) -> Floats:
-    """The direct light, the diffuse light and the view margin of these lamps or all, as (3, poses, lamps)."""
-    which = np.arange(len(optics.gains)) if lamps is None else lamps
-    out, facing = np.empty((len(poses), 3, len(which))), normals_or(optics.facing, normals, len(poses))
-    on_all_cores(
-        lambda rows: _light_parts(optics, which, poses[rows], facing[rows], out[rows]), len(poses), 2048
-    )
-    return out.swapaxes(0, 1)
-
-
-def expected_signals(optics: Optics, poses: Floats, normals: Floats | None = None) -> Floats:
-    """Noiseless signals, (poses, lamps)."""
-    direct, diffuse, margins = light_parts(optics, poses, normals)
-    return np.asarray(np.maximum(direct * (margins >= 0) + diffuse, 0.0) + poses[:, [OFFSET]])
-
-
-@kernel
-def _light_parts(optics: Optics, lamps: Ints, poses: Floats, normals: Floats, out: Floats) -> None:
-    light = new_light(optics, len(lamps))
-    for row in range(len(poses)):
-        illuminate(optics, lamps, poses[row], normals[row], light)
-        gain = math.exp(poses[row, LEVEL])
-        for slot in range(len(lamps)):
-            out[row, 0, slot] = gain * light.direct[slot, LEVEL]
-            out[row, 1, slot] = gain * light.diffuse[slot, LEVEL]
-            out[row, 2, slot] = light.margins[slot]

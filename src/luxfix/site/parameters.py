@@ -28,17 +28,22 @@ class Parameter(IntEnum):
     FALLOFF = 13  # logarithm
 
 
+class Mount(IntEnum):
+    """The parameters of each of several photodiodes."""
+
+    GAIN = 0  # logarithm
+    TILT_A = 1
+    TILT_B = 2
+
+
 PER_LAMP = int(Parameter.BEAM1)
 POSITION = slice(Parameter.X, Parameter.Z + 1)
 
 
 def changed(nominal: Optics, common: Floats, per_lamp: Floats) -> Optics:
     """The optics after these changes."""
-    own, across = per_lamp + common[:PER_LAMP], frames(nominal.axes)
-    axes = (
-        nominal.axes + own[:, [Parameter.TILT_A]] * across[:, 0] + own[:, [Parameter.TILT_B]] * across[:, 1]
-    )
-    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    own = per_lamp + common[:PER_LAMP]
+    axes = _tilted(nominal.axes, own[:, Parameter.TILT_A], own[:, Parameter.TILT_B])
     return nominal._replace(
         positions=nominal.positions + own[:, POSITION],
         axes=axes,
@@ -53,3 +58,19 @@ def changed(nominal: Optics, common: Floats, per_lamp: Floats) -> Optics:
         receiver2=nominal.receiver2 + float(common[Parameter.RECEIVER2]),
         falloff=nominal.falloff * float(np.exp(common[Parameter.FALLOFF])),
     )
+
+
+def remounted(nominal: Optics, changes: Floats) -> Optics:
+    """The optics after (photodiodes, Mount) changes, if there are any."""
+    if not len(changes):
+        return nominal
+    mounts = nominal.mounts
+    normals = _tilted(mounts.normals, changes[:, Mount.TILT_A], changes[:, Mount.TILT_B])
+    gains = mounts.gains * np.exp(changes[:, Mount.GAIN])
+    return nominal._replace(mounts=mounts._replace(normals=normals, gains=gains))
+
+
+def _tilted(directions: Floats, tilts_a: Floats, tilts_b: Floats) -> Floats:
+    across = frames(directions)
+    tilted = directions + tilts_a[:, None] * across[:, 0] + tilts_b[:, None] * across[:, 1]
+    return np.asarray(tilted / np.linalg.norm(tilted, axis=1, keepdims=True))

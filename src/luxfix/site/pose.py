@@ -8,16 +8,23 @@ from luxfix.arrays import Floats
 from luxfix.compiled import inner_kernel
 
 # The position in metres; the logarithm of a gain common to all lamps; two small turns of the receiver
-# from its given normal, in radians; and a signal added to every lamp.
-X, Y, Z, LEVEL, TILT_A, TILT_B, OFFSET = range(7)
-POSE = 7
+# from its given normal, and its heading, in radians; and a signal added to every column.
+X, Y, Z, LEVEL, TILT_A, TILT_B, HEADING, OFFSET = range(8)
+POSE = 8
 
 Vector = tuple[float, float, float]
 
 
-def poses_at(positions: Floats) -> Floats:
-    """Poses with no change of level, no turn and no offset."""
-    return np.pad(np.asarray(positions, float), ((0, 0), (0, POSE - 3)))
+def poses_at(positions: Floats, headings: Floats | float = 0.0) -> Floats:
+    """Poses with no change of level, no tilt and no offset."""
+    poses = np.zeros((len(positions), POSE))
+    poses[:, :LEVEL], poses[:, HEADING] = positions, headings
+    return poses
+
+
+def wrapped(angles: Floats) -> Floats:
+    """The same angles, from −π to π."""
+    return (angles + math.pi) % math.tau - math.pi
 
 
 def normals_or(facing: Floats, normals: Floats | None, count: int) -> Floats:
@@ -28,6 +35,12 @@ def normals_or(facing: Floats, normals: Floats | None, count: int) -> Floats:
 @inner_kernel
 def dot(first: Vector, second: Vector) -> float:
     return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
+
+
+@inner_kernel
+def cross(first: Vector, second: Vector) -> Vector:
+    (a, b, c), (x, y, z) = first, second
+    return b * z - c * y, c * x - a * z, a * y - b * x
 
 
 @inner_kernel

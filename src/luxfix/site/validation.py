@@ -13,18 +13,20 @@ _LEAST_M, _MOST_M = 1e-6, 1e9  # map coordinates run to millions of metres
 _MOST_BOXES = 1000
 
 
-def check_site(site: Site, lamps: int) -> None:
-    """Raise a ValueError unless its parts fit each other and this many lamps."""
+def check_site(site: Site, columns: int) -> None:
+    """Raise a ValueError unless its parts fit each other and this many columns."""
+    lamps = len(site.optics.gains)
+    _check_optics(site.optics, lamps)
+    require(site.optics.columns == columns, site.heading_sd > 0)
     check_part(
         site, FLOATS, bounds=(2, 3), area=(2, 3), lamp_covariances=(lamps, len(Parameter), len(Parameter))
     )
     require(
         np.abs(site.bounds) < _MOST_M, site.bounds[0] <= site.bounds[1], site.unit > 0, site.radius_scale > 0
     )
-    check_part(site.noise, FLOATS, flicker=(lamps,))
+    check_part(site.noise, FLOATS, flicker=(columns,))
     require(site.noise.constant >= 0)
-    _check_optics(site.optics, lamps)
-    _check_field(site.uncertainty, lamps, (1,))
+    _check_field(site.uncertainty, site.optics.channels, (1,))
     _check_field(site.map_error, 1, (1,))
     require(site.map_error.values >= 0)
 
@@ -38,6 +40,12 @@ def _check_optics(optics: Optics, lamps: int) -> None:
     _check_field(optics.residual, lamps, (0, 1))
     _check_field(optics.shadows, lamps, (0, 1))
     _check_luminaires(optics.luminaires, lamps)
+    starts, photodiodes = optics.lamp_ranges, len(optics.mounts.gains)
+    check_array(optics.channel_starts, (len(optics.channel_starts),), ("int64",))
+    require(starts[0] == 0, starts[-1] == lamps, np.diff(starts) > 0)
+    check_part(
+        optics.mounts, FLOATS, positions=(photodiodes, 3), normals=(photodiodes, 3), gains=(photodiodes,)
+    )
 
 
 def _check_field(field: Field, lamps: int, term_counts: tuple[int, ...]) -> None:

@@ -19,6 +19,7 @@ RIDGE: Schema = {"centres": "centres", "gamma": "gamma", "weights_m": "weights"}
 # The twin. Its light is in signals, which are readings divided by `unit_reading`.
 FIELD: Schema = {"origin_m": "low", "pitch_m": "pitch", "values": "values"}
 LUMINAIRES: Schema = {"table_starts": "starts", "c0_directions": "sides", "tables": "tables"}
+MOUNTS: Schema = {"positions_m": "positions", "normals": "normals", "gains": "gains"}
 OPTICS: Schema = {
     "lamp_positions_m": "positions",
     "lamp_directions": "axes",
@@ -40,6 +41,8 @@ OPTICS: Schema = {
     "residual": ("residual", FIELD),
     "luminaires": ("luminaires", LUMINAIRES),
     "shadow_margins": ("shadows", FIELD),
+    "channel_starts": "channel_starts",
+    "photodiodes": ("mounts", MOUNTS),
 }
 NOISE: Schema = {
     "floor_signal": "floor",
@@ -63,6 +66,7 @@ SITE: Schema = {
     "prediction_variance": ("uncertainty", FIELD),
     "radius_scale": "radius_scale",
     "map_variance_m2": ("map_error", FIELD),
+    "heading_sd_rad": "heading_sd",
 }
 CORRECTION: Schema = {"input_scales": "scales", "ridge": ("ridge", RIDGE)}
 TWIN: Schema = {

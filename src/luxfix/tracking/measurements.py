@@ -11,7 +11,7 @@ from luxfix.compiled import kernel
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning.integrity import unseen_variance
-from luxfix.positioning.refine import NO_SLOT, Reading, weigh
+from luxfix.positioning.refine import NO_CHANNEL, NO_SLOT, Reading, weigh
 from luxfix.positioning.solution import Reason, Solution, radius_of
 from luxfix.positioning.solver import best_seen
 from luxfix.site import constants as twin
@@ -75,7 +75,7 @@ def sensor_for(locator: Locator) -> Sensor:
 
 def _fixes(solution: Solution, clipped: Bools | None, locator: Locator) -> Iterator[Fix]:
     """Each row of a solution, as a fix that suggests only its own place."""
-    positions, covariances, radii, reasons, lamps = solution
+    positions, covariances, radii, reasons, lamps, _ = solution
     if clipped is not None:
         reasons[clipped & (reasons < Reason.DARK)] = Reason.CLIPPED
     if locator.dims == 2:
@@ -192,7 +192,7 @@ class LightSensor:
         return update_by_light(belief, motion, around, seed, self.site.optics, self._light)
 
     def column_of(self, slot: int) -> int:
-        return int(self._light.reading.lamps[slot])
+        return int(self._light.reading.columns[slot])
 
 
 def _conditions(size: int, dims: int) -> list[Condition]:
@@ -230,11 +230,21 @@ def _prepare(
         strongest[slot], roots[0, slot] = signals[lamp], measured.roots[row, lamp]
         variances[0, slot] = measured.variances[row, lamp]
     reading = Reading(
-        lamps, strongest, Measurements(roots, variances, measured.shift, measured.floor_root), normal
+        lamps,
+        strongest,
+        Measurements(roots, variances, measured.shift, measured.floor_root),
+        normal,
+        math.nan,
     )
     lit, precisions, own = count > 0 and strongest[0] > site.dark, np.empty(count), np.empty(count)
     weigh(
-        site, reading, 0.0, NO_SLOT, nearest_node(site.uncertainty, position), site.radius_scale, precisions
+        site,
+        reading,
+        0.0,
+        NO_CHANNEL,
+        nearest_node(site.uncertainty, position),
+        site.radius_scale,
+        precisions,
     )
 
     seats, taken, renewed = np.full(count, -1), np.zeros(len(seated), np.bool_), np.empty(count, np.int64)

@@ -10,8 +10,9 @@ from luxfix.compiled import inner_kernel, kernel
 from luxfix.positioning.refine import NO_SLOT, Reading
 from luxfix.site import constants as twin
 from luxfix.site.likelihood import TERM, compare, student
-from luxfix.site.optics import Optics, illuminate, new_light
+from luxfix.site.optics import Optics
 from luxfix.site.pose import LEVEL, OFFSET, POSE, TILT_A, tangents
+from luxfix.site.signals import illuminate, new_light
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.inertial import Moment, moment_of
@@ -119,7 +120,7 @@ def update_by_light(
     expected, terms = new_light(optics, count), np.zeros(count, TERM)
     by_pose, innovations = np.zeros((count, POSE)), np.zeros(count)
     for iteration in range(c.MOST_ITERATIONS):
-        illuminate(optics, reading.lamps, pose, normal, expected)
+        illuminate(optics, reading.columns, pose, normal, expected)
         compare(reading.measured, 0, light.precisions, pose, expected, False, terms)
         for slot in range(count):
             innovations[slot] = -terms[slot].error

@@ -64,7 +64,7 @@ class Monitor(Stored):
             steady,
             reasons,
         )
-        solution = Solution(positions, covariances, radii, reasons, lamps)
+        solution = Solution(positions, covariances, radii, reasons, lamps, np.full((len(radii), 2), np.nan))
         if len(poor := np.flatnonzero(reasons == Reason.POOR_FIT.value)):
             self._name_lamps(readings, poor, solution)
         return solution
