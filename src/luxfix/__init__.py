@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from luxfix.planning import plan as plan
     from luxfix.planning.layouts import propose_layout as propose_layout
     from luxfix.planning.stops import propose_stops as propose_stops
+    from luxfix.planning.tones import assign_frequencies as assign_frequencies
     from luxfix.records import Fixes as Fixes
     from luxfix.records import Lamps as Lamps
     from luxfix.records import Photodiodes as Photodiodes
@@ -57,6 +58,7 @@ _HOMES = {
     "Survey": "records",
     "Tracker": "tracking",
     "Turns": "demodulation",
+    "assign_frequencies": "planning.tones",
     "compare": "evaluation.comparison",
     "demodulate": "demodulation",
     "evaluate": "evaluation.scoring",

@@ -241,6 +241,17 @@ class Lamps:
         channels = self.channels and tuple(self.channels[row] for row in rows)
         return Lamps(tuple(names), self.positions[rows], frequencies, self.source, directions, channels)
 
+    def to_frame(self) -> pd.DataFrame:
+        """The lamps as a table, in the columns that `read_lamps` reads."""
+        aims = () if self.directions is None else self.directions.T
+        return pd.DataFrame(
+            {"name": self.names}
+            | dict(zip("xyz", self.positions.T, strict=True))
+            | dict(zip(("dx", "dy", "dz"), aims, strict=False))
+            | ({} if self.channels is None else {"channel": self.channels})
+            | ({} if self.frequencies_hz is None else {"frequency_hz": self.frequencies_hz})
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Photodiodes:

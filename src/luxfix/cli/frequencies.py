@@ -2,13 +2,19 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from luxfix.cli.captures import Window
 from luxfix.cli.options import MainsOption
+from luxfix.cli.outputs import photometric_files
 from luxfix.errors import InputError
+
+if TYPE_CHECKING:
+    from luxfix.arrays import Floats
+    from luxfix.records import Lamps
+    from luxfix.scene import Scene
 
 log = logging.getLogger(__name__)
 
@@ -16,9 +22,13 @@ log = logging.getLogger(__name__)
 def frequencies(
     rate: Annotated[float, Option("--rate", metavar="HZ", help="Samples a second.")],
     lamps: Annotated[
-        Path | None, Option("--lamps", metavar="TABLE", help="Check these lamps' frequency_hz.")
+        Path | None,
+        Option("--lamps", metavar="TABLE", help="Check these lamps, or with --count assign them tones."),
     ] = None,
-    count: Annotated[int | None, Option(metavar="N", min=1, help="Propose a plan for N lamps.")] = None,
+    scene: Annotated[
+        Path | None, Option("--scene", metavar="SCENE", help="The same, for a TOML scene.")
+    ] = None,
+    count: Annotated[int | None, Option(metavar="N", min=1, help="Propose N frequencies.")] = None,
     window: Window = 1.0,
     mains: MainsOption = None,
     lowest: Annotated[float | None, Option(metavar="HZ", help="Propose nothing lower.")] = None,
@@ -29,20 +39,40 @@ def frequencies(
     infrared: Annotated[
         bool, Option("--infrared", help="The lamps cannot be seen, so any flicker is safe.")
     ] = False,
+    height: Annotated[
+        float | None,
+        Option(metavar="Z", help="Receiver height, to assign tones. [default: the scene's first, or 0]"),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="The plan, table or scene. [default: standard output]"),
+    ] = None,
 ) -> None:
     """Check the lamps' frequencies, or propose clean and safe ones.
+
+    With --count and lamps, it shares that many tones among them so that places stay distinct.
 
     The exit status is 1 if any collide, or flicker beyond the low-risk limits of IEEE 1789.
     """
     if infrared and depth is not None:
         raise InputError("--depth is for the flicker of visible lamps. Leave it out with --infrared.")
-    if count is not None and lamps is None:
-        limited = _propose(count, rate, window, mains, lowest, depth, infrared)
-        faulty = False
-    elif lamps is not None and count is None:
-        count, limited, faulty = _check(lamps, rate, window, mains, depth, infrared)
+    if lamps and scene:
+        raise InputError("Give either --lamps TABLE or --scene SCENE.")
+    if height is not None and not (count and (lamps or scene)):
+        raise InputError("--height is for assigning tones. Give --count N, and --lamps or --scene.")
+    site = _read_site(lamps, scene, output)
+    if count is not None:
+        from luxfix.demodulation import propose_plan
+
+        count = count if site is None else min(count, len(_lamps_of(site).names))
+        plan = propose_plan(count, rate, window, mains, lowest, depth_percent=depth, infrared=infrared)
+        limited, faulty = _write_plan(plan, site, height, depth, infrared, output), False
+    elif site is None:
+        raise InputError("Give --lamps TABLE to check a plan, --count N to get one, or both to assign it.")
+    elif output:
+        raise InputError("A check writes no file. Leave out -o, or give --count N to assign new tones.")
     else:
-        raise InputError("Give either --lamps TABLE to check a plan, or --count N to get one.")
+        count, limited, faulty = _check(_lamps_of(site), rate, window, mains, depth, infrared)
     if limited:
         from luxfix.demodulation.proposals import rate_for_full_switching
 
@@ -51,47 +81,82 @@ def frequencies(
                 "For lamps that may be switched fully, ask for --count %d --rate %.0f.", count, enough
             )
     elif faulty:
-        log.info("For a clean plan, give --count %d in place of --lamps.", count)
+        log.info("For a clean plan, add --count %d.", count)
     if faulty:
         raise Exit(1)
 
 
-def _propose(
-    count: int,
-    rate: float,
-    window: float,
-    mains: float | None,
-    lowest: float | None,
+def _read_site(lamps: Path | None, scene: Path | None, output: Path | None) -> "Scene | Lamps | None":
+    """The lamp table or the scene, if the output is of its kind and would replace no input."""
+    from luxfix.files import check_outputs
+    from luxfix.scene import read_scene
+    from luxfix.tables import check_table_path, read_lamps
+
+    room = read_scene(scene) if scene else None
+    check_outputs([output], [lamps, scene, *photometric_files(room)])
+    if not (room and _is_scene(output)):
+        check_table_path(output)
+    return read_lamps(lamps) if lamps else room
+
+
+def _is_scene(output: Path | None) -> bool:
+    """Whether a scene is written as one. Under a table's name, its lamp table is."""
+    return output is None or str(output) == "-" or output.suffix.lower() == ".toml"
+
+
+def _lamps_of(site: "Scene | Lamps") -> "Lamps":
+    from luxfix.records import Lamps
+
+    return site if isinstance(site, Lamps) else site.lamp_table()
+
+
+def _write_plan(
+    plan: "Floats",
+    site: "Scene | Lamps | None",
+    height: float | None,
     depth: float | None,
     infrared: bool,
+    output: Path | None,
 ) -> bool:
-    """Print a plan, and return whether its lamps must keep to a depth that the user has not named."""
+    """Write a plan, and return whether its lamps must keep to a depth that the user has not named."""
     import pandas as pd
 
-    from luxfix.demodulation import propose_plan
     from luxfix.demodulation.flicker import greatest_depth_percent
+    from luxfix.files import write_text
+    from luxfix.scene import Scene
     from luxfix.tables import write_table
 
-    plan = propose_plan(count, rate, window, mains, lowest, depth_percent=depth, infrared=infrared)
-    table = pd.DataFrame({"name": [f"L{n + 1}" for n in range(count)], "frequency_hz": plan})
-    depths = greatest_depth_percent(plan)
-    write_table(table if infrared else table.assign(max_depth_percent=depths), None)
+    if site is None:
+        table = pd.DataFrame({"name": [f"L{n + 1}" for n in range(len(plan))], "frequency_hz": plan})
+    else:
+        from luxfix.planning.tones import assign_frequencies
+
+        site = assign_frequencies(site, plan, height)
+        table = _lamps_of(site).to_frame()
+    depths = greatest_depth_percent(table["frequency_hz"].to_numpy())
+    to_file = output is not None and str(output) != "-"
+    if not (isinstance(site, Scene) and _is_scene(output)):
+        write_table(table if infrared else table.assign(max_depth_percent=depths), output)
+        limit = "max_depth_percent"
+    else:
+        limit = f"{depths.min():g}%"
+        if output and to_file:
+            write_text(output, site.to_toml(output.parent))
+            log.info("Wrote %s. Next: luxfix plan %s", output, output)
+        else:
+            print(site.to_toml(), end="")
     if limited := not infrared and depth is None and depths.min() < 100:
-        log.warning(
-            "Do not switch these lamps fully: flicker deeper than max_depth_percent is a risk to health."
-        )
+        log.warning("Do not switch these lamps fully: flicker deeper than %s is a risk to health.", limit)
     return bool(limited)
 
 
 def _check(
-    path: Path, rate: float, window: float, mains: float | None, depth: float | None, infrared: bool
+    lamps: "Lamps", rate: float, window: float, mains: float | None, depth: float | None, infrared: bool
 ) -> tuple[int, bool, bool]:
-    """Print a plan's faults. Return its lamps, whether any has a limited depth, and whether it has faults."""
+    """Print a plan's faults. Return its tones, whether any has a limited depth, and whether it has faults."""
     from luxfix.demodulation import check_plan
     from luxfix.demodulation.flicker import check_flicker
-    from luxfix.tables import read_lamps
 
-    lamps = read_lamps(path)
     faults = [collision.message for collision in check_plan(lamps, rate, window, mains)]
     hazards = [] if infrared else check_flicker(lamps, depth)
     faults += [hazard.message for hazard in hazards if hazard.unsafe]
@@ -101,4 +166,4 @@ def _check(
             log.warning("%s", hazard.message)
     if any(hazard.unsafe for hazard in hazards):
         log.warning("If the lamps cannot be seen, give --infrared.")
-    return len(lamps.names), bool(hazards), bool(faults)
+    return len(lamps.channel_names), bool(hazards), bool(faults)

@@ -1,5 +1,6 @@
 """The command that gives a channel's impulse response."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,8 @@ from typer import Argument, Option
 
 from luxfix.cli.outputs import photometric_files
 from luxfix.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def impulse(
@@ -47,6 +50,8 @@ def impulse(
         bounces=None if bounces is None else check_bounces(bounces),
         bin_ns=bin_ns,
     )
+    if room.photodiodes:
+        log.info("This is for one photodiode, at --at and facing along --normal, and not for the whole body.")
     if output:
         write_table(response.to_frame(), output)
     if as_json:

@@ -38,6 +38,14 @@ def layout(
     proposal = propose_layout(room, count, target_m=target, lux=lux, height=height, seed=seed)
     write_text(output, proposal.layout.scene.to_toml(output.parent))
     print_table(proposal_table(proposal))
+    if (lamps := room.lamp_table()).shared:
+        log.warning(
+            "These figures are for a tone each, which the new lamps have. To share %d tones as before: "
+            "luxfix frequencies --scene %s --count %d --rate HZ -o SCENE",
+            len(lamps.channel_names),
+            output,
+            len(lamps.channel_names),
+        )
     at_height = "" if height is None else f" --height {height:g}"
     model = room.lamps[0].name
     log.info("Wrote %s, with copies of %s. Next: luxfix plan %s%s", output, model, output, at_height)

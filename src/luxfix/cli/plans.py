@@ -9,7 +9,7 @@ from typer import Argument, Option
 from luxfix.cli.options import FiguresOption, JsonOption, ReportOption
 from luxfix.cli.outputs import check_report, photometric_files, save_report
 from luxfix.cli.printing import print_json, print_table
-from luxfix.report.names import PLAN_CHARTS
+from luxfix.report.names import PLAN_CHARTS, SHARING_CHART
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def plan(
     from luxfix.scene import read_scene
 
     room = read_scene(scene)
-    check_report(report, figures, PLAN_CHARTS, [scene, *photometric_files(room)])
+    check_report(report, figures, [*PLAN_CHARTS, SHARING_CHART], [scene, *photometric_files(room)])
     result = planning.plan(room, height, target_m=target, tilt_deg=tilt, three_d=three_d)
     if result.noise_assumed:
         log.info("%s has no [noise], so a typical receiver is assumed.", scene)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.channel import Channel, noise_std, solve
+from luxfix.channel import Channel, reading_noise, solve
 from luxfix.channel.fans import view_fan
 from luxfix.errors import InputError
 from luxfix.files import PathLike
@@ -56,6 +56,45 @@ class Accuracy:
         }
 
 
+@dataclass(frozen=True, eq=False)
+class Sharing:
+    """What it costs that lamps share channels."""
+
+    shared: Accuracy
+    own_tones: Accuracy  # if each lamp had a channel of its own
+    dimmed_lookalikes: Floats  # (n, 3): the place that a point is taken for at any overall level, or NaN
+
+    @property
+    def ratios(self) -> Floats:
+        """The bound over that with a tone each: NaN where even that gives no position."""
+        own = self.own_tones.bound_m
+        return self.shared.bound_m / np.where(np.isfinite(own), own, np.nan)
+
+    @property
+    def confused(self) -> Bools:
+        """The places that are ambiguous only because lamps share channels."""
+        return self.shared.ambiguous & ~self.own_tones.ambiguous
+
+    @property
+    def ambiguous_if_dimmed(self) -> Bools:
+        return ~np.isnan(self.dimmed_lookalikes[:, 0])
+
+    def ratio(self, percent: float) -> float | None:
+        """The ratio that this much of the floor is within, or None if less of it keeps its position."""
+        ratios = self.ratios[~np.isnan(self.ratios)]
+        ratio = np.percentile(ratios, percent, method="higher") if len(ratios) else np.inf
+        return float(ratio) if np.isfinite(ratio) else None
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "own_tones": self.own_tones.summary(),
+            "error_ratio_median": self.ratio(50),
+            "error_ratio_p95": self.ratio(95),
+            "share_confused": float(self.confused.mean()),
+            "share_ambiguous_if_dimmed": float(self.ambiguous_if_dimmed.mean()),
+        }
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Plan(Shown):
     """Maps of a floor. Every array has one row for each of `points`."""
@@ -73,9 +112,12 @@ class Plan(Shown):
     leaning: Accuracy | None  # with `SLIGHT_TILT_DEG`, if the plan itself has no tilt
     steady_radius: Accuracy  # the 95% radius if all stays as surveyed, against the limit of an `ok` fix
     service_radius: Accuracy  # the same in ordinary service
+    sharing: Sharing | None  # if lamps share channels
+    heading_sd_deg: Floats | None  # the least, if the receiver's photodiodes tell its heading
     lamps_in_view: Ints
-    power_w: Floats  # (n, lamps), on a level receiver
-    snr_db: Floats  # of the weakest lamp that a fix needs: the third strongest, or the fourth in 3D
+    channels_in_view: Ints
+    power_w: Floats  # (n, lamps), on one level photodiode
+    snr_db: Floats  # of the weakest column that a fix needs: the third strongest, or the fourth in 3D
     illuminance_lx: Floats
 
     @property
@@ -85,6 +127,11 @@ class Plan(Shown):
     @property
     def target_m(self) -> float:
         return self.accuracy.target_m
+
+    @property
+    def channels_needed(self) -> int:
+        """In view, for a dependable fix. Several photodiodes also tell where the light comes from."""
+        return self.dims + 1 if self.heading_sd_deg is None else 2
 
     def summary(self) -> dict[str, Any]:
         """The plan's figures, as `luxfix plan --json` prints them."""
@@ -103,6 +150,10 @@ class Plan(Shown):
             "lamps_in_view": _spread(self.lamps_in_view),
             "snr_db": _spread(self.snr_db),
             "illuminance_lx": _spread(self.illuminance_lx) | {"mean": float(self.illuminance_lx.mean())},
+            "channels": len(self.scene.lamp_table().channel_names),
+            "channels_in_view": _spread(self.channels_in_view),
+            "sharing": self.sharing and self.sharing.summary(),
+            "heading_sd_deg": None if self.heading_sd_deg is None else _spread(self.heading_sd_deg),
         }
 
 
@@ -125,17 +176,26 @@ def plan(
     most = int(np.clip(_CELLS_PER_LAMP * len(scene.lamps), _FEWEST_CELLS, _MOST_CELLS))
     points, cells = floor_points(scene, height, most), floor_cells(scene, most)
     cell_m = float(np.max(np.divide(scene.room.size[:2], cells)))
-    floor = Sensitivity.at(solve(scene), points, 3 if three_d else 2)
+    own_tones = Sensitivity.with_own_tones(solve(scene), points, 3 if three_d else 2)
+    floor = own_tones.on_channels()
 
-    def assess(lean_deg: float) -> tuple[Accuracy, Floats, Lookalikes, Floats]:
+    def assess(floor: Sensitivity, lean_deg: float) -> tuple[Accuracy, Floats, Lookalikes, Floats]:
         search = Lookalikes(floor, cell_m, lean_deg, target_m)
         places = search.find(np.arange(len(points)))
         bound, without = floor.errors(lean_deg)
         return Accuracy(bound, ~np.isnan(places[:, 0]), target_m), places, search, without
 
-    leaning = None if tilt_deg else assess(SLIGHT_TILT_DEG)[0]
-    accuracy, lookalikes, search, without = assess(tilt_deg)
-    blocked, worst_lamp = _one_lamp_blocked(accuracy, without, search)
+    leaning = None if tilt_deg else assess(floor, SLIGHT_TILT_DEG)[0]
+    accuracy, lookalikes, search, without = assess(floor, tilt_deg)
+    blocked, worst_channel = _one_lamp_blocked(accuracy, without, search)
+    sharing = None
+    if floor.lamps.shared:
+        dimmed = Lookalikes(floor, cell_m, tilt_deg, target_m, any_level=True).find(np.arange(len(points)))
+        dimmed[accuracy.ambiguous] = lookalikes[accuracy.ambiguous]
+        sharing = Sharing(accuracy, assess(own_tones, tilt_deg)[0], dimmed)
+    ambiguous_in_service = sharing.ambiguous_if_dimmed if sharing else accuracy.ambiguous
+    lamp_power = own_tones.by_channel(own_tones.power).sum(axis=2)
+    on_worst_channel = floor.lamps.channel_numbers == worst_channel[:, None]
     return Plan(
         scene=scene,
         noise_assumed=noise_assumed,
@@ -146,12 +206,15 @@ def plan(
         accuracy=accuracy,
         lookalikes=lookalikes,
         blocked=blocked,
-        worst_lamp=worst_lamp,
+        worst_lamp=np.where(on_worst_channel, lamp_power, -1).argmax(axis=1),
         leaning=leaning,
         steady_radius=Accuracy(floor.steady_radius(tilt_deg), accuracy.ambiguous, MAX_RADIUS_M),
-        service_radius=Accuracy(floor.service_radius(tilt_deg), accuracy.ambiguous, MAX_RADIUS_M),
-        lamps_in_view=np.count_nonzero(floor.direct, axis=1),
-        power_w=floor.power,
+        service_radius=Accuracy(floor.service_radius(tilt_deg), ambiguous_in_service, MAX_RADIUS_M),
+        sharing=sharing,
+        heading_sd_deg=floor.heading_sd_deg(tilt_deg) if floor.turns else None,
+        lamps_in_view=own_tones.in_view.sum(axis=1),
+        channels_in_view=floor.in_view.sum(axis=1),
+        power_w=lamp_power if scene.photodiodes is None else floor.channel.power(points),
         snr_db=_snr_db(floor),
         illuminance_lx=illuminance(floor.channel, points).sum(axis=1),
     )
@@ -172,20 +235,21 @@ def _snr_db(floor: Sensitivity) -> Floats:
     """20 log₁₀(P / s), with s the shot and thermal noise. The lamps' drift would only flatten the map."""
     scene = floor.channel.scene
     steady = (scene.noise or Noise()).model_copy(update={"relative": 0.0})
-    noise = noise_std(scene.model_copy(update={"noise": steady}), floor.power)[:, 0]
-    needed = min(floor.dims + 1, len(scene.lamps))
+    noise = reading_noise(scene.model_copy(update={"noise": steady}), floor.power)
+    needed = min(floor.dims + 1, floor.power.shape[1])
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(20 * np.log10(np.sort(floor.power, axis=1)[:, -needed] / noise))
+        return np.asarray(20 * np.log10(np.sort(floor.power / noise, axis=1)[:, -needed]))
 
 
 def _one_lamp_blocked(accuracy: Accuracy, without: Floats, search: Lookalikes) -> tuple[Accuracy, Ints]:
-    """The worst at each point over the lamps that may be lost, and the lamp that does it."""
-    ambiguous, worst_lamp = accuracy.ambiguous.copy(), without.argmax(axis=1)
-    for lamps in track(search.strongest.T[:_BLOCKED_LAMPS], "Blocking each lamp"):
+    """The worst at each point over the lamps that may be lost, and the channel that is then set aside."""
+    ambiguous, worst = accuracy.ambiguous.copy(), without.argmax(axis=1)
+    strongest = np.argsort(-search.floor.by_channel(search.floor.power).sum(axis=2), axis=1)
+    for channels in track(strongest.T[:_BLOCKED_LAMPS], "Blocking each lamp"):
         rows = np.flatnonzero(~ambiguous)
-        lost = rows[~np.isnan(search.find(rows, lamps[rows])[:, 0])]
-        ambiguous[lost], worst_lamp[lost] = True, lamps[lost]
-    return Accuracy(without.max(axis=1), ambiguous, accuracy.target_m), worst_lamp
+        lost = rows[~np.isnan(search.find(rows, channels[rows])[:, 0])]
+        ambiguous[lost], worst[lost] = True, channels[lost]
+    return Accuracy(without.max(axis=1), ambiguous, accuracy.target_m), worst
 
 
 def _check(scene: Scene, target_m: float, tilt_deg: float) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from luxfix.arrays import Floats, Ints
 from luxfix.channel import noise_std, solve
-from luxfix.channel.bound import power_slopes
+from luxfix.channel.bound import pose_slopes
 from luxfix.channel.poses import as_poses
+from luxfix.channel.receiver import lamp_powers
 from luxfix.planning.assessment import illuminance
 from luxfix.planning.layouts_ceiling import SPACING_M, with_lamps_at
 from luxfix.scene import Scene
@@ -33,8 +34,8 @@ class Choices:
     scene: Scene
     places: Floats  # (places, 2)
     points: Floats  # (points, 3)
-    powers: Floats  # (places, points), W
-    products: Floats  # (places, 3, points): the slopes' xx, xy and yy
+    powers: Floats  # (places, photodiodes, points), W
+    products: Floats  # (places, photodiodes, 3, points): the slopes' xx, xy and yy
     lux: Floats  # (places, meters)
 
     @classmethod
@@ -45,16 +46,19 @@ class Choices:
         sides = np.vstack([scene.room.size, np.diff(scene.boxes, axis=1)[:, 0]])
         area = 2 * np.sum(sides * np.roll(sides, 1, axis=1))
         channel = solve(with_lamps_at(scene, places), resolution=np.sqrt(area / _COARSE_NODES))
-        x, y = power_slopes(channel, *as_poses(points, None), 2, True).T
-        products = np.stack([x * x, x * y, y * y], axis=1)
+        poses = *as_poses(points, None), np.zeros(len(points))
+        # The search takes the heading as known. The full channel, which checks its choice, does not.
+        x, y, _ = pose_slopes(channel, *poses, 2, True).transpose(3, 1, 2, 0)
+        powers = lamp_powers(channel, *poses).transpose(1, 2, 0).copy()
+        products = np.stack([x * x, x * y, y * y], axis=2)
         lux = illuminance(channel, points if meters is None else meters)
-        return cls(scene, places, points, channel.power(points).T.copy(), products, lux.T.copy())
+        return cls(scene, places, points, powers, products, lux.T.copy())
 
     def information(self, layout: Ints) -> Floats:
         """Each place's Fisher information, as (places, 3, points), amid the shot noise of a layout."""
         others = np.broadcast_to(self.powers[layout].mean(axis=0) * (len(layout) - 1), self.powers.shape)
-        variances = noise_std(self.scene, np.stack([self.powers, others], axis=2))[:, None, :, 0] ** 2
-        return np.asarray(self.products / np.where(variances > 0, variances, np.inf))
+        variances = noise_std(self.scene, np.stack([self.powers, others], axis=3))[:, :, None, :, 0] ** 2
+        return np.asarray(np.sum(self.products / np.where(variances > 0, variances, np.inf), axis=1))
 
     def bounds(self, layout: Ints) -> Floats:
         """The bound at each point, in metres."""

@@ -8,6 +8,7 @@ import numpy as np
 from luxfix.arrays import Floats, Ints
 from luxfix.compiled import kernel, on_all_cores
 from luxfix.planning.sensitivity import Sensitivity, reciprocal
+from luxfix.site.constants import SERVICE_LEVEL
 
 # Readings that lie d standard deviations apart are confused with probability Φ(−d / 2): here, 1 in 100.
 _ALIKE = 4.65**2
@@ -15,27 +16,36 @@ _ALIKE = 4.65**2
 REFLECTION_DOUBT = 0.1
 _COMPARED_LAMPS = 16  # the strongest pick the candidate. All of them then judge it
 _REACH_CELLS = 1.0  # how far from its centre a cell's slopes are trusted
+_REACH_RAD = 0.3  # likewise for the heading
 _REFINEMENTS = 4
 
 
 class Lookalikes:
     """A search of the floor, for a receiver that leans by up to `tilt_deg`.
 
-    A place counts if it is over `apart_m` away and its readings are alike, to within their noise.
+    A place counts if it is over `apart_m` away and its readings are alike, to within their noise. With
+    `any_level` they may also be brighter or dimmer, as far as ordinary service allows.
     """
 
-    def __init__(self, floor: Sensitivity, cell_m: float, tilt_deg: float, apart_m: float) -> None:
-        self.floor, self.cell_m, self.apart_m = floor, cell_m, apart_m
+    def __init__(
+        self, floor: Sensitivity, cell_m: float, tilt_deg: float, apart_m: float, any_level: bool = False
+    ) -> None:
+        self.floor, self.cell_m, self.apart_m, self.any_level = floor, cell_m, apart_m, any_level
         self.prior = floor.prior(tilt_deg)
-        self.slopes = np.ascontiguousarray(floor.slopes[..., : len(self.prior)])
+        self.power, slopes = floor.power, floor.slopes[..., : len(self.prior)]
         self.deviations = np.hypot(floor.noise, REFLECTION_DOUBT * (floor.power - floor.direct))
+        if any_level:  # compare each column's share of the whole
+            scale = reciprocal(floor.power.sum(axis=1, keepdims=True))
+            self.power, self.deviations = floor.power * scale, self.deviations * scale
+            slopes = (slopes - self.power[..., None] * slopes.sum(axis=1, keepdims=True)) * scale[..., None]
+        self.slopes = np.ascontiguousarray(slopes)
         self.strongest = np.ascontiguousarray(np.argsort(-floor.power, axis=1)[:, :_COMPARED_LAMPS])
 
     def find(self, rows: Ints, without: Ints | None = None) -> Floats:
-        """For these points of the floor, a look-alike's x, y and z, or NaN. Each may lack one lamp."""
+        """For these points of the floor, a look-alike's x, y and z, or NaN. Each may lack one channel."""
         weights = reciprocal(self.deviations[rows])
         if without is not None:
-            weights[np.arange(len(rows)), without] = 0
+            self.floor.by_channel(weights)[np.arange(len(rows)), without] = 0
         cells = self._candidates(rows, weights)
         places = np.full((len(rows), 3), np.nan)
         some = cells >= 0
@@ -47,12 +57,16 @@ class Lookalikes:
         """The distant cell that can best explain each reading, or -1."""
         floor, reach_m = self.floor, _REACH_CELLS * self.cell_m
         # Slopes hold less well across a large cell, so the comparison allows for the curvature.
-        drop_m = np.abs(floor.channel.beams.positions[:, 2] - floor.points[0, 2]).clip(min=self.cell_m)
-        loose = weights / np.hypot(1, weights * floor.power[rows] * (self.cell_m / drop_m) ** 2 / 2)
-        moves = np.r_[[reach_m] * floor.dims, np.sqrt(_ALIKE / self.prior[floor.dims :])]
+        drops_m = np.abs(floor.lamps.positions[:, 2] - floor.points[0, 2]).clip(min=self.cell_m)
+        least_m = np.full(len(floor.lamps.channel_names), np.inf)
+        np.minimum.at(least_m, floor.lamps.channel_numbers, drops_m)
+        drop_m = np.repeat(least_m, weights.shape[1] // len(least_m))
+        loose = weights / np.hypot(1, weights * self.power[rows] * (self.cell_m / drop_m) ** 2 / 2)
+        leans = np.sqrt(_ALIKE / self.prior[floor.dims + floor.turns :])
+        moves = np.r_[[reach_m] * floor.dims, [_REACH_RAD] * floor.turns, leans]
         swings = np.abs(self.slopes) @ moves
         cells = np.full(len(rows), -1)
-        grid = (floor.points, floor.power, self.slopes, swings, self.strongest, self.prior)
+        grid = (floor.points, self.power, self.slopes, swings, self.strongest, self.prior)
         limits = (floor.dims, reach_m, max(self.apart_m, self.cell_m))
 
         def search(few: slice) -> None:
@@ -67,20 +81,26 @@ class Lookalikes:
         scene, homes = floor.channel.scene, floor.points[rows]
         slopes, own_slopes = (self.slopes[at] * weights[..., None] for at in (cells, rows))
         inverse = np.linalg.pinv(slopes.mT @ slopes + np.diag(self.prior), hermitian=True)
-        places, leans = floor.points[cells], np.zeros((len(rows), len(self.prior) - dims))
+        places, angles = floor.points[cells], np.zeros((len(rows), len(self.prior) - dims))
         found, least = np.full(places.shape, np.nan), np.full(len(rows), _ALIKE)
-        misses = (floor.power[rows] - floor.power[cells]) * weights
+        misses = (self.power[rows] - self.power[cells]) * weights
         for _ in range(_REFINEMENTS):
             downhill = np.einsum("nlk,nl->nk", slopes, misses)
-            downhill[:, dims:] -= self.prior[dims:] * leans
+            downhill[:, dims:] -= self.prior[dims:] * angles
             steps = np.einsum("njk,nk->nj", inverse, downhill)
             places[:, :dims] += steps[:, :dims].clip(-self.cell_m, self.cell_m)
-            places, leans = places.clip(0, scene.room.size), leans + steps[:, dims:]
-            normals = np.column_stack([leans, np.ones(len(rows))]) if leans.size else None
-            misses = (floor.power[rows] - floor.channel.power(places, normals)) * weights
-            misfits = np.sum(misses**2, axis=1) + leans**2 @ self.prior[dims:]
+            places, angles = places.clip(0, scene.room.size), angles + steps[:, dims:]
+            there = floor.read(places, angles)
+            if self.any_level:
+                whole = floor.power[rows].sum(axis=1, keepdims=True)
+                level = (whole * reciprocal(there.sum(axis=1, keepdims=True))).clip(
+                    1 / SERVICE_LEVEL, SERVICE_LEVEL
+                )
+                there *= level * reciprocal(whole)
+            misses = (self.power[rows] - there) * weights
+            misfits = np.sum(misses**2, axis=1) + angles**2 @ self.prior[dims:]
             # A place on the point's own slope is ordinary error, which the bound has already counted.
-            offsets = np.column_stack([(places - homes)[:, :dims], leans])
+            offsets = np.column_stack([(places - homes)[:, :dims], angles])
             expected = np.sum(np.einsum("nlk,nk->nl", own_slopes, offsets) ** 2, axis=1)
             distinct = (np.linalg.norm(places - homes, axis=1) > self.apart_m) & (misfits < expected / 4)
             better = distinct & (misfits < least) & scene.is_free(places)

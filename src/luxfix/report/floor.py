@@ -66,7 +66,9 @@ class Floor:
         return np.asarray(row * self.columns + column)
 
 
-def room_axes(figure: Figure, scene: Scene, height: float, tallest_in: float = 3.6) -> Axes:
+def room_axes(
+    figure: Figure, scene: Scene, height: float, tallest_in: float = 3.6, lamp_names: bool = True
+) -> Axes:
     """The room to scale, on a figure made just high enough for it and a colour bar at its side."""
     width, depth, _ = scene.room.size
     margin_in = 1.2 if is_narrow(figure) else 1.8
@@ -74,11 +76,13 @@ def room_axes(figure: Figure, scene: Scene, height: float, tallest_in: float = 3
     figure.set_figheight(max(depth * scale, 1.3) + 0.6)
     figure.set_layout_engine("compressed" if min(width, depth) * scale > 1.3 else "constrained")
     axes = figure.subplots()
-    draw_room(axes, scene, height, small=width * scale < 3)
+    draw_room(axes, scene, height, small=width * scale < 3, lamp_names=lamp_names)
     return axes
 
 
-def draw_room(axes: Axes, scene: Scene, height: float | None = None, small: bool = False) -> None:
+def draw_room(
+    axes: Axes, scene: Scene, height: float | None = None, small: bool = False, lamp_names: bool = True
+) -> None:
     """Draw the walls, obstacles, people and lamps to scale, over whatever the axes show.
 
     Obstacles that reach the plane at `height` (by default the scene's first) are solid, and the others
@@ -94,7 +98,7 @@ def draw_room(axes: Axes, scene: Scene, height: float | None = None, small: bool
         outline.set(fill=solid, linestyle="-" if solid else "--")
         axes.add_patch(outline)
     axes.add_patch(Rectangle((0, 0), width, depth, fill=False, edgecolor=INK, lw=2, zorder=3, clip_on=False))
-    few = len(scene.lamps) <= MOST_LAMP_LABELS / (3 if small else 1)
+    few = lamp_names and len(scene.lamps) <= MOST_LAMP_LABELS / (3 if small else 1)
     x, y = scene.lamp_table().positions[:, :2].T
     axes.scatter(x, y, (70 if small else 170) if few else 30, clip_on=False, **LAMP_MARK)
     for lamp in scene.lamps if few else ():

@@ -10,3 +10,4 @@ PLAN_CHARTS = (
     "signal-to-noise",
     "illuminance",
 )
+SHARING_CHART = "shared-channels"  # in the plan of lamps that share them

@@ -26,6 +26,7 @@ def plan_report(plan: Plan, name: str = "") -> Page:
         sections=[
             Section("Verdict", [*words.verdict(plan), words.CAUTION]),
             Section("Best possible error", [charts.error_chart(plan), words.accuracy_table(plan)]),
+            *([Section("Shared channels", [charts.sharing_chart(plan)])] if plan.sharing else []),
             Section("How sure a fix can be", [charts.radius_chart(plan), words.radius_table(plan)]),
             Section("If a lamp is blocked or fails", [charts.blocked_chart(plan)]),
             Section("Light", [words.light(plan), charts.illuminance_chart(plan)]),
@@ -44,4 +45,7 @@ def _lamp_table(plan: Plan) -> Table:
         [lamp.name, *(f"{at:.2f}" for at in lamp.position), f"{lamp.power_w:.3g}", f"{lamp.flux_lm:,.0f}"]
         for lamp in plan.scene.lamps
     ]
-    return Table(["lamp", "x (m)", "y (m)", "height (m)", "optical power (W)", "lumens"], rows)
+    header = ["lamp", "x (m)", "y (m)", "height (m)", "optical power (W)", "lumens"]
+    if channels := plan.scene.lamp_table().channels:
+        return Table([*header, "channel"], [[*row, name] for row, name in zip(rows, channels, strict=True)])
+    return Table(header, rows)

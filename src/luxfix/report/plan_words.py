@@ -36,18 +36,21 @@ def verdict(plan: Plan) -> list[str]:
         lines = [f"These lamps fall short: even at best, they give {reach}."]
     else:
         lines = [f"These lamps fall short: nowhere do they give a sure position within {target(plan)}."]
-    unseen = plan.lamps_in_view <= plan.dims
+    unseen = plan.channels_in_view < plan.channels_needed
     if accuracy.ambiguous.any():
         gaps = np.linalg.norm(plan.lookalikes - plan.points, axis=1)[accuracy.ambiguous]
         lines.append(
             f"On {floor_share(accuracy.ambiguous.mean())} of the floor, the light is too like that of "
             f"another place, typically {np.median(gaps):.2g} m away, so the two can be confused."
         )
-        if np.mean(accuracy.ambiguous & ~unseen) >= _NOTABLE:
+        by_layout = plan.sharing.own_tones.ambiguous if plan.sharing else accuracy.ambiguous
+        if np.mean(by_layout & ~unseen) >= _NOTABLE:
             lines[-1] += " This happens beside a row of lamps and in corners: stagger the lamps, or add one."
+    lines += sharing(plan)
     if unseen.any():
         lines.append(
-            f"Fewer than {plan.dims + 1} lamps are in view on {floor_share(unseen.mean())} of the floor. "
+            f"Fewer than {plan.channels_needed} {_sources(plan)} are in view on "
+            f"{floor_share(unseen.mean())} of the floor. "
             "A position there is not dependable: add a lamp nearby, or widen the receiver's view."
         )
     weak = (accuracy.bound_m > plan.target_m) & ~accuracy.ambiguous & ~unseen
@@ -68,7 +71,43 @@ def verdict(plan: Plan) -> list[str]:
             f"On {floor_share(wide.mean())} of the floor, a slight tilt or dimming looks so like a move that "
             f"the radius is over {service.target_m:g} m, too wide to act on: add a lamp."
         )
+    if plan.heading_sd_deg is not None and np.isfinite(heading := np.median(plan.heading_sd_deg)):
+        lines.append(
+            f"The photodiodes give the heading to {heading:.2g}° at best, as a median over the floor."
+        )
     return lines
+
+
+def sharing(plan: Plan) -> list[str]:
+    """What shared channels cost against a tone each, and where they confuse."""
+    if (cost := plan.sharing) is None:
+        return []
+    lamps, ratio = plan.scene.lamp_table(), cost.ratio(50)
+    effect = (
+        "most of the floor has no position"
+        if ratio is None
+        else f"the error is typically {ratio:.1f} times as large"
+    )
+    lines = [
+        f"The {len(lamps.names)} lamps share {counted(len(lamps.channel_names), 'channel')}. "
+        f"Against a tone each, {effect}."
+    ]
+    dimmed = cost.ambiguous_if_dimmed & ~cost.own_tones.ambiguous
+    if not dimmed.any():
+        return [f"{lines[0]} Sharing confuses no places, even at another overall light level."]
+    gaps = np.linalg.norm(cost.dimmed_lookalikes - plan.points, axis=1)
+    row = np.flatnonzero(dimmed)[gaps[dimmed].argmax()]
+    here, there = ("({:.1f}, {:.1f})".format(*at[row]) for at in (plan.points, cost.dimmed_lookalikes))
+    lines.append(
+        f"Sharing confuses {floor_share(cost.confused.mean())} of the floor, or {floor_share(dimmed.mean())} "
+        f"if the overall light level can change: {here} reads like {there}, for one. "
+        "Use more tones, or let `luxfix frequencies` assign them if it has not."
+    )
+    return lines
+
+
+def _sources(plan: Plan) -> str:
+    return "channels" if plan.sharing else "lamps"
 
 
 def accuracy_table(plan: Plan) -> Table:
@@ -80,6 +119,8 @@ def accuracy_table(plan: Plan) -> Table:
 
     rows = [row(f"leaning up to {plan.tilt_deg:g}°" if plan.tilt_deg else "level", plan.accuracy)]
     rows.append(row(f"{rows[0][0]}, one lamp blocked", plan.blocked))
+    if plan.sharing:
+        rows.append(row(f"{rows[0][0]}, with a tone each", plan.sharing.own_tones))
     if plan.leaning:
         rows.append(row(f"leaning up to {SLIGHT_TILT_DEG:g}°", plan.leaning))
     notes = [
@@ -147,9 +188,18 @@ def assumptions(plan: Plan) -> list[str]:
         f"{SERVICE_AGEING:.0%}, and readings may be offset by {SERVICE_OFFSET:.0%} of a strong one.",
         f"Ambiguity: a place is ambiguous if one reading in 100 or more would be taken for a separate place "
         f"over {target(plan)} away, with reflected light trusted to {REFLECTION_DOUBT:.0%}. It never counts "
-        f"as within the target, and nor does a place with fewer than {plan.dims} lamps in view.",
+        f"as within the target, and nor does a place with fewer than "
+        f"{min(plan.dims, plan.channels_needed)} {_sources(plan)} in view.",
         f"Verdict: the target is met if {_ENOUGH:.0%} of the floor that is free of obstacles is within it.",
     ]
+    if plan.sharing:
+        lines.append("Channels: each is the sum of its lamps. A blocked lamp costs its whole channel.")
+    if photodiodes := scene.photodiodes:
+        lines.append(
+            f"Photodiodes: the receiver has {len(photodiodes.names)}, each with noise of its own. It heads "
+            "along x, which the locator is not told. Places that read alike only at a very different heading "
+            "are not found."
+        )
     if guessed := sum(not (lamp.lumens or lamp.photometry) for lamp in scene.lamps):
         lines.append(
             f"Light: no lumens were given for {counted(guessed, 'lamp')}, so a white LED's are assumed."

@@ -50,7 +50,7 @@ def view_of(result: object) -> View:
         case Sweep():
             return View(sweep.sweep_table(result), {"medians": partial(sweep.medians_chart, result)})
         case Plan():
-            charts = {name: partial(chart, result) for name, chart in plan_charts.BY_NAME.items()}
+            charts = {name: partial(chart, result) for name, chart in plan_charts.by_name(result).items()}
             return View(plan_words.accuracy_table(result), charts)
         case Proposal():
             return View(layouts.proposal_table(result), {"layout": partial(layouts.proposal_chart, result)})

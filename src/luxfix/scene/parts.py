@@ -28,6 +28,7 @@ from luxfix.records import refuse_reserved
 from luxfix.scene.mounting import towards_c0
 
 MAX_BOUNCES = 100
+MAX_SIDE_M = 500
 LUMENS_PER_WATT = 300.0  # of optical power: typical of white LED light
 _MOST_REFLECTED = 0.99  # or the light would never die away
 _FACES = ("west wall", "east wall", "south wall", "north wall", "floor", "ceiling")
@@ -36,7 +37,7 @@ Number = Annotated[float, Field(strict=True)]  # `true` is not 1
 Positive = Annotated[Number, Field(gt=0, le=1e12)]
 NonNegative = Annotated[Number, Field(ge=0, le=1e12)]
 Fraction = Annotated[Number, Field(ge=0, le=_MOST_REFLECTED)]
-Side = Annotated[Number, Field(ge=0.1, le=500)]
+Side = Annotated[Number, Field(ge=0.1, le=MAX_SIDE_M)]
 Bounces = int | Literal["all"]
 
 
