@@ -94,13 +94,13 @@ def judge(
         explained |= explains(candidate, unknowns) and not hypotheses[candidate.hypothesis].reason
     second_place = False
     for candidate in found:
-        excess = _objection(candidate) - least
-        if excess < c.RULED_OUT_COST:
+        excess, ruled_out = _objection(candidate) - least, _ruled_out_cost(site, candidate, best)
+        if excess < ruled_out:
             apart = math.sqrt(distance2(candidate.pose, best.pose))
             wider2 = max(radius_of(candidate.covariance) ** 2 - unscaled**2, 0.0)
             around2 = own**2 + wider2 + c.BIAS_CROSS_TERM * math.sqrt(unseen * wider2)
             # A candidate that fits worse has less of the cost left to spend on the places around it.
-            around = math.sqrt(around2 * (1 - excess / c.RULED_OUT_COST))
+            around = math.sqrt(around2 * (1 - excess / ruled_out))
             if apart + around > radius:
                 radius, second_place = apart + around, apart > around
             if best.heading_variance:  # two deviations reach the other candidates, as the radius does
@@ -135,14 +135,15 @@ def unseen_variance(site: Site, position: Floats) -> float:
 
 
 @inner_kernel
-def list_places(found: Any, best: Candidate, reach_m: float, places: Floats) -> None:
+def list_places(site: Site, found: Any, best: Candidate, reach_m: float, places: Floats) -> None:
     """Fill rows of `places` with the best pose, and with those beyond its reach that fit about as well."""
     for part in range(POSE):
         places[0, part] = best.pose[part]
     count = 1
     for candidate in found:
         alike = candidate.hypothesis == best.hypothesis
-        new = (candidate.misfit if alike else _objection(candidate)) < best.misfit + 2 * c.RULED_OUT_COST
+        excess = (candidate.misfit if alike else _objection(candidate)) - best.misfit
+        new = excess < _ruled_out_cost(site, candidate, best) + c.RULED_OUT_COST
         # Under another hypothesis, a candidate nearby is the same place seen in a changed light.
         apart = radius_of(candidate.covariance) + (0.0 if alike else reach_m)
         for place in places[:count]:
@@ -151,6 +152,18 @@ def list_places(found: Any, best: Candidate, reach_m: float, places: Floats) -> 
             for part in range(POSE):
                 places[count, part] = candidate.pose[part]
             count += 1
+
+
+@inner_kernel
+def _ruled_out_cost(site: Site, candidate: Candidate, best: Candidate) -> float:
+    """How much worse a candidate must fit to be left outside the radius.
+
+    To take one lamp of a shared channel for another is to be metres off. That needs decisive evidence, in the
+    noise that rows left out showed. The other hypotheses have a wider noise of their own.
+    """
+    if candidate.lead == best.lead:
+        return c.RULED_OUT_COST
+    return c.OTHER_LAMP_COST * max(site.radius_scale * (candidate.hypothesis == h.AS_CALIBRATED), 1.0) ** 2
 
 
 @inner_kernel

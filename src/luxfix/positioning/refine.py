@@ -28,6 +28,7 @@ CANDIDATE = np.dtype(
         ("covariance", float, (3, 3)),  # of the position
         ("heading_variance", float),
         ("hypothesis", int),
+        ("lead", int),  # the lamp that gives the strongest column most of its light
         ("cost", float),  # of the reading and the priors
         ("misfit", float),  # what the test of fit sees: the cost, with one dim lamp excused and no other
         ("strong_cost", float),  # the part of it that is from the strongest lamps
@@ -218,7 +219,11 @@ def _gather(
     hessian, gradient, pose, roots = work.hessian, work.gradient, candidate.pose, reading.measured.roots[0]
     candidate.used = candidate.aside = 0
     candidate.suspect, candidate.suspect_error, candidate.strong_cost = NO_SLOT, 0.0, 0.0
-    misfit, density, candidate.surprise = 0.0, 1.0, 0.0
+    misfit, density, candidate.surprise, lead, light = 0.0, 1.0, 0.0, 0, work.light
+    for path in range(light.firsts[1]):
+        if light.seen[path] * light.direct[path, LEVEL] > light.seen[lead] * light.direct[lead, LEVEL]:
+            lead = path
+    candidate.lead = light.lamps[lead]
     for row in range(POSE):
         gradient[row] = work.stiffness[row] * _off_prior(reading, hypothesis, pose, row)
         misfit += gradient[row] * _off_prior(reading, hypothesis, pose, row)
@@ -231,11 +236,11 @@ def _gather(
             candidate.surprise, density = candidate.surprise - 2 * math.log(density), 1.0
         if reading.columns[slot] // photodiodes == shaded:
             # Shade only takes light away, so a lamp that is too bright here counts as a second fault.
-            light = 0.0
-            for path in range(work.light.firsts[slot], work.light.firsts[slot + 1]):
-                light += work.light.direct[path, LEVEL] + work.light.diffuse[path, LEVEL]
+            unshaded = 0.0
+            for path in range(light.firsts[slot], light.firsts[slot + 1]):
+                unshaded += light.direct[path, LEVEL] + light.diffuse[path, LEVEL]
             term.error = (
-                c.TOO_DIM if reading.signals[slot] < math.exp(pose[LEVEL]) * light else -(c.TOO_BRIGHT**2)
+                c.TOO_DIM if reading.signals[slot] < math.exp(pose[LEVEL]) * unshaded else -(c.TOO_BRIGHT**2)
             )
             term.weight = term.cost = 0.0
         if abs(term.error) > abs(candidate.suspect_error):

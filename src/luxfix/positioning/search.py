@@ -30,6 +30,7 @@ class Cells(NamedTuple):
     spans: Ints  # (columns, 2): the range of the cells in which each column can be the strongest
     shape: tuple[int, int, int]
     pitch_m: float
+    slack: float  # a cell is worth a start up to START_RATIO times the best cost, plus this
 
 
 def starts_of(site: Site) -> int:
@@ -55,7 +56,9 @@ def cells_of(site: Site) -> Cells:
     )
     leads = shares >= np.minimum(least, shares.max(axis=0))
     spans = np.column_stack([leads.argmax(axis=0), len(leads) - leads[::-1].argmax(axis=0)])
-    return Cells(positions, roots, spans, nodes.shape[:3], float(pitch.max()))
+    # Among places that read alike, the true one must not be lost for a lamp that its cell has in shadow.
+    slack = c.START_SLACK + c.MOST_MISMATCH * optics.shared
+    return Cells(positions, roots, spans, nodes.shape[:3], float(pitch.max()), slack)
 
 
 @inner_kernel
@@ -152,7 +155,7 @@ def _local_minima(cells: Cells, first: int, costs: Floats, out: Any) -> int:
     for cost in costs:
         if cost < least:
             least = cost
-    limit = c.START_RATIO * least + c.START_SLACK
+    limit = c.START_RATIO * least + cells.slack
     for cell in range(len(costs)):
         if costs[cell] < limit and _is_lowest(cells.shape, first, costs, cell):
             place = count

@@ -147,7 +147,7 @@ def _locate(
         plain[row] = (
             best.hypothesis in (h.AS_CALIBRATED, h.DISTURBED) and not best.aside and len(columns) == slots
         )
-        list_places(found[:count], best, c.CELL_REACH * cells.pitch_m, places[row])
+        list_places(site, found[:count], best, c.CELL_REACH * cells.pitch_m, places[row])
     return places, covariances, radii, reasons, named, headings, plain
 
 
@@ -282,7 +282,7 @@ def _next_start(
             for part in range(POSE):
                 pose[part] = search.cells.positions[start.cell, part] if part < LEVEL else 0.0
             pose[LEVEL], pose[HEADING] = level, start.heading
-    return best >= 0 and least < c.START_RATIO * lowest + c.START_SLACK
+    return best >= 0 and least < c.START_RATIO * lowest + search.cells.slack
 
 
 @inner_kernel

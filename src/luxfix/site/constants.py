@@ -36,6 +36,7 @@ ERROR_PER_TILT = 0.06  # the relative error of a signal for each radian of tilt 
 CHANGE_COST = 2.0  # of supposing a shaded lamp or a disturbance: odds of about one to three
 UNUSUAL_COST = 6.0  # of supposing a larger change: one to twenty
 RULED_OUT_COST = 6.0  # a candidate that fits this much worse than the best is left outside the radius
+OTHER_LAMP_COST = 14.0  # the same for one under another lamp of a shared channel: odds of a thousand to one
 FIT_TEST_Z = 2.6  # deviations: the test of fit fails one sound reading in 200
 LEVEL_BAND = 2 * math.log(SERVICE_LEVEL) / 3  # a third of the range of the level in service
 LEVEL_BAND_SD = LEVEL_BAND / 3  # so that each edge of a band is at one and a half deviations
