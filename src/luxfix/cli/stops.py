@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from luxfix.cli.options import LampsOption
+from luxfix.cli.options import LampsOption, ReceiverOption
 from luxfix.cli.outputs import check_apart, photometric_files
 from luxfix.errors import InputError
 
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 def stops(
     scene: Annotated[Path | None, Argument(help="A TOML scene, or else give --lamps.")] = None,
     lamps: LampsOption = None,
+    receiver: ReceiverOption = None,
     count: Annotated[int, Option(metavar="N", help="How many points.")] = 16,
     height: Annotated[
         list[float] | None,
@@ -40,19 +41,23 @@ def stops(
     if source is None or (scene and lamps):
         raise InputError("Give either a scene or --lamps TABLE.")
     room = read_scene(scene) if scene else None
-    check_outputs([output, report], [source, among, *photometric_files(room)])
+    check_outputs([output, report], [source, among, receiver, *photometric_files(room)])
     check_table_path(output)
     if output and output.is_file() and output.stat().st_size:
         raise InputError(
             f"{output} exists, and readings in it would be lost. Delete it or choose another name."
         )
     check_apart(output, report)
-    proposal = propose_stops(room or read_lamps(source), count, height, read_poses(among) if among else None)
+    proposal = propose_stops(
+        room or read_lamps(source), count, height, read_poses(among) if among else None, receiver
+    )
     if report:
         from luxfix.report.stops import stops_page
 
         stops_page(proposal).save(report)
     write_table(proposal.to_frame(), output)
     if output and str(output) != "-":
-        given = f"{'--scene' if scene else '--lamps'} {source}"
+        given = f"{'--scene' if scene else '--lamps'} {source}" + (
+            f" --receiver {receiver}" if receiver else ""
+        )
         log.info("Wrote %s. Fill in the readings, then: luxfix fit %s %s -o site.lfx", output, output, given)

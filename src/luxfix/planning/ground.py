@@ -20,6 +20,14 @@ def with_noise(scene: Scene) -> tuple[Scene, bool]:
     return scene.model_copy(update={"noise": TYPICAL_NOISE}), True
 
 
+def with_one_photodiode(scene: Scene) -> Scene:
+    """The scene with one level photodiode in place of several, seeing as far to the side as they do."""
+    if (mounts := scene.photodiodes) is None:
+        return scene
+    widest = scene.receiver.fov_deg + math.degrees(math.acos(mounts.normals[:, 2].min()))
+    return scene.with_changes({"receiver.fov_deg": min(widest, 90), "receiver.photodiodes": None})
+
+
 def floor_cells(scene: Scene, most: int) -> tuple[int, int]:
     """The columns and rows of at most `most` nearly square cells that tile the floor."""
     width, depth, _ = scene.room.size

@@ -17,17 +17,18 @@ from luxfix.calibration.rough_lamps import height_from
 from luxfix.channel import solve
 from luxfix.channel.poses import check_free, check_heights
 from luxfix.errors import InputError
+from luxfix.planning.ground import with_one_photodiode
 from luxfix.planning.stops_design import best_points
 from luxfix.planning.stops_places import places_in, places_under, thinned, walking_order
-from luxfix.records import Lamps, Survey
+from luxfix.records import Lamps, Photodiodes, Survey, column_names
 from luxfix.scene import Scene, as_scene
 from luxfix.shown import Shown
 from luxfix.site.noise import NO_FLOOR
-from luxfix.site.nominal import plain_optics, scene_optics
+from luxfix.site.nominal import plain_optics, scene_optics, wired
 from luxfix.site.pose import poses_at
 from luxfix.site.signals import expected_signals
 from luxfix.tables import Source, read_lamps, read_poses
-from luxfix.tables.inputs import as_record
+from luxfix.tables.inputs import as_receiver, as_record
 
 FEWEST_STOPS, MOST_STOPS, MOST_LAMPS = 4, 300, 300
 _FAINT = 0.05  # of a usual peak: in a real room, fainter light is too much reflection and floor to trust
@@ -43,6 +44,11 @@ class Stops(Shown):
     has_z: bool  # without a height, z is 0 and stays out of the table
     lamps: Lamps
     scene: Scene | None
+    receiver: Photodiodes | None = None
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return column_names(self.lamps.channel_names, self.receiver)
 
     @property
     def walk_m(self) -> float:
@@ -53,8 +59,9 @@ class Stops(Shown):
         """A survey whose readings are still to be filled in."""
         count = len(self.positions)
         return Survey(
-            lamp_names=self.lamps.names,
-            readings=np.full((count, len(self.lamps.names)), np.nan),
+            lamp_names=self.column_names,
+            readings=np.full((count, len(self.column_names)), np.nan),
+            heading_deg=np.full(count, np.nan) if self.receiver else None,
             positions=self.positions,
             has_z=self.has_z,
             extras=pd.DataFrame({"stop": np.arange(1, count + 1)}),
@@ -66,11 +73,13 @@ def propose_stops(
     count: int,
     heights: Sequence[float] | None = None,
     among: Survey | Source | None = None,
+    receiver: Photodiodes | Source | None = None,
 ) -> Stops:
     """The `count` points that calibrate the twin best, at the receiver's `heights` (by default the scene's).
 
     With `among`, they are chosen from its positions, which also mark the area to be served. Its readings
-    are never looked at. A path that ends in .toml is a scene, and any other a lamp table.
+    are never looked at. A path that ends in .toml is a scene, and any other a lamp table. The photodiodes of
+    `receiver`, or else of the scene, each get their columns.
     """
     if isinstance(site, str | os.PathLike) and Path(site).suffix.lower() == ".toml":
         site = as_scene(site)
@@ -79,6 +88,7 @@ def propose_stops(
         site.lamp_table() if isinstance(site, Scene) else as_record(site, Lamps, read_lamps, "the lamp table")
     )
     among = None if among is None else as_record(among, Survey, read_poses, "the table of places")
+    photodiodes = as_receiver(receiver) or (scene.photodiodes if scene else None)
     if not FEWEST_STOPS <= count <= MOST_STOPS:
         raise InputError(f"Cannot propose {count} points. Give a count from {FEWEST_STOPS} to {MOST_STOPS}.")
     if len(lamps.names) > MOST_LAMPS:
@@ -94,11 +104,12 @@ def propose_stops(
             "points. Give a smaller count, or other places or heights."
         )
     has_z = bool(scene or heights or (among and among.has_z))
+    plain = with_one_photodiode(scene.with_photodiodes(photodiodes)) if scene and photodiodes else scene
     with threadpool_limits(1 if len(lamps.names) < 50 else None):  # threads only slow small matrices
-        problem, dims = _before_surveying(scene, lamps, places, has_z)
+        problem, dims = _before_surveying(plain, lamps.on_channels(lamps.channel_names), places, has_z)
         points = places[best_points(problem, dims, count)]
     order = walking_order(points, scene.boxes if scene else np.empty((0, 2, 3)))
-    return Stops(points[order], has_z, lamps, scene)
+    return Stops(points[order], has_z, lamps, scene, photodiodes)
 
 
 def _places(scene: Scene | None, lamps: Lamps, heights: list[float], among: Survey | None) -> Floats:
@@ -142,11 +153,12 @@ def _before_surveying(scene: Scene | None, lamps: Lamps, places: Floats, has_z: 
         optics = scene_optics(scene, lamps.names, bounds, height, facing)
     else:
         optics = plain_optics(lamps.positions, height, facing, lamps.directions)
+    optics = wired(optics, lamps, None)
     signals = expected_signals(optics, poses_at(places))
     peaks = signals.max(axis=1)
     unit = np.median(peaks[peaks > _DARK * peaks.max()])
     optics = optics._replace(gains=optics.gains / unit, diffuse_gains=optics.diffuse_gains / unit)
-    survey = Survey(lamp_names=lamps.names, readings=signals / unit, positions=places, has_z=has_z)
+    survey = Survey(lamp_names=lamps.channel_names, readings=signals / unit, positions=places, has_z=has_z)
     problem = begin(optics, survey, NO_FLOOR, "scene" if scene else "table")
     return replace(
         problem, noise=problem.noise._replace(constant=_FAINT**2, relative=_MISFIT**2)

@@ -15,8 +15,9 @@ from luxfix.calibration.slopes import path_slopes
 from luxfix.progress import track
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import POSE
+from luxfix.site.signals import paths_of
 
-_NEAR_LAMPS = 12  # the brightest at a point; the rest tell little
+_NEAR_CHANNELS = 12  # the brightest at a point; the rest tell little
 _EXCHANGE_ROUNDS = 3
 _LEEWAY = 1.0  # how far a point may stray from its patch's middle, in the patches' RMS radius
 _CHUNK = 128
@@ -109,21 +110,21 @@ def _layers(heights: Floats, count: int) -> Ints:
 
 
 def _slopes(problem: Problem) -> tuple[sparse.csr_array, Floats]:
-    """Of each point's near lamps: along the changes (points × near, changes), and (points, near, POSE)."""
-    near = np.argsort(-np.nan_to_num(problem.signals), axis=1, kind="stable")[:, :_NEAR_LAMPS, None]
-    terms = problem.terms
-    slopes: Floats = (
-        path_slopes(problem, problem.poses, problem.normals, problem.in_view)[0]
-        * terms["by_signal"][..., None]
-    )
-    slopes, by_pose = (np.take_along_axis(part, near, axis=1) for part in (slopes, terms["by_pose"]))
-    # A lamp's own change has the slope of the common one.
-    values = np.concatenate([slopes, slopes[..., :PER_LAMP]], axis=2)
-    own = len(Parameter) + PER_LAMP * near + np.arange(PER_LAMP)
-    columns = np.concatenate([np.broadcast_to(np.arange(len(Parameter)), slopes.shape), own], axis=2)
-    starts = np.arange(near.size + 1) * values.shape[2]
+    """Of each point's near channels: along the changes (points × near, changes), and (points, near, POSE)."""
+    near = np.argsort(-np.nan_to_num(problem.signals), axis=1, kind="stable")[:, :_NEAR_CHANNELS]
+    terms, (_, channels) = problem.terms, paths_of(problem.optics)
+    point, rank, lamp = np.nonzero(near[..., None] == channels)
+    slopes = path_slopes(problem, problem.poses, problem.normals, problem.in_view)[0][point, lamp]
+    slopes *= terms["by_signal"][point, channels[lamp], None]
+    # A lamp's own change has the slope of the common one, and the lamps of a channel add up in its row.
+    values = np.hstack([slopes, slopes[:, :PER_LAMP]])
+    own = len(Parameter) + PER_LAMP * lamp[:, None] + np.arange(PER_LAMP)
+    columns = np.hstack([np.broadcast_to(np.arange(len(Parameter)), slopes.shape), own])
+    rows = np.repeat(point * near.shape[1] + rank, values.shape[1])
     shape = (near.size, len(Parameter) + problem.per_lamp.size)
-    return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape), by_pose
+    by_change = sparse.csr_array((values.ravel(), (rows, columns.ravel())), shape)
+    by_change.eliminate_zeros()
+    return by_change, np.take_along_axis(terms["by_pose"], near[..., None], axis=1)
 
 
 def _fix_shifts(problem: Problem, by_pose: Floats, dims: int) -> Floats:

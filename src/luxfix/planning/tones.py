@@ -1,6 +1,5 @@
 """Giving many lamps a few tones, so that places stay distinct."""
 
-import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from luxfix.channel import solve
 from luxfix.channel.bound import power_slopes
 from luxfix.channel.poses import as_poses
 from luxfix.errors import InputError
-from luxfix.planning.ground import floor_points
+from luxfix.planning.ground import floor_points, with_one_photodiode
 from luxfix.planning.tones_search import share_tones
 from luxfix.records import DOWN, Lamps
 from luxfix.scene import Scene, as_scene
@@ -83,10 +82,7 @@ def _checked(frequencies_hz: ArrayLike, lamps: int) -> Floats:
 
 def _shared(scene: Scene, height: float | None, count: int) -> Ints:
     """Each lamp's tone, judged by the light on one level photodiode. Tones are numbered as they occur."""
-    if (mounts := scene.photodiodes) is not None:  # together they see further to the side than one
-        widest = scene.receiver.fov_deg + math.degrees(math.acos(mounts.normals[:, 2].min()))
-        scene = scene.with_changes({"receiver": {"fov_deg": min(widest, 90), "heights": scene.heights}})
-    scene = scene.model_copy(update={"people": ()})
+    scene = with_one_photodiode(scene).model_copy(update={"people": ()})
     most = int(np.clip(_POINTS_PER_LAMP * len(scene.lamps), _FEWEST_POINTS, _MOST_POINTS))
     channel, points = solve(scene), floor_points(scene, height, most)
     points = points[channel.direct(points).any(axis=1)]

@@ -19,7 +19,7 @@ _MOST_BLANK_COLUMNS = 12  # what a sheet of paper holds
 def stops_table(stops: Stops) -> Table:
     """One stop a row, with room to write each lamp's reading."""
     axes = "xyz" if stops.has_z else "xy"
-    names = stops.lamps.names if len(stops.lamps.names) <= _MOST_BLANK_COLUMNS else ()
+    names = stops.column_names if len(stops.column_names) <= _MOST_BLANK_COLUMNS else ()
     rows = [
         [str(number), *(f"{value:.2f}" for value in point[: len(axes)]), *[""] * len(names)]
         for number, point in enumerate(stops.positions, 1)
@@ -29,6 +29,8 @@ def stops_table(stops: Stops) -> Table:
         "If a point is taken, measure nearby and write down where you really were.",
         "Leave a cell empty if a lamp was not measured: 0 means that it was dark.",
     ]
+    if stops.receiver:
+        notes.append("Turn the receiver another way at each stop. If you can, note its heading as yaw_deg.")
     return Table(["stop", *(f"{axis} (m)" for axis in axes), *names], rows, notes)
 
 
