@@ -81,10 +81,14 @@ def _checked(frequencies_hz: ArrayLike, lamps: int) -> Floats:
 
 
 def _shared(scene: Scene, height: float | None, count: int) -> Ints:
-    """Each lamp's tone, judged by the light on one level photodiode. Tones are numbered as they occur."""
+    """Each lamp's tone, judged by the direct light on one level photodiode.
+
+    Counting reflections too makes the twin no better, and gives near lamps one tone to keep another free for
+    reflected light alone. Tones are numbered as they occur.
+    """
     scene = with_one_photodiode(scene).model_copy(update={"people": ()})
     most = int(np.clip(_POINTS_PER_LAMP * len(scene.lamps), _FEWEST_POINTS, _MOST_POINTS))
-    channel, points = solve(scene), floor_points(scene, height, most)
+    channel, points = solve(scene, bounces=0), floor_points(scene, height, most)
     points = points[channel.direct(points).any(axis=1)]
     if not len(points):
         raise InputError("No lamp can be seen from the receiver's height. Check --height and the directions.")
@@ -117,5 +121,5 @@ def _room_around(lamps: Lamps, height: float) -> Scene:
         {"name": f"L{number}", "position": place, "direction": direction, "power_w": 1}
         for number, (place, direction) in enumerate(zip(places.tolist(), directions.tolist(), strict=True))
     ]
-    room = {"size": size.tolist(), "reflectance": 0, "bounces": 0}
+    room = {"size": size.tolist(), "reflectance": 0}
     return Scene.model_validate({"room": room, "receiver": {"fov_deg": _TABLE_FOV_DEG}, "lamps": parts})

@@ -16,7 +16,7 @@ from luxfix.compiled import kernel
 from luxfix.progress import track
 
 _COUNTED_LAMPS = 48  # the strongest at each point. The rest add about evenly to every tone
-_STRAY_LIGHT = 0.05  # on each tone, as a share of an average tone's light: fainter lamps tell little
+_STRAY_LIGHT = 0.2  # reflections on each tone, as a share of an average tone's direct light
 # A true look-alike may fall between the points. So points are alike if they differ by less than
 # `_ALIKE_STEPS` steps from one point to the next do, and distant if over `_DISTANT_STEPS` apart.
 _ALIKE_STEPS, _DISTANT_STEPS = 1.5, 3.0
