@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import rooms
 from firmware import library, missing_tools, on_cortex, on_host
+from firmware.comparison import agreement, compiled, errors_of, faults, least_agreement
 from scipy.spatial import KDTree
 
 import luxfix
@@ -23,32 +24,6 @@ HYPOTHESES = "AS_CALIBRATED IN_SERVICE IN_SERVICE_DIMMER IN_SERVICE_BRIGHTER DIS
 HYPOTHESES += " LAMP_SHADED OTHER_LEVEL"
 
 
-def faults(clean):
-    """Each kind of fault that can be worked into clean readings."""
-    rng, strong = np.random.default_rng(0), np.median(clean.max(axis=1))
-    brightest, one = clean == clean.max(axis=1, keepdims=True), rng.random(clean.shape)
-    one = one == one.max(axis=1, keepdims=True)
-    shaded = clean * np.where(brightest, rng.uniform(0.2, 0.9, (len(clean), 1)), 1)
-    return {
-        "clean": clean,
-        "dead": clean * ~one,
-        "shaded": shaded,
-        "shaded among four": np.where(np.arange(clean.shape[1]) % 2, np.nan, shaded),
-        "noisy": clean * rng.normal(1, 0.12, clean.shape),
-        "not measured": np.where(one, np.nan, np.where(np.roll(one, 1, 1), np.inf, clean)),
-        "few measured": np.where(rng.random(clean.shape) < 0.6, np.nan, clean),
-        "dimmed": clean * 2 ** rng.uniform(-1, 1, (len(clean), 1)),
-        "aged and dimmed": clean
-        * rng.uniform(0.9, 1, clean.shape)
-        * 2 ** rng.uniform(-1, 1, (len(clean), 1)),
-        "disturbed": clean * rng.normal(1, 0.015, clean.shape),
-        "another unit": 1000 * clean,
-        "offset": clean + 0.02 * strong,
-        "stray": clean + 0.5 * strong * one,
-        "dark": np.concatenate([1e-4 * clean, np.outer([0, -1, np.nan], np.ones(clean.shape[1]))]),
-    }
-
-
 @pytest.fixture(scope="module")
 def kinds():
     """Readings of the room, by what is wrong with them."""
@@ -60,37 +35,6 @@ def kinds():
     }
 
 
-def agreement(locator, done, readings, normals=None):
-    """The share of rows with Python's status, reason and lamp, and nearly its numbers."""
-    solution = locator.solve(readings, normals)
-    python = locator.fixes(solution)
-    spread = np.trace(python.covariances, axis1=1, axis2=2)
-    close = np.linalg.norm(done.fixes[:, :3] - python.positions, axis=1) < 0.2 * np.sqrt(spread)
-    # A lamp set aside and the same lamp shaded can tie, and then scale a degraded fix's radius differently.
-    room = np.where(solution.reasons, 0.3, 0.05)
-    close &= np.abs(done.fixes[:, 3] / python.radius95 - 1) < room
-    close &= np.abs(done.covariances - python.covariances).max(axis=(1, 2)) < 2 * room * spread
-    lost = np.isnan(done.fixes).all(axis=1) & np.isnan(python.radius95)
-    same = (
-        (done.status == solution.codes) & (done.reasons == solution.reasons) & (done.lamps == solution.lamps)
-    )
-    return np.mean((close | lost) & same)
-
-
-def least_agreement(locator, code, kinds):
-    """The kind of reading on which the C agrees least with Python, after its share."""
-    return min((agreement(locator, on_host(code, rows), rows), kind) for kind, rows in kinds.items())
-
-
-def compiled(locator, folder, **options):
-    export_c(locator, folder, **options).save()
-    return library(folder)
-
-
-def errors_of(done, test):
-    return np.linalg.norm((done.fixes[:, :3] - test.positions)[:, :2], axis=1)
-
-
 @pytest.fixture(scope="module")
 def room_code(tmp_path_factory):
     return compiled(rooms.fitted(), tmp_path_factory.mktemp("room"))
@@ -100,7 +44,8 @@ def test_c_agrees_on_every_kind_of_fault(room_code, kinds):
     share, kind = least_agreement(rooms.fitted(), room_code, kinds)
     assert share >= 0.95, kind
     reasons = set(on_host(room_code, np.concatenate(list(kinds.values()))).reasons)
-    assert reasons >= set(Reason) - {Reason.CLIPPED, Reason.LAMP_UNMEASURED}  # the twin gives neither
+    # The twin gives neither of the first two, and the third takes several photodiodes.
+    assert reasons >= set(Reason) - {Reason.CLIPPED, Reason.LAMP_UNMEASURED, Reason.TURNED}
 
 
 def test_that_comparison_fails_without_any_one_hypothesis(kinds, tmp_path):

@@ -11,7 +11,9 @@ import numpy as np
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", "-Wshadow", "-O2"]
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
 HERE = Path(__file__).parent
-FIX = np.dtype([("fix", "<f4", 4), ("covariance", "<f4", 6), ("reason", "<i4"), ("lamp", "<i4")])
+FIX = np.dtype(
+    [("fix", "<f4", 4), ("covariance", "<f4", 6), ("reason", "<i4"), ("lamp", "<i4"), ("heading", "<f4", 2)]
+)
 
 
 class Run(NamedTuple):
@@ -39,7 +41,7 @@ def execute(folder, *command, **options):
 
 
 def pointer(values):
-    return None if values is None else values.ctypes.data_as(ctypes.c_void_p)
+    return values.ctypes.data_as(ctypes.c_void_p) if isinstance(values, np.ndarray) else values
 
 
 def library(folder):
@@ -47,12 +49,15 @@ def library(folder):
     return ctypes.CDLL(str(Path(folder, "model.so").resolve()))
 
 
-def on_host(code, readings, normals=None, last=None):
+def on_host(code, readings, normals=None, last=None, heading_deg=None):
     """Run a `library`, or the C in a folder, on rows of readings, each from its `last` luxfix_fix if any."""
     code = code if isinstance(code, ctypes.CDLL) else library(code)
     locate, starts = (code.luxfix_locate, []) if last is None else (code.luxfix_locate_from, [last[:, None]])
     fixes = np.empty((len(readings), 1), FIX)
     facing = [None] * len(readings) if normals is None else np.ascontiguousarray(normals, np.float32)
+    if heading_deg is not None:
+        locate = code.luxfix_locate_with_heading
+        starts = [list(map(ctypes.c_float, heading_deg)), *(starts or [[None] * len(readings)])]
     rows = zip(np.ascontiguousarray(readings, np.float32), facing, *starts, fixes, strict=True)
     status = np.array([locate(*map(pointer, row)) for row in rows])
     return Run.of(fixes[:, 0], status)

@@ -10,7 +10,7 @@ typedef struct {
 } result;
 
 enum { OPEN = 1, WRITE = 5, READ = 6, EXIT = 0x18, SUCCESS = 0x20026, FAILURE = 0x20023 };
-enum { PAINT = 0x5AFEC0DE, PAINTED_WORDS = 8192, LOOPS = 500000 };
+enum { PAINT = 0x5AFEC0DE, PAINTED_WORDS = 32768, LOOPS = 500000 };
 #define COPROCESSOR_ACCESS (*(volatile uint32_t *)0xE000ED88)
 #define TIMER ((volatile uint32_t *)0x40000000) /* control, and a value that counts down from the third */
 

@@ -5,6 +5,7 @@ fix. What it does add goes into the twin's uncertainty, and so into its radii. T
 search stay as they are: with fewer, it misses second solutions, and fixes are confidently wrong.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache
@@ -69,17 +70,21 @@ class _Trial:
 
     def __init__(self, site: Site) -> None:
         self.positions, self.floor = _within_area(site).draw(_TRIAL_POSES, seed=0)[0], site.noise.floor
-        self.upright, self.tilted = poses_at(self.positions), poses_at(self.positions)
+        self.photodiodes, rng = site.optics.photodiodes, np.random.default_rng(0)
         lean = site.optics.tabulated_lean  # 1 for a level receiver, which has no range of its own
-        self.tilt_sd = max(site.tilt_sd, SERVICE_TILT_SD_RAD, lean / 2 if lean < 1 else 0.0)
-        self.tilted[:, [TILT_A, TILT_B]] = np.random.default_rng(0).normal(0, self.tilt_sd, (_TRIAL_POSES, 2))
+        # Reflections were tabulated for the lean of the body and that of its photodiodes together.
+        mounted = np.linalg.norm(site.optics.mounts.normals[:, :2], axis=1).max(initial=0.0)
+        tilt_sd = max(site.tilt_sd, SERVICE_TILT_SD_RAD, (lean - mounted) / 2 if lean < 1 else 0.0)
+        self.lean_sd = math.hypot(tilt_sd, mounted / math.sqrt(2))
+        tilts, headings = rng.normal(0, tilt_sd, (_TRIAL_POSES, 2)), rng.uniform(-np.pi, np.pi, _TRIAL_POSES)
+        self.upright, self.tilted = poses_at(self.positions, headings), poses_at(self.positions, headings)
+        self.tilted[:, [TILT_A, TILT_B]] = tilts
         self.signals = self._seen(site.optics, self.tilted)
-        self.upright_signals = self._seen(site.optics, self.upright)
         self.scale2 = (self.signals + site.noise.shift) ** 2
         self.variances = site.noise.variance(self.signals) + self.variances_in(site.uncertainty)
 
     def variances_in(self, uncertainty: Field) -> Floats:
-        return np.asarray(values_at(uncertainty, self.positions) * self.scale2)
+        return np.asarray(values_at(uncertainty, self.positions).repeat(self.photodiodes, 1) * self.scale2)
 
     def loss(self, added_variances: Floats) -> float:
         """The mean growth of the variance of a lit lamp, in logarithms since a fix discounts wild ones."""
@@ -88,12 +93,13 @@ class _Trial:
     def misses(self, optics: Optics) -> Floats:
         return self._seen(optics, self.tilted) - self.signals
 
-    def upright_misses(self, optics: Optics) -> Floats:
-        return self._seen(optics, self.upright) - self.upright_signals
+    def upright_signals(self, optics: Optics) -> Floats:
+        return self._seen(optics, self.upright)
 
     def with_misses(self, uncertainty: Field, optics: Optics) -> Field:
         """The uncertainty, plus the relative variance by which these optics miss around each node."""
         squares, shape = self.misses(optics) ** 2 / self.scale2, uncertainty.values.shape
+        squares = squares.reshape(len(squares), -1, self.photodiodes).mean(axis=2)
         nodes = (*_nearest(uncertainty, self.positions).T,)
         # The mean of the whole site counts as one pose, for the nodes that have few or none.
         totals, counts = np.tile(squares.mean(axis=0), (*shape[:3], 1)), np.ones((*shape[:3], 1))
@@ -127,9 +133,11 @@ def _compact_optics(site: Site, trial: _Trial, tolerance: float) -> Optics:
     whole = finest._replace(values=np.sum([resampled(part, finest) for part in parts], 0, np.float32))
     if reflections.values.size:
         optics = optics._replace(reflections=_compact_tilt_terms(site, whole, trial, tolerance))
+    wanted = trial.upright_signals(optics._replace(residual=whole))
 
     def is_enough(residual: Field) -> bool:
-        return trial.loss(trial.upright_misses(optics._replace(residual=residual)) ** 2) <= tolerance
+        misses = trial.upright_signals(optics._replace(residual=residual)) - wanted
+        return trial.loss(misses**2) <= tolerance
 
     return optics._replace(residual=_smallest_field(site, whole, is_enough))
 
@@ -142,7 +150,7 @@ def _compact_tilt_terms(site: Site, upright: Field, trial: _Trial, tolerance: fl
         small = site.optics._replace(reflections=reflections, residual=upright)
         return trial.loss(trial.misses(small) ** 2) <= tolerance
 
-    degrees = [_tilt_terms(whole, terms, trial.tilt_sd) for terms in _TERMS if terms <= whole.values.shape[4]]
+    degrees = [_tilt_terms(whole, terms, trial.lean_sd) for terms in _TERMS if terms <= whole.values.shape[4]]
     enough = [*filter(is_enough, degrees[:-1]), degrees[-1]]
     return min(
         (_smallest_field(site, field, is_enough) for field in enough), key=lambda field: field.values.size
@@ -160,17 +168,19 @@ def _smallest_field(site: Site, field: Field, is_enough: Callable[[Field], bool]
 
 
 def _precisions(site: Site, field: Field) -> Floats:
-    """Of each lamp's signal at a field's nodes. Those that only an obstacle touches count for nothing."""
+    """Of each lamp's channel at a field's nodes. Those that only an obstacle touches count for nothing."""
     nodes = field.nodes.reshape(-1, 3)
     variances = site.noise.variance(expected_signals(site.optics, poses_at(nodes)))
+    variances = variances.reshape(len(nodes), site.optics.channels, -1).mean(axis=2)
+    variances = variances.repeat(np.diff(site.optics.lamp_ranges), axis=1)
     needed = binary_dilation(in_the_open(site.optics, nodes).reshape(field.values.shape[:3]))
     precisions = needed.reshape(-1, 1) * variances.min() / variances
     return np.asarray(precisions.reshape(*field.values.shape[:4], 1), np.float32)
 
 
-def _tilt_terms(field: Field, terms: int, tilt_sd: float) -> Field:
+def _tilt_terms(field: Field, terms: int, lean_sd: float) -> Field:
     """The nearest polynomials with this many terms, over the usual leans, and with no constant term."""
-    leans = np.random.default_rng(0).normal(0, tilt_sd, (200, 1, 2))
+    leans = np.random.default_rng(0).normal(0, lean_sd, (200, 1, 2))
     monomials = np.prod(leans ** POWERS[1 : field.values.shape[4]], axis=2)
     projection = np.pad(np.linalg.lstsq(monomials[:, : terms - 1], monomials)[0], (1, 0))
     return field._replace(values=field.values @ projection.T.astype(np.float32))

@@ -13,10 +13,11 @@ from scipy.ndimage import binary_dilation
 from luxfix.arrays import Bools, Floats
 from luxfix.export.compact import centre_frame, step_of
 from luxfix.export.literals import Struct, defines, fragment, struct
+from luxfix.export.profiles import shared_profiles
 from luxfix.methods.twin import Twin
 from luxfix.positioning import hypotheses
 from luxfix.positioning.correction import Correction
-from luxfix.positioning.search import Cells
+from luxfix.positioning.search import Cells, starts_of
 from luxfix.site import constants
 from luxfix.site.fields import Field
 from luxfix.site.model import Site
@@ -24,21 +25,25 @@ from luxfix.site.optics import Optics, in_the_open
 from luxfix.site.pose import poses_at
 from luxfix.site.signals import expected_signals
 
-_PARTS = "arithmetic fields beams optics likelihood search refine integrity correction solver"
+_PARTS = (
+    "arithmetic fields beams receiver optics signals likelihood search refine integrity correction solver"
+)
 # A reading at a detector's floor must stay there, however the division by the unit rounds.
 _ROUNDING_ROOM = 1 + 4 * float(np.finfo(np.float32).eps)
 # Bytes on the emulated Cortex-M4. Those of code err on the large side, so that a limit on flash holds.
-_CODE, _BEAM_TABLE_CODE = 24_600, 2_400
-_STACK, _STACK_PER_SLOT, _CORRECTION_STACK = 6_000, 96, 800
+_CODE, _BEAM_TABLE_CODE, _ORIENTED_CODE = 24_600, 2_400, 9_000
+_STACK, _ORIENTED_STACK, _CORRECTION_STACK = 2_700, 900, 800
+_STACK_PER_START, _STACK_PER_SLOT, _STACK_PER_PATH = 830, 64, 32
+_HEADING_GROWTH = 1.1  # of the stack, for one more part in each pose
 
 
 def twin_source(twin: Twin, max_radius: float) -> str:
-    """The tables of a `compact` twin, `luxfix_locate` and `luxfix_locate_from`."""
+    """The tables of a `compact` twin, and the functions that locate with them."""
     code = "\n".join(fragment(f"twin/{part}.c") for part in _PARTS.split())
     cells, table = twin.positioner.cells, twin.positioner.hypotheses
     model = {
         "site": _site(twin.site),
-        "cells": _cells(cells, _ambiguous(twin)),
+        "cells": _cells(cells, twin.site.optics, _ambiguous(twin)),
         "hypotheses": [[dict(zip(table.dtype.names, row, strict=True)) for row in rows] for rows in table],
         "correction": _correction(twin.correction),
         "steady": int(twin.steady),
@@ -51,19 +56,35 @@ def twin_source(twin: Twin, max_radius: float) -> str:
 
 def code_bytes(twin: Twin) -> int:
     """The flash that the locator takes besides its tables, with its part of libm."""
-    return _CODE + _BEAM_TABLE_CODE * bool(len(twin.site.optics.luminaires.tables))
+    optics = twin.site.optics
+    beams = _BEAM_TABLE_CODE * bool(len(optics.luminaires.tables))
+    return _CODE + beams + _ORIENTED_CODE * optics.oriented
 
 
 def stack_bytes(twin: Twin) -> int:
     """The stack that a fix needs. The coarse search and the refinement use the same part in turn."""
     sizes = _buffers(twin)
-    fixed = _STACK + _CORRECTION_STACK * bool(twin.correction)
-    return fixed + max(_STACK_PER_SLOT * sizes["SLOTS"], 8 * sizes["SLAB"])
+    light = _STACK_PER_SLOT * sizes["SLOTS"] + _STACK_PER_PATH * sizes["PATHS"]
+    total = _STACK + _STACK_PER_START * sizes["MOST_STARTS"] + _CORRECTION_STACK * bool(twin.correction)
+    total += max(light, 8 * sizes["SLAB"])
+    return round(_HEADING_GROWTH * total) + _ORIENTED_STACK if twin.site.optics.oriented else total
 
 
 def _buffers(twin: Twin) -> dict[str, int]:
-    _, across, up = twin.positioner.cells.shape
-    return {"SLOTS": min(len(twin.site.optics.gains), constants.MOST_LAMPS_IN_FIX), "SLAB": across * up}
+    """What the C must know when it is compiled."""
+    optics, starts, (_, across, up) = twin.site.optics, starts_of(twin.site), twin.positioner.cells.shape
+    slots = min(optics.columns, constants.MOST_LAMPS_IN_FIX * optics.photodiodes)
+    lamps_in_columns = np.diff(optics.lamp_ranges).repeat(optics.photodiodes)
+    return {
+        "SHARED": int(optics.shared),
+        "ORIENTED": int(optics.oriented),
+        "PHOTODIODES": optics.photodiodes,
+        "SLOTS": slots,
+        "PATHS": int(np.sort(lamps_in_columns)[-slots:].sum()),
+        "MOST_STARTS": starts,
+        "KEPT_MINIMA": constants.MOST_MINIMA * starts // constants.STARTS,
+        "SLAB": across * up,
+    }
 
 
 def _used_in(code: str, names: Mapping[str, Any]) -> dict[str, float]:
@@ -83,6 +104,7 @@ def _site(site: Site) -> Struct:
         "optics": _optics(site.optics),
         "noise": noise._asdict() | {"floor": noise.floor * _ROUNDING_ROOM, "shift": noise.shift},
         "tilt_sd": site.tilt_sd,
+        "heading_sd": site.heading_sd,
         "jitter_m": site.jitter_m,
         "uncertainty": _deviations(site.uncertainty),
         "radius_scale": site.radius_scale,
@@ -93,13 +115,15 @@ def _site(site: Site) -> Struct:
 def _optics(optics: Optics) -> Struct:
     luminaires = optics.luminaires
     return optics._asdict() | {
-        "lamps": len(optics.gains),
+        "columns": optics.columns,
         "obstacles": len(optics.boxes),
         "facing": optics.facing.tolist(),
         "reflections": _field(optics.reflections),
         "residual": _field(optics.residual),
         "shadows": _field(optics.shadows),
         "luminaires": luminaires._asdict() | {"starts": luminaires.starts.astype(np.int32)},
+        "channel_starts": optics.channel_starts.astype(np.int32),
+        "mounts": optics.mounts._asdict(),
     }
 
 
@@ -121,21 +145,35 @@ def _field(field: Field) -> Struct:
     }
 
 
-def _cells(cells: Cells, ambiguous: Bools) -> Struct:
+def _cells(cells: Cells, optics: Optics, ambiguous: Bools) -> Struct:
     lattice: Floats = cells.positions.reshape(*cells.shape, 3)
     ends = np.array([lattice[-1, 0, 0], lattice[0, -1, 0], lattice[0, 0, -1]])
     steps = (ends - lattice[0, 0, 0]) / np.maximum(np.subtract(cells.shape, 1), 1)[:, None]
-    peaks = np.maximum(cells.roots[0].max(axis=0) / 255, 1e-12)  # a cell inside an obstacle is dark
     return {
         "shape": list(cells.shape),
         "low": lattice[0, 0, 0].tolist(),
         "steps": steps.tolist(),
         "pitch_m": cells.pitch_m,
-        "peaks": peaks,
-        "roots": np.round(cells.roots[0] / peaks).T.astype(np.uint8),
+        **_roots(cells, optics),
         "spans": cells.spans.astype(np.int32),
         "ambiguous": ambiguous.astype(np.uint8),
     }
+
+
+def _roots(cells: Cells, optics: Optics) -> Struct:
+    """The cells' roots, in a byte for each channel, and two more for its profile if the heading counts."""
+    roots, profiles = cells.roots[0].T, {}
+    if optics.oriented:
+        largest = np.maximum(cells.roots.max(axis=(0, 1)), 1e-12)
+        shares = (cells.roots / largest).reshape(len(cells.roots), optics.channels, optics.photodiodes, -1)
+        shared = shared_profiles(shares.transpose(3, 1, 0, 2).reshape(len(largest) * optics.channels, -1))
+        roots = shared.sizes.reshape(len(largest), -1) * largest[:, None] * (256 / 255)
+        profiles = {
+            "profile_numbers": shared.numbers.astype(np.uint16),
+            "profiles": np.round(255 * shared.profiles).astype(np.uint8),
+        }
+    peaks = np.maximum(roots.max(axis=1) / 255, 1e-12)  # a cell inside an obstacle is dark
+    return {"peaks": peaks, "roots": np.round(roots / peaks[:, None]).astype(np.uint8), **profiles}
 
 
 def _ambiguous(twin: Twin) -> Bools:
@@ -144,7 +182,11 @@ def _ambiguous(twin: Twin) -> Bools:
     Fixes that each start from the last could follow the wrong one of the two, and never see the other.
     """
     cells, optics = twin.positioner.cells, twin.site.optics
-    places = twin.positioner.locate(expected_signals(optics, poses_at(cells.positions)), None).places
+    # Each cell tries one heading, and its neighbours try others.
+    headings = np.random.default_rng(0).uniform(-np.pi, np.pi, len(cells.positions))
+    places = twin.positioner.locate(
+        expected_signals(optics, poses_at(cells.positions, headings)), None
+    ).places
     twofold = np.isfinite(places[:, 1, 0]) & in_the_open(optics, cells.positions)
     return np.asarray(binary_dilation(twofold.reshape(cells.shape), np.ones((3, 3, 3))))
 

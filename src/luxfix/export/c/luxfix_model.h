@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-#define LUXFIX_LAMPS $lamps
+#define LUXFIX_LAMPS $lamps /* the columns of a reading: lamps, shared channels, or CHANNEL@PHOTODIODE */
 #define LUXFIX_DIMS $dims /* with 2, z is always the survey's height */
 
 /* The order of the readings, as UTF-8: const char *names[] = LUXFIX_LAMP_NAMES; */
@@ -28,7 +28,10 @@ typedef struct {
     /* In square metres: the precision on the site as calibrated. With LUXFIX_DIMS 2, the last three are 0. */
     float cov_xx, cov_xy, cov_yy, cov_xz, cov_yz, cov_zz;
     int reason; /* a LUXFIX_REASON_ */
-    int lamp;   /* the index of the lamp that the reason names, or LUXFIX_NO_LAMP */
+    int lamp;   /* the index of the column that the reason names, or LUXFIX_NO_LAMP */
+    /* The way that the body's x points, counterclockwise from the room's x, from -180 to 180, and its standard
+       deviation. Both are NAN unless a twin with several photodiodes is sure of it. */
+    float heading_deg, heading_sd_deg;
 } luxfix_fix;
 
 /* rss: linear readings in the survey's unit, with NAN for a lamp not measured.
@@ -41,6 +44,11 @@ int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix
    Before the first fix, pass NULL or a struct of zeros. The other methods take no notice of it. */
 int luxfix_locate_from(const float rss[LUXFIX_LAMPS], const float *normal, const luxfix_fix *last,
                        luxfix_fix *fix);
+
+/* The same, for a receiver of several photodiodes whose heading is known, as from a gyro. NAN is unknown.
+   If the light shows another heading, the fix has that one, and LUXFIX_REASON_TURNED. Only the twin uses it. */
+int luxfix_locate_with_heading(const float rss[LUXFIX_LAMPS], const float *normal, float heading_deg,
+                               const luxfix_fix *last, luxfix_fix *fix);
 $demodulator
 #ifdef __cplusplus
 }

@@ -213,6 +213,7 @@ int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix
         return no_fix(fix, LUXFIX_REASON_UNEXPLAINED);
 
     *fix = (luxfix_fix){.x = position[0], .y = position[1], .z = position[2], .lamp = LUXFIX_NO_LAMP};
+    fix->heading_deg = fix->heading_sd_deg = NAN;
     if (found.excess > 1) {
         fix->reason = LUXFIX_REASON_POOR_FIT;
         name_lamp(rss, query, fix);
@@ -229,4 +230,11 @@ int luxfix_locate_from(const float rss[LUXFIX_LAMPS], const float *normal, const
 {
     (void)last; /* these methods have no search that a start could shorten */
     return luxfix_locate(rss, normal, fix);
+}
+
+int luxfix_locate_with_heading(const float rss[LUXFIX_LAMPS], const float *normal, float heading_deg,
+                               const luxfix_fix *last, luxfix_fix *fix)
+{
+    (void)heading_deg; /* only the twin can use one */
+    return luxfix_locate_from(rss, normal, last, fix);
 }

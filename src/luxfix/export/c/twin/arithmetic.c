@@ -14,6 +14,9 @@
 #pragma GCC optimize("fp-contract=fast")
 #endif
 
+#define TAU 6.28318531f
+#define DEGREES (360 / TAU)
+
 typedef union {
     float value;
     int32_t bits;
@@ -24,6 +27,14 @@ static inline float greater(float a, float b) { return b > a ? b : a; }
 static inline float clamp(float value, float low, float high) { return lesser(greater(value, low), high); }
 static inline float square(float value) { return value * value; }
 static inline float dot(const float *a, const float *b) { return a[X] * b[X] + a[Y] * b[Y] + a[Z] * b[Z]; }
+
+static inline void cross(const float *a, const float *b, float *out)
+{
+    out[X] = a[Y] * b[Z] - a[Z] * b[Y], out[Y] = a[Z] * b[X] - a[X] * b[Z], out[Z] = a[X] * b[Y] - a[Y] * b[X];
+}
+
+/* The same angle, from -pi to pi. */
+static inline float wrapped(float angle) { return remainderf(angle, TAU); }
 
 static inline float distance2(const float *a, const float *b)
 {

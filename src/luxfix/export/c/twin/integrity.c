@@ -21,16 +21,22 @@ static float most_cost(int spare_lamps)
     return COST_PER_LAMP * spare * cube(1 - spread + FIT_TEST_Z * sqrtf(spread));
 }
 
-static int explains(const Candidate *candidate, int dims)
+/* How many columns a fix uses up: one for each axis, and one for a heading that it has to find. */
+static inline int unknowns_of(const Site *site, const Reading *reading)
 {
-    return candidate->misfit < most_cost(candidate->used - dims);
+    return site->dims + (ORIENTED && !has_heading(reading));
+}
+
+static int explains(const Candidate *candidate, int unknowns)
+{
+    return candidate->misfit < most_cost(candidate->used - unknowns);
 }
 
 /* Whether every lamp agrees, and the strongest do among themselves, so that faint ones hide nothing. */
-static int leaves_no_doubt(const Candidate *candidate, int dims)
+static int leaves_no_doubt(const Candidate *candidate, int unknowns)
 {
-    return explains(candidate, dims) && !candidate->aside &&
-           candidate->strong_cost < most_cost(STRONG_LAMPS - dims);
+    return explains(candidate, unknowns) && !candidate->aside &&
+           candidate->strong_cost < most_cost(STRONG_LAMPS * PHOTODIODES - unknowns);
 }
 
 /* The cost by which a candidate can be ruled out. It is infinite for those that set no radius. */
@@ -46,10 +52,10 @@ static float objection(const Candidate *candidate)
 
 /* Fill in a fix about the best of the candidates, and return its reason. */
 static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate *found, int count,
-                 const Candidate *best, const int *lamps, luxfix_fix *fix)
+                 const Candidate *best, const Reading *reading, luxfix_fix *fix)
 {
     const Site *site = &twin->site;
-    const int dims = site->dims, spare = best->used - dims;
+    const int dims = site->dims, unknowns = unknowns_of(site, reading), spare = best->used - unknowns;
     if (spare < 0 || best->aside > spare)
         return best->aside > 1 ? LUXFIX_REASON_UNEXPLAINED : LUXFIX_REASON_TOO_FEW_LAMPS;
 
@@ -66,13 +72,18 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
     const float own = radius_of(covariance), unscaled = radius_of(best->covariance);
     *fix = (luxfix_fix){best->pose[X], best->pose[Y], best->pose[Z], own,
                         covariance[XX], covariance[XY], covariance[YY],
-                        covariance[XZ], covariance[YZ], covariance[ZZ], LUXFIX_REASON_NONE, LUXFIX_NO_LAMP};
+                        covariance[XZ], covariance[YZ], covariance[ZZ], LUXFIX_REASON_NONE, LUXFIX_NO_LAMP,
+                        NAN, NAN};
+    if (ORIENTED) {
+        fix->heading_deg = DEGREES * wrapped(best->pose[HEADING]);
+        fix->heading_sd_deg = DEGREES * sqrtf(scale2 * best->covariance[HEADING_VARIANCE]);
+    }
 
     float least = INFINITY;
     int explained = 0, second_place = 0;
     for (const Candidate *candidate = found; candidate < found + count; candidate++) {
         least = lesser(least, objection(candidate));
-        explained |= explains(candidate, dims) && !hypotheses[candidate->hypothesis].reason;
+        explained |= explains(candidate, unknowns) && !hypotheses[candidate->hypothesis].reason;
     }
     for (const Candidate *candidate = found; candidate < found + count; candidate++) {
         const float excess = objection(candidate) - least;
@@ -84,12 +95,16 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
             const float around = sqrtf(around2 * (1 - excess / RULED_OUT_COST));
             if (apart + around > fix->radius95)
                 fix->radius95 = apart + around, second_place = apart > around;
+            if (ORIENTED) { /* two deviations reach the other candidates, as the radius does */
+                const float turn = DEGREES * wrapped(candidate->pose[HEADING] - best->pose[HEADING]);
+                fix->heading_sd_deg = greater(fix->heading_sd_deg, fabsf(turn) / 2);
+            }
         }
     }
 
     if (!explained) {
         const int reason = hypotheses[best->hypothesis].reason;
-        if (reason && explains(best, dims))
+        if (reason && explains(best, unknowns))
             return reason;
         fix->radius95 *= sqrtf(greater(noisiness, 1));
         if (!best->aside)
@@ -98,7 +113,7 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
         return LUXFIX_REASON_NONE;
     }
     if (best->aside) {
-        fix->lamp = lamps[best->suspect];
+        fix->lamp = reading->slots.columns[best->suspect];
         return best->suspect_error > 0 ? LUXFIX_REASON_LAMP_DIM : LUXFIX_REASON_LAMP_BRIGHT;
     }
     if (spare == 0)

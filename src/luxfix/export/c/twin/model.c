@@ -1,9 +1,12 @@
 /* The twin, in single precision. Each part names the Python that it mirrors, and keeps its names.
-   The code reads the model through these structs alone. Only its buffers have sizes fixed in advance. */
+   The code reads the model through these structs alone. Only its buffers have sizes fixed in advance, and
+   three things that let the compiler drop what a site has no use for: whether any channel is SHARED by several
+   lamps, the number of PHOTODIODES, and whether they make the receiver ORIENTED, so that it has a heading. */
 
 /* A pose (site/pose.py): the position, the logarithm of a gain common to all lamps, two small turns of the
-   receiver, and a signal added to every lamp. */
-enum { X, Y, Z, LEVEL, TILT_A, TILT_B, OFFSET, POSE };
+   receiver, its heading if it has one, and a signal added to every column. */
+enum { X, Y, Z, LEVEL, TILT_A, TILT_B, HEADING, OFFSET = HEADING + ORIENTED, POSE };
+enum { TURNS = OFFSET - TILT_A };
 enum { NO_SLOT = -1, MOST_TERMS = 15 };
 
 typedef struct {
@@ -19,8 +22,13 @@ typedef struct {
     const float *tables; /* null if no lamp has one */
 } Luminaires;
 
+/* Photodiodes on a body with x forward and z up. All are null unless the receiver is ORIENTED. */
 typedef struct {
-    int lamps, obstacles;
+    const float *positions, *normals, *gains;
+} Mounts;
+
+typedef struct {
+    int columns, obstacles; /* columns go channel by channel, with one for each photodiode */
     const float *positions, *axes, *gains, *orders, *diffuse_gains;
     float beam1, beam2, beam3, facing[3], receiver_order, receiver2, cos_fov, height, falloff;
     const float *boxes; /* (obstacles, 2, 3) */
@@ -29,6 +37,8 @@ typedef struct {
     Field residual;
     Luminaires luminaires;
     Field shadows;
+    const int32_t *channel_starts; /* each channel's first lamp, and then their number; null unless SHARED */
+    Mounts mounts;
 } Optics;
 
 typedef struct {
@@ -41,7 +51,7 @@ typedef struct {
     int dims;
     Optics optics;
     Noise noise;
-    float tilt_sd, jitter_m;
+    float tilt_sd, heading_sd, jitter_m;
     Field uncertainty; /* as deviations, which span fewer digits than variances */
     float radius_scale;
     Field map_error; /* the deviation, along each axis, of an error in the map that no reading can show */
@@ -53,8 +63,11 @@ typedef struct {
     float low[3], steps[3][3]; /* the first cell, and the move to the next along each axis of the lattice */
     float pitch_m;
     const float *peaks;   /* each cell's largest root, over 255 */
-    const uint8_t *roots; /* (cells, lamps), in steps of the cell's peak */
-    const int32_t *spans; /* (lamps, 2): the range of the cells in which each lamp can be the strongest */
+    const uint8_t *roots; /* (cells, channels), in steps of the cell's peak */
+    /* If ORIENTED, those are each channel's largest. Its profile gives the others, in 256ths of that. */
+    const uint16_t *profile_numbers; /* (cells, channels) */
+    const uint8_t *profiles;         /* (profiles, CELL_HEADINGS, PHOTODIODES) */
+    const int32_t *spans; /* (columns, 2): the range of the cells in which each column can be the strongest */
     const uint8_t *ambiguous; /* whether a reading at or beside each cell fits a second place too */
 } Cells;
 

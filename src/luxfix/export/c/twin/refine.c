@@ -1,11 +1,11 @@
 /* From a rough pose to the most probable one near it, under one hypothesis, by Levenberg-Marquardt
    (positioning/refine.py). Symmetric matrices keep only their lower triangle. */
 
-enum { XX, XY, YY, XZ, YZ, ZZ, COVARIANCE };
+enum { XX, XY, YY, XZ, YZ, ZZ, COVARIANCE, HEADING_VARIANCE = ORIENTED ? COVARIANCE : 0 };
 
 /* A pose that one hypothesis finds for a reading. */
 typedef struct {
-    float pose[POSE], covariance[COVARIANCE];
+    float pose[POSE], covariance[COVARIANCE + ORIENTED]; /* the position's, and then the heading's variance */
     float cost;         /* of the reading and the priors */
     float misfit;       /* what the test of fit sees: the cost, with one dim lamp excused and no other */
     float strong_cost;  /* the part of it that is from the strongest lamps */
@@ -13,53 +13,57 @@ typedef struct {
     float surprise;     /* twice the negative log-density of its position, which ranks the candidates */
     float suspect_error;
     int16_t hypothesis;
-    int16_t used, aside; /* the lit lamps that agree with it, and the lamps set aside */
-    int16_t suspect;     /* the slot of the lamp that agrees least */
+    int16_t used, aside; /* the lit columns that agree with it, and those set aside */
+    int16_t suspect;     /* the slot of the column that agrees least */
 } Candidate;
 
 typedef struct {
-    Light light[SLOTS];
+    Light light;
     Term terms[SLOTS];
     float precisions[SLOTS];
     float stiffness[POSE]; /* the priors' precision on each part of the pose; 0 holds it fixed */
     float hessian[POSE][POSE], gradient[POSE], trial[POSE];
 } Workspace;
 
-static void set_priors(const Site *site, const Hypothesis *hypothesis, float *stiffness)
+static void set_priors(const Site *site, const Reading *reading, const Hypothesis *hypothesis, float *stiffness)
 {
     for (int axis = 0; axis < 3; axis++)
         stiffness[axis] = site->bounds[1][axis] - site->bounds[0][axis];
     stiffness[LEVEL] = hypothesis->level_sd, stiffness[OFFSET] = hypothesis->offset_sd;
     stiffness[TILT_A] = stiffness[TILT_B] = hypothesis->tilt_sd;
+    if (ORIENTED)
+        stiffness[HEADING] = has_heading(reading) ? site->heading_sd : ANY_HEADING_SD_RAD;
     for (int part = 0; part < POSE; part++)
         stiffness[part] = stiffness[part] > 0 ? 1 / square(stiffness[part]) : 0.0f;
 }
 
-/* Each lamp's precision: from its noise, the site's posterior at this node, and the hypothesis. */
+/* Each column's precision: from its noise, the site's posterior at this node, and the hypothesis. */
 static void weigh(const Site *site, const Reading *reading, float lamp_sd, int shaded, const int16_t *node,
                   float widening, float *precisions)
 {
     /* The survey says nothing of how the receiver responds at a tilt that it never showed. */
     const float lean = sqrtf(greater(1 - square(dot(site->optics.facing, reading->normal)), 0));
     const float common = square(lamp_sd) + square(ERROR_PER_TILT * greater(lean - 2 * site->tilt_sd, 0));
-    for (int slot = 0; slot < reading->count; slot++) {
-        const float unknown = square(site->uncertainty.step * node[reading->lamps[slot]]);
+    for (int slot = 0; slot < reading->slots.count; slot++) {
+        const float unknown = square(site->uncertainty.step * node[channel_of(reading->slots.columns[slot])]);
         const float variance = reading->variances[slot] + (common + unknown) * square(reading->roots[slot]) / 4;
-        precisions[slot] = slot == shaded ? 0.0f : 1 / (widening * sqrtf(variance));
+        precisions[slot] = same_channel(reading, slot, shaded) ? 0.0f : 1 / (widening * sqrtf(variance));
     }
 }
 
-/* How far a part of the pose is from what the hypothesis expects. It expects nothing of the position. */
-static inline float off_prior(const Hypothesis *hypothesis, const float *pose, int part)
+/* How far a part of the pose is from what is expected. Nothing is, of the position. */
+static inline float off_prior(const Reading *reading, const Hypothesis *hypothesis, const float *pose, int part)
 {
+    if (ORIENTED && part == HEADING)
+        return has_heading(reading) ? pose[part] - reading->heading : 0.0f;
     return part < LEVEL ? 0.0f : part == LEVEL ? pose[part] - hypothesis->level : pose[part];
 }
 
 static float trial_cost(const Reading *reading, const Hypothesis *hypothesis, Workspace *work)
 {
-    float cost = compare(reading, work->precisions, work->trial, work->light, work->terms);
+    float cost = compare(reading, work->precisions, work->trial, &work->light, work->terms);
     UNROLLED for (int part = LEVEL; part < POSE; part++)
-        cost += work->stiffness[part] * square(off_prior(hypothesis, work->trial, part));
+        cost += work->stiffness[part] * square(off_prior(reading, hypothesis, work->trial, part));
     return cost;
 }
 
@@ -80,13 +84,21 @@ static void hold(float matrix[POSE][POSE], float *vector, int part)
     matrix[part][part] = 1, vector[part] = 0;
 }
 
-/* Add one lamp to the normal equations. It spares the sums of the parts that are most often held fixed. */
-static inline void add_lamp(const Term *term, const Light *light, float gain, int dims, Workspace *work)
+/* Add one column to the normal equations. It spares the sums of the parts that are most often held fixed. */
+static inline void add_column(const Slots *slots, int slot, float gain, int dims, Workspace *work)
 {
+    const Term *term = work->terms + slot;
     const float slope = term->by_signal * gain, error = term->error, weight = term->weight;
     float by_pose[POSE];
     UNROLLED for (int part = 0; part < OFFSET; part++)
-        by_pose[part] = slope * (term->in_view * light->direct[part] + light->diffuse[part]);
+        by_pose[part] = work->light.diffuse[slot][part];
+    for (int index = first_path(slots, slot); index < first_path(slots, slot + 1); index++) {
+        const Path *path = work->light.paths + index;
+        UNROLLED for (int part = 0; part < OFFSET; part++)
+            by_pose[part] += path->seen * path->direct[part];
+    }
+    UNROLLED for (int part = 0; part < OFFSET; part++)
+        by_pose[part] *= slope;
     by_pose[OFFSET] = term->by_signal;
     UNROLLED for (int row = 0; row < POSE; row++) {
         const float pull = weight * by_pose[row];
@@ -99,7 +111,26 @@ static inline void add_lamp(const Term *term, const Light *light, float gain, in
     }
 }
 
-/* The normal equations at the candidate's pose, and how the lamps agree with it. */
+/* A slot's light if no lamp were hidden. */
+static inline float whole_light(const Slots *slots, int slot, const Light *light)
+{
+    float total = light->diffuse[slot][LEVEL];
+    for (int index = first_path(slots, slot); index < first_path(slots, slot + 1); index++)
+        total += light->paths[index].direct[LEVEL];
+    return total;
+}
+
+/* What the slots before this one that have its channel cost, for being set aside as too dim. */
+static inline float earlier_dimness(const Reading *reading, const Term *terms, int slot)
+{
+    float total = 0;
+    for (int other = 0; PHOTODIODES > 1 && other < slot; other++)
+        if (terms[other].weight == 0 && terms[other].error > 0 && same_channel(reading, other, slot))
+            total += student(square(terms[other].error));
+    return total;
+}
+
+/* The normal equations at the candidate's pose, and how the columns agree with it. */
 static void gather(const Site *site, const Reading *reading, const Hypothesis *hypothesis, int shaded,
                    Workspace *work, Candidate *candidate)
 {
@@ -109,17 +140,16 @@ static void gather(const Site *site, const Reading *reading, const Hypothesis *h
     candidate->used = candidate->aside = 0, candidate->suspect = NO_SLOT;
     candidate->suspect_error = candidate->strong_cost = candidate->surprise = 0;
     UNROLLED for (int row = 0; row < POSE; row++) {
-        work->gradient[row] = work->stiffness[row] * off_prior(hypothesis, pose, row);
-        misfit += work->gradient[row] * off_prior(hypothesis, pose, row);
+        work->gradient[row] = work->stiffness[row] * off_prior(reading, hypothesis, pose, row);
+        misfit += work->gradient[row] * off_prior(reading, hypothesis, pose, row);
         UNROLLED for (int column = 0; column <= row; column++)
             work->hessian[row][column] = row == column ? work->stiffness[row] : 0.0f;
     }
-    for (int slot = 0; slot < reading->count; slot++) {
+    for (int slot = 0; slot < reading->slots.count; slot++) {
         Term *term = work->terms + slot;
-        const Light *light = work->light + slot;
-        if (slot == shaded) {
+        if (same_channel(reading, slot, shaded)) {
             /* Shade only takes light away, so a lamp that is too bright here counts as a second fault. */
-            const int dim = reading->signals[slot] < gain * (light->direct[LEVEL] + light->diffuse[LEVEL]);
+            const int dim = reading->signals[slot] < gain * whole_light(&reading->slots, slot, &work->light);
             term->error = dim ? TOO_DIM : -square(TOO_BRIGHT);
             term->weight = term->cost = 0;
         }
@@ -129,18 +159,19 @@ static void gather(const Site *site, const Reading *reading, const Hypothesis *h
             candidate->surprise -= 2 * logarithm(density), density = 1;
         if (term->weight == 0) {
             const float uncapped = student(square(term->error));
-            candidate->aside++;
-            misfit += uncapped, excused = greater(excused, term->error > 0 ? uncapped : 0.0f);
+            candidate->aside++, misfit += uncapped;
+            if (term->error > 0)
+                excused = greater(excused, uncapped + earlier_dimness(reading, work->terms, slot));
             density *= outlier_density * exponential(term->cost / 2);
             continue;
         }
         misfit += term->cost;
-        if (slot < STRONG_LAMPS)
+        if (slot < STRONG_LAMPS * PHOTODIODES)
             candidate->strong_cost += term->cost;
         if (reading->roots[slot] > reading->floor_root)
             candidate->used++, density *= work->precisions[slot];
         if (term->by_signal > 0)
-            add_lamp(term, light, gain, site->dims, work);
+            add_column(&reading->slots, slot, gain, site->dims, work);
     }
     candidate->misfit = misfit - excused + (excused > 0 ? CHANGE_COST : 0.0f);
     candidate->surprise -= 2 * logarithm(density);
@@ -191,7 +222,7 @@ static float propose(const Site *site, const float *pose, float damping, Workspa
     return promised;
 }
 
-/* Set the position's covariance, and return Occam's factor: what a wider prior pays for fitting better. */
+/* Set a candidate's covariance, and return Occam's factor: what a wider prior pays for fitting better. */
 static float find_covariance(Workspace *work, float *covariance)
 {
     float occam = 0;
@@ -202,6 +233,11 @@ static float find_covariance(Workspace *work, float *covariance)
     for (int part = LEVEL; part < POSE; part++)
         if (work->stiffness[part] > 0)
             occam += logarithm(greater(work->hessian[part][part] / work->stiffness[part], 1));
+    if (ORIENTED) {
+        float inverse[POSE] = {[HEADING] = 1};
+        substitute(work->hessian, inverse, POSE);
+        covariance[HEADING_VARIANCE] = work->stiffness[HEADING] > 0 ? inverse[HEADING] : 0.0f;
+    }
     for (int row = 0; row < 3; row++) {
         float inverse[3] = {row == X, row == Y, row == Z};
         substitute(work->hessian, inverse, 3);
@@ -218,14 +254,13 @@ static inline void copy_pose(float *to, const float *from)
 }
 
 /* Improve a candidate, or return 0 if it leads to an earlier one of those `found` or to a `hopeless` cost.
-   The lamp in the slot `shaded` takes no part. */
+   The channel in the slot `shaded` takes no part. */
 static int refine(const Site *site, const Reading *reading, const Hypothesis *hypothesis, int shaded,
                   float hopeless, const Candidate *found, Candidate *candidate)
 {
     Workspace work;
-    View view;
     float *pose = candidate->pose, *trial = work.trial;
-    set_priors(site, hypothesis, work.stiffness);
+    set_priors(site, reading, hypothesis, work.stiffness);
     for (int part = 0; part < POSE; part++)
         pose[part] = trial[part] = part < LEVEL || work.stiffness[part] > 0 ? pose[part] : 0.0f;
 
@@ -235,16 +270,14 @@ static int refine(const Site *site, const Reading *reading, const Hypothesis *hy
     const float converged = hypothesis->prior_cost || shaded != NO_SLOT ? CONVERGED_COST_OF_CHANGE : CONVERGED_COST;
     weigh(site, reading, hypothesis->lamp_sd, shaded, node, widening, work.precisions);
     for (int attempt = 0; attempt < MOST_STEPS; attempt++) {
-        find_view(&site->optics, trial, reading->normal, &view);
-        for (int slot = 0; slot < reading->count; slot++)
-            illuminate(&site->optics, reading->lamps[slot], trial, &view, work.light + slot);
+        illuminate(&site->optics, &reading->slots, trial, reading->normal, &work.light);
         float tried = trial_cost(reading, hypothesis, &work);
         if (tried <= cost) {
             const int16_t *here = nearest_node(&site->uncertainty, trial);
             float wanted = widening;
             if (!attempt)
-                wanted = greater(1, typical_error(work.terms, reading->count));
-            else if (tried < 0.5f * (float)reading->count || cost - tried < 0.2f * cost)
+                wanted = greater(1, typical_error(work.terms, reading->slots.count));
+            else if (tried < 0.5f * (float)reading->slots.count || cost - tried < 0.2f * cost)
                 wanted = greater(1, widening / NARROWING);
             if (wanted != widening || (here != node && attempt < MOST_STEPS / 3)) {
                 widening = wanted, node = here;

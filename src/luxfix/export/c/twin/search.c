@@ -5,13 +5,19 @@
 typedef struct {
     long cell;
     float position[3], mismatch, gain;
+#if ORIENTED
+    float heading;
+#endif
 } Start;
 
 /* A reading's roots, as shares of its strongest. Matching them to cells is most of the work of a hard fix,
-   and is faster in integers, which count WHOLE for a share of 1. */
-enum { WHOLE = 1 << 18, NO_LIMIT = 1 << 30 };
+   and is faster in integers, which count WHOLE for a share of 1. No sum of their products may pass 32 bits. */
+enum { WHOLE = SLOTS <= 64 ? 1 << 18 : (1 << 24) / SLOTS, NO_LIMIT = 1 << 30 };
 typedef struct {
-    int32_t lamp, root;
+    int32_t channel, root;
+#if ORIENTED
+    int32_t photodiode;
+#endif
 } Share;
 
 typedef struct {
@@ -19,63 +25,112 @@ typedef struct {
     Share shares[SLOTS];
     int32_t low;
     float energy, peak_root;
+    float heading;             /* NAN if none is given */
+    int first_turn, last_turn; /* the range of the cells' headings to try */
 } Pattern;
+
+/* A cell's stored roots, at one of its headings. */
+typedef struct {
+    const uint8_t *roots, *profiles;
+    const uint16_t *profile_numbers;
+} Cell;
 
 /* The cells so far that no neighbour beats, best first. */
 typedef struct {
     int32_t slab[SLAB]; /* the latest cells' costs, negated once a neighbour has beaten them */
     int32_t limit;      /* a cell that costs more is too far from the best */
     int count;
-    long cells[MOST_MINIMA + 1];
-    int32_t costs[MOST_MINIMA + 1];
+    long cells[KEPT_MINIMA + 1];
+    int32_t costs[KEPT_MINIMA + 1];
 } Minima;
 
 static void find_pattern(const Reading *reading, float noise_floor, int skipped, Pattern *pattern)
 {
     const float lowest = greater(noise_floor, 0);
-    const float peak = greater(reading->signals[skipped == 0], lowest + FLT_MIN);
+    const float peak = greater(reading->signals[skipped == 0 ? next_channel(reading, 0) : 0], lowest + FLT_MIN);
     pattern->count = pattern->lit = 0, pattern->energy = 0, pattern->peak_root = sqrtf(peak);
     pattern->low = (int32_t)(WHOLE * sqrtf(lowest / peak));
-    for (int slot = 0; slot < reading->count; slot++) {
-        if (slot == skipped)
+    pattern->heading = reading->heading, pattern->first_turn = 0, pattern->last_turn = CELL_HEADINGS;
+    if (has_heading(reading)) {
+        pattern->first_turn = (int)((reading->heading / TAU + 1) * CELL_HEADINGS + 0.5f) % CELL_HEADINGS;
+        pattern->last_turn = pattern->first_turn + 1;
+    }
+    for (int slot = 0; slot < reading->slots.count; slot++) {
+        if (same_channel(reading, slot, skipped))
             continue;
         const float root = WHOLE * sqrtf(greater(reading->signals[slot], lowest) / peak);
-        pattern->shares[pattern->count++] = (Share){reading->lamps[slot], (int32_t)root};
+        Share *share = pattern->shares + pattern->count++;
+        share->channel = channel_of(reading->slots.columns[slot]), share->root = (int32_t)root;
+#if ORIENTED
+        share->photodiode = reading->slots.columns[slot] % PHOTODIODES;
+#endif
         /* A dark lamp may be a blocked one, so it has no say in the gain. */
         if (reading->signals[slot] > greater(noise_floor, FAINT_SHARE * peak))
             pattern->lit++, pattern->energy += root * root;
     }
 }
 
+static inline Cell cell_at(const Twin *twin, long cell, int turn)
+{
+    const Cells *cells = &twin->cells;
+    const long first = cell * channel_of(twin->site.optics.columns);
+    if (!ORIENTED)
+        return (Cell){cells->roots + first, 0, 0};
+    return (Cell){cells->roots + first, cells->profiles + turn * PHOTODIODES, cells->profile_numbers + first};
+}
+
+static inline int32_t root_in(Cell cell, const Share *share)
+{
+#if ORIENTED
+    const uint8_t *profile = cell.profiles + (long)cell.profile_numbers[share->channel] * CELL_HEADINGS * PHOTODIODES;
+    return (cell.roots[share->channel] * profile[share->photodiode] + 128) >> 8;
+#else
+    return cell.roots[share->channel];
+#endif
+}
+
 /* What to multiply a cell's stored roots by, to fit the pattern best. */
-static inline float best_factor(const Pattern *pattern, const uint8_t *roots)
+static inline float best_factor(const Pattern *pattern, Cell cell)
 {
     uint32_t overlap = 1;
     for (const Share *share = pattern->shares; share != pattern->shares + pattern->lit; share++)
-        overlap += (uint32_t)share->root * roots[share->lamp];
+        overlap += (uint32_t)share->root * (uint32_t)root_in(cell, share);
     return pattern->energy / (float)overlap;
 }
 
 static inline int32_t absolute(int32_t value) { return value < 0 ? -value : value; }
+static inline int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
 
 /* The mismatch that this factor leaves, which is never quite 0. It stops counting once it is past `limit`. */
-static inline int32_t mismatch_of(const Pattern *pattern, const uint8_t *roots, float factor, int32_t limit)
+static inline int32_t mismatch_of(const Pattern *pattern, Cell cell, float factor, int32_t limit)
 {
     const int32_t most = (int32_t)(MOST_MISMATCH * WHOLE);
     const int32_t multiple = (int32_t)(lesser(factor, 2 * WHOLE) + 0.5f); /* any more would miss by `most` */
     int32_t left = limit - 1;
     for (const Share *share = pattern->shares; share != pattern->shares + pattern->count; share++) {
-        const int32_t expected = multiple * roots[share->lamp];
-        const int32_t miss = absolute((expected > pattern->low ? expected : pattern->low) - share->root);
+        const int32_t expected = multiple * root_in(cell, share);
+        const int32_t miss = absolute(larger(expected, pattern->low) - share->root);
         if ((left -= miss < most ? miss : most) < 0)
             break;
     }
     return limit - left;
 }
 
-static inline const uint8_t *roots_of(const Twin *twin, long cell)
+/* The heading of a cell that matches best, or any if none comes within the limit. Sets that match's figures. */
+static inline int best_turn(const Twin *twin, const Pattern *pattern, long cell, int32_t limit, float *factor,
+                            int32_t *mismatch)
 {
-    return twin->cells.roots + cell * twin->site.optics.lamps;
+    int best = ORIENTED ? pattern->first_turn : 0;
+    *factor = best_factor(pattern, cell_at(twin, cell, best));
+    *mismatch = mismatch_of(pattern, cell_at(twin, cell, best), *factor, limit);
+    for (int turn = best + 1; ORIENTED && turn < pattern->last_turn; turn++) {
+        const Cell other = cell_at(twin, cell, turn);
+        const float own_factor = best_factor(pattern, other);
+        const int32_t own = mismatch_of(pattern, other, own_factor, *mismatch < limit ? *mismatch : limit);
+        if (own < *mismatch)
+            best = turn, *factor = own_factor, *mismatch = own;
+    }
+    return best;
 }
 
 static inline float gain_of(const Twin *twin, const Pattern *pattern, long cell, float factor)
@@ -87,9 +142,16 @@ static inline float off_level(float gain) { return lesser(fabsf(gain - 1), MOST_
 
 static void match(const Twin *twin, const Pattern *pattern, long cell, Start *start)
 {
-    const float factor = best_factor(pattern, roots_of(twin, cell));
+    float factor;
+    int32_t mismatch;
+    const int turn = best_turn(twin, pattern, cell, NO_LIMIT, &factor, &mismatch);
     start->cell = cell, start->gain = gain_of(twin, pattern, cell, factor);
-    start->mismatch = (float)mismatch_of(pattern, roots_of(twin, cell), factor, NO_LIMIT) / WHOLE;
+    start->mismatch = (float)mismatch / WHOLE;
+#if ORIENTED
+    start->heading = isnan(pattern->heading) ? TAU * (float)turn / CELL_HEADINGS : pattern->heading;
+#else
+    (void)turn;
+#endif
 }
 
 /* The cell in this place of the slab has met all its neighbours. Keep it if none of them beat it. */
@@ -102,7 +164,7 @@ static inline void retire(Minima *minima, int place, long cell)
     for (; rank > 0 && minima->costs[rank - 1] > cost; rank--)
         minima->cells[rank] = minima->cells[rank - 1], minima->costs[rank] = minima->costs[rank - 1];
     minima->cells[rank] = cell, minima->costs[rank] = cost;
-    minima->count += minima->count < MOST_MINIMA;
+    minima->count += minima->count < KEPT_MINIMA;
 }
 
 /* Compare a cost with that of an earlier neighbour. Returns whether it is the lower. */
@@ -167,11 +229,17 @@ static int find_starts(const Twin *twin, const long *span, const Pattern *patter
     for (int other = 0; other < size; other++)
         any_level.slab[other] = same_level.slab[other] = -NO_LIMIT;
     for (long cell = span[0]; cell < span[1]; cell++, place = place + 1 < size ? place + 1 : 0) {
-        const float factor = best_factor(pattern, roots_of(twin, cell));
+        float factor;
+        int32_t mismatch;
+        if (ORIENTED)
+            best_turn(twin, pattern, cell, larger(any_level.limit, same_level.limit), &factor, &mismatch);
+        else
+            factor = best_factor(pattern, cell_at(twin, cell, 0));
         const int32_t level_cost = (int32_t)(WHOLE * off_level(gain_of(twin, pattern, cell, factor)));
-        const int32_t spare = same_level.limit - level_cost;
-        const int32_t limit = spare > any_level.limit ? spare : any_level.limit;
-        const int32_t mismatch = mismatch_of(pattern, roots_of(twin, cell), factor, limit);
+        if (!ORIENTED) { /* with one heading the level's cost comes first, so the count can stop sooner */
+            const int32_t limit = larger(any_level.limit, same_level.limit - level_cost);
+            mismatch = mismatch_of(pattern, cell_at(twin, cell, 0), factor, limit);
+        }
         visit(&any_level, shape, place, cell, mismatch);
         visit(&same_level, shape, place, cell, mismatch + level_cost);
     }

@@ -1,42 +1,48 @@
 /* Each reading is solved under each hypothesis, and then judged (positioning/solver.py). */
 
 /* Python keeps every candidate. RAM is scarce here, and hardly any reading has this many. */
-enum { MOST_CANDIDATES = 8 * STARTS };
+enum { MOST_CANDIDATES = 8 * MOST_STARTS };
 
 /* One reading's coarse search, and the candidates that it has led to. */
 typedef struct {
     const float *near; /* a position that stands in for the coarse search, or null */
     int start_count, tried_count, count;
-    Start starts[2 * MOST_MINIMA];
-    float tried[4 * STARTS][LEVEL + 1]; /* the places from which, and at which, this hypothesis was solved */
+    Start starts[2 * KEPT_MINIMA];
+    float tried[4 * MOST_STARTS][LEVEL + 1]; /* the places from which, and at which, this hypothesis was solved */
     Candidate found[MOST_CANDIDATES];
 } Search;
 
-/* The measured lamps, strongest first. Among the dark ones, those near the strongest say most. */
+static inline const float *lamp_of(const Optics *optics, int column)
+{
+    return optics->positions + 3 * first_lamp(optics, channel_of(column));
+}
+
+/* The measured columns, strongest first. Among the dark ones, those near the strongest say most. */
 static void best_seen(const Site *site, const float *rss, Reading *reading)
 {
     const float most = 1e15f; /* keeps an absurd reading from overflowing */
     float merits[SLOTS + 1];
-    int strongest = 0, *lamps = reading->lamps;
-    for (int lamp = 0; lamp < site->optics.lamps; lamp++)
-        if (isfinite(rss[lamp]) && (rss[lamp] > rss[strongest] || !isfinite(rss[strongest])))
-            strongest = lamp;
-    reading->count = 0;
-    for (int lamp = 0; lamp < site->optics.lamps; lamp++) {
-        const float *here = site->optics.positions + 3 * lamp, *there = site->optics.positions + 3 * strongest;
-        float merit = rss[lamp] / site->unit;
-        int place = reading->count;
-        if (!isfinite(rss[lamp]))
+    int strongest = 0, count = 0, *columns = reading->slots.columns;
+    for (int column = 0; column < site->optics.columns; column++)
+        if (isfinite(rss[column]) && (rss[column] > rss[strongest] || !isfinite(rss[strongest])))
+            strongest = column;
+    for (int column = 0; column < site->optics.columns; column++) {
+        const float *here = lamp_of(&site->optics, column), *there = lamp_of(&site->optics, strongest);
+        float merit = rss[column] / site->unit;
+        int place = count;
+        if (!isfinite(rss[column]))
             continue;
         if (merit <= greater(site->noise.floor, 0))
             merit = -square(here[X] - there[X]) - square(here[Y] - there[Y]);
         for (; place > 0 && merits[place - 1] < merit; place--)
-            lamps[place] = lamps[place - 1], merits[place] = merits[place - 1];
-        lamps[place] = lamp, merits[place] = merit;
-        reading->count += reading->count < SLOTS;
+            columns[place] = columns[place - 1], merits[place] = merits[place - 1];
+        columns[place] = column, merits[place] = merit;
+        count += count < SLOTS;
     }
-    for (int slot = 0; slot < reading->count; slot++)
-        reading->signals[slot] = lesser(rss[lamps[slot]] / site->unit, most);
+    for (int slot = 0; slot < count; slot++)
+        reading->signals[slot] = lesser(rss[columns[slot]] / site->unit, most);
+    reading->slots.count = count;
+    count_paths(&site->optics, &reading->slots);
 }
 
 /* Set the reading's normal, and return whether one was given. */
@@ -52,9 +58,10 @@ static int face(const Site *site, const float *normal, Reading *reading)
 static void search_cells(const Twin *twin, const Reading *reading, int skipped, Search *search)
 {
     /* The second strongest lamp has a say too, in case the strongest is the one at fault. */
-    const int rival = reading->count > 1 && reading->signals[1] > twin->site.dark;
-    const int32_t *first = twin->cells.spans + 2 * reading->lamps[0];
-    const int32_t *second = twin->cells.spans + 2 * reading->lamps[rival];
+    const int runner_up = next_channel(reading, 0);
+    const int lit = runner_up < reading->slots.count && reading->signals[runner_up] > twin->site.dark;
+    const int32_t *first = twin->cells.spans + 2 * reading->slots.columns[0];
+    const int32_t *second = twin->cells.spans + 2 * reading->slots.columns[lit ? runner_up : 0];
     const long span[2] = {first[0] < second[0] ? first[0] : second[0],
                           first[1] > second[1] ? first[1] : second[1]};
     Pattern pattern;
@@ -108,6 +115,9 @@ static int next_start(const Twin *twin, const Search *search, const Hypothesis *
             for (int part = 0; part < POSE; part++)
                 pose[part] = part < LEVEL ? start->position[part] : 0.0f;
             pose[LEVEL] = level;
+#if ORIENTED
+            pose[HEADING] = start->heading;
+#endif
         }
     }
     return least < START_RATIO * lowest + START_SLACK;
@@ -116,7 +126,7 @@ static int next_start(const Twin *twin, const Search *search, const Hypothesis *
 /* Drop the candidates that fit worst, but never the most probable, until a hypothesis has room for its own. */
 static void make_room(const Twin *twin, Search *search)
 {
-    while (search->count > MOST_CANDIDATES - 2 * STARTS) {
+    while (search->count > MOST_CANDIDATES - 2 * MOST_STARTS) {
         const Candidate *best = most_probable(twin, search, search->count, INFINITY);
         Candidate *worst = search->found + (best == search->found);
         for (Candidate *candidate = worst; candidate < search->found + search->count; candidate++)
@@ -132,7 +142,7 @@ static void solve(const Twin *twin, const Reading *reading, const Hypothesis *hy
 {
     const Hypothesis *hypothesis = hypotheses + index;
     const int earlier = search->count;
-    int warm_starts = shaded == NO_SLOT ? STARTS : 0, cell_starts = hypothesis->cell_starts;
+    int warm_starts = shaded == NO_SLOT ? MOST_STARTS : 0, cell_starts = hypothesis->cell_starts;
     float least = INFINITY;
     for (int other = 0; other < earlier; other++)
         least = lesser(least, search->found[other].misfit);
@@ -160,10 +170,10 @@ static void solve(const Twin *twin, const Reading *reading, const Hypothesis *hy
 static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypothesis *hypotheses,
                            Search *search)
 {
-    const int dims = twin->site.dims;
+    const int unknowns = unknowns_of(&twin->site, reading);
     int lit = 0, unchanged = 0, explained = 0;
     float least_cost = INFINITY;
-    for (int slot = 0; slot < reading->count; slot++)
+    for (int slot = 0; slot < reading->slots.count; slot++)
         lit += reading->signals[slot] > greater(twin->site.noise.floor, 0);
     search->count = search->start_count = search->tried_count = 0;
     for (int index = 0; index < HYPOTHESES; index++) {
@@ -174,10 +184,10 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
         if (search->near && index > AS_CALIBRATED && !unchanged)
             break; /* the whole search must follow anyway */
         /* A tilt takes two lamps to find and one to check. */
-        if (index == TILTED && (lit < dims + 3 || hypotheses[index].tilt_sd <= hypotheses[0].tilt_sd))
+        if (index == TILTED && (lit < unknowns + 3 || hypotheses[index].tilt_sd <= hypotheses[0].tilt_sd))
             continue;
-        const int turns = index != LAMP_SHADED ? 1 : lit <= dims ? 0 : lit < STRONG_LAMPS ? lit : STRONG_LAMPS;
-        for (int slot = 0; slot < turns; slot++) {
+        int tries = index != LAMP_SHADED ? 1 : lit - PHOTODIODES >= unknowns ? STRONG_LAMPS : 0;
+        for (int slot = 0; tries > 0 && (!slot || slot < lit); tries--, slot = next_channel(reading, slot)) {
             const int shaded = index == LAMP_SHADED ? slot : NO_SLOT;
             if (index == AS_CALIBRATED || index == LAMP_SHADED || index == OTHER_LEVEL)
                 search_cells(twin, reading, shaded, search);
@@ -186,10 +196,10 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
         }
         for (int each = 0; each < search->count; each++) {
             const Candidate *candidate = search->found + each;
-            explained |= explains(candidate, dims);
+            explained |= explains(candidate, unknowns);
             if (index == AS_CALIBRATED) {
                 least_cost = lesser(least_cost, candidate->cost);
-                unchanged |= leaves_no_doubt(candidate, dims);
+                unchanged |= leaves_no_doubt(candidate, unknowns);
             }
         }
     }
@@ -203,7 +213,7 @@ static const Candidate *find_fix(const Twin *twin, const Reading *reading, int g
     search->near = near;
     try_hypotheses(twin, reading, hypotheses, search);
     const Candidate *best = most_probable(twin, search, search->count, INFINITY);
-    const int reason = best ? judge(twin, hypotheses, search->found, search->count, best, reading->lamps, fix)
+    const int reason = best ? judge(twin, hypotheses, search->found, search->count, best, reading, fix)
                             : LUXFIX_REASON_UNEXPLAINED;
     fix->reason = reason;
     return reason < LUXFIX_REASON_DARK ? best : 0;
@@ -223,39 +233,73 @@ static const Candidate *follow(const Twin *twin, const Reading *reading, int giv
     const float near[3] = {last->x, last->y, site->dims > 2 ? last->z : site->bounds[0][Z]};
     if (last->reason || !(last->radius95 > 0) || !isfinite(dot(near, near)))
         return 0;
-    if (reading->count < SLOTS || twin->cells.ambiguous[nearest_cell(&twin->cells, near)])
+    if (reading->slots.count < SLOTS || twin->cells.ambiguous[nearest_cell(&twin->cells, near)])
         return 0;
     const Candidate *best = find_fix(twin, reading, given, near, search, fix);
-    if (fix->reason || !is_as_calibrated(best) || !leaves_no_doubt(best, site->dims))
+    if (fix->reason || !is_as_calibrated(best) || !leaves_no_doubt(best, unknowns_of(site, reading)))
         return 0;
     return distance2(best->pose, near) < square(CELL_REACH * twin->cells.pitch_m) ? best : 0;
 }
 
-static int locate(const Twin *twin, const float *rss, const float *normal, const luxfix_fix *last,
-                  luxfix_fix *fix)
+/* Fill in a fix, with any heading however unsure, or else only the reason why there is none. */
+static void locate_reading(const Twin *twin, const float *rss, const Reading *reading, int given,
+                           const luxfix_fix *last, luxfix_fix *fix)
+{
+    Search search;
+    const Candidate *best = last ? follow(twin, reading, given, last, &search, fix) : 0;
+    if (!best)
+        best = find_fix(twin, reading, given, 0, &search, fix);
+    if (best && twin->correction.count && is_as_calibrated(best) && reading->slots.count == SLOTS)
+        correct(twin, rss, best->pose, reading->normal, fix);
+}
+
+/* A given heading may be wrong, and then the light alone explains the reading better. */
+static void doubt_heading(const Twin *twin, const float *rss, Reading *reading, int given, luxfix_fix *fix)
+{
+    const float heading = reading->heading;
+    luxfix_fix unaided;
+    reading->heading = NAN;
+    locate_reading(twin, rss, reading, given, 0, &unaided);
+    if (unaided.reason >= LUXFIX_REASON_LAMP_DIM)
+        return;
+    const float variance = square(unaided.heading_sd_deg / DEGREES) + square(twin->site.heading_sd);
+    if (square(wrapped(unaided.heading_deg / DEGREES - heading)) > square(FIT_TEST_Z) * variance)
+        *fix = unaided, fix->reason = LUXFIX_REASON_TURNED;
+}
+
+static int locate(const Twin *twin, const float *rss, const float *normal, float heading_deg,
+                  const luxfix_fix *last, luxfix_fix *fix)
 {
     const Site *site = &twin->site;
     Reading reading = {0};
-    Search search;
     best_seen(site, rss, &reading);
-    if (!reading.count || reading.signals[0] <= site->dark)
+    if (!reading.slots.count || reading.signals[0] <= site->dark)
         return no_fix(fix, LUXFIX_REASON_DARK);
     measure(&site->noise, &reading);
     const int given = face(site, normal, &reading);
+    if (ORIENTED)
+        reading.heading = isfinite(heading_deg) ? remainderf(heading_deg, 360) / DEGREES : NAN;
 
-    const Candidate *best = last ? follow(twin, &reading, given, last, &search, fix) : 0;
-    if (!best && !(best = find_fix(twin, &reading, given, 0, &search, fix)))
+    locate_reading(twin, rss, &reading, given, last, fix);
+    if (has_heading(&reading) && fix->reason >= LUXFIX_REASON_LAMP_DIM)
+        doubt_heading(twin, rss, &reading, given, fix);
+    if (fix->reason >= LUXFIX_REASON_DARK)
         return no_fix(fix, fix->reason);
-
-    if (twin->correction.count && is_as_calibrated(best) && reading.count == SLOTS)
-        correct(twin, rss, best->pose, reading.normal, fix);
+    if (ORIENTED && !(fix->heading_sd_deg < DEGREES * WIDEST_HEADING_SD_RAD))
+        fix->heading_deg = fix->heading_sd_deg = NAN;
     return finish(fix);
+}
+
+int luxfix_locate_with_heading(const float rss[LUXFIX_LAMPS], const float *normal, float heading_deg,
+                               const luxfix_fix *last, luxfix_fix *fix)
+{
+    return locate(&TWIN, rss, normal, heading_deg, last, fix);
 }
 
 int luxfix_locate_from(const float rss[LUXFIX_LAMPS], const float *normal, const luxfix_fix *last,
                        luxfix_fix *fix)
 {
-    return locate(&TWIN, rss, normal, last, fix);
+    return luxfix_locate_with_heading(rss, normal, NAN, last, fix);
 }
 
 int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix *fix)
