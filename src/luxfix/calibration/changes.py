@@ -6,7 +6,7 @@ All else is held, unless the log proves it to have changed by more than the stor
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from luxfix.calibration.evidence import (
     evidence_of,
     lamp_variables,
     one_of,
+    photodiode_variables,
 )
 from luxfix.calibration.findings import strong_noise
 from luxfix.calibration.priors import Priors
@@ -28,11 +29,20 @@ from luxfix.calibration.problem import Problem
 from luxfix.calibration.service_log import Log, as_problem, located, spots, weighed, widened
 from luxfix.calibration.solver import descend
 from luxfix.site import constants as c
-from luxfix.site.lamps import dimmed, with_lamps, with_residual_times
+from luxfix.site.lamps import (
+    by_lamp,
+    channel_sums,
+    dimmed,
+    lamp_channels,
+    lamp_light,
+    lamps_on,
+    sharing,
+    with_channels,
+    with_residual_times,
+)
 from luxfix.site.model import Site
-from luxfix.site.parameters import PER_LAMP, POSITION, Parameter
+from luxfix.site.parameters import PER_LAMP, POSITION, Mount, Parameter, remounted
 from luxfix.site.pose import LEVEL, OFFSET, POSE, TILT_A, TILT_B, Z, poses_at
-from luxfix.site.signals import expected_signals
 
 _HELD = 1e-9  # the deviation that holds one lamp's parameter while another lamp's is free
 
@@ -42,24 +52,50 @@ class Inconclusive(Exception):
 
 
 class Finding(NamedTuple):
-    """A change other than of a gain."""
+    """A change other than of a lamp's gain."""
 
-    kind: str  # a key of LAMP_CHANGE_SDS; or of the receiver, "height", "tilt" or "offset"
+    kind: str  # a key of LAMP_CHANGE_SDS or PHOTODIODE_CHANGE_SDS; or "height", "tilt" or "offset"
     lamp: int | None = None
+    photodiode: int | None = None
+
+
+class Baseline(NamedTuple):
+    """The site that a log is compared with. The masks have a value for each of its lamps."""
+
+    site: Site
+    wiring: Ints  # the stored channel that each of the log's follows
+    new: Bools  # known only from a table
+    unknown: Bools  # the site only lends it a gain
+    off: Bools  # taken to be dead. On a shared channel, its columns cannot just be left out
+
+    def rewired(self, channels: Ints) -> Self:
+        lamps = lamps_on(self.site.optics, channels)
+        masks = self.new[lamps], self.unknown[lamps], self.off[lamps]
+        return type(self)(with_channels(self.site, channels), self.wiring[channels], *masks)
+
+    def misleading(self, log: Log) -> Bools:
+        """The columns that cannot help to locate the log: those that are silent or of an unknown lamp."""
+        optics = self.site.optics
+        unknown = channel_sums(optics, 1.0 * ~self.unknown[None])[0] == 0
+        return silent(self.site, log) | unknown.repeat(optics.photodiodes)
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """A log, solved against a site."""
 
-    site: Site  # with its lamps as they are wired, and a rough gain for any that it did not know
+    site: Site  # with its lamps as they are wired, a rough gain for any that it did not know, and some off
     log: Log  # the rows used, with all their signals
-    new: Bools  # the lamps that are known only from a table
-    wiring: Ints  # the stored lamp that each column follows
+    baseline: Baseline
     problem: Problem
     receiver: Floats  # its change, in the order of RECEIVER
+    mounts: Floats  # the (photodiodes, Mount) changes
     findings: tuple[Finding, ...] = ()
     extra_error: float = c.FIRST_LOG_ERROR  # relative, beyond the site's noise
+
+    @property
+    def new(self) -> Bools:
+        return self.baseline.new
 
     @cached_property
     def spots(self) -> Ints:
@@ -71,7 +107,7 @@ class Comparison:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return evidence_of(self.problem, self.receiver, self.rows_per_spot)
+        return evidence_of(self.problem, self.receiver, self.mounts, self.rows_per_spot)
 
     @cached_property
     def beyond_calibration(self) -> Evidence:
@@ -82,7 +118,12 @@ class Comparison:
             self.lamp_change(lamp, c.NEW_LAMP_SDS | {"GAIN": 0.0})
             for lamp in np.flatnonzero(self.new).tolist()
         ]
-        return self.evidence.allowing(calibration_errors(self.site.lamp_covariances, least), *new)
+        mounts = Change.of_each(self.mount_variables, roughness * c.ROUGH_PHOTODIODE_SD)
+        return self.evidence.allowing(calibration_errors(self.site.lamp_covariances, least), mounts, *new)
+
+    @property
+    def mount_variables(self) -> Ints:
+        return photodiode_variables(len(self.new), np.arange(len(self.mounts)), np.arange(len(Mount)))
 
     @property
     def gain_variables(self) -> Ints:
@@ -93,9 +134,35 @@ class Comparison:
         return np.asarray(self.problem.per_lamp[:, Parameter.GAIN] + self.problem.common[Parameter.GAIN])
 
     @cached_property
-    def expected(self) -> Floats:
-        """The signals that the solved site gives at the rows."""
-        return expected_signals(self.problem.optics, self.problem.poses, self.problem.normals)
+    def light(self) -> Floats:
+        """What each lamp of the solved site gives, as (rows, lamps, photodiodes)."""
+        return lamp_light(self.problem.optics, self.problem.poses, self.problem.normals)
+
+    @cached_property
+    def others(self) -> Floats:
+        """The same of all the other lamps on its channel."""
+        optics = self.site.optics
+        return np.asarray(channel_sums(optics, self.light)[:, lamp_channels(optics)] - self.light)
+
+    @property
+    def darks(self) -> Floats:
+        """A lamp that seems to give less may give nothing, since the others are known only roughly."""
+        return self.site.dark + c.FIRST_LOG_ERROR * self.others
+
+    def shining(self, signals: Floats) -> Bools:
+        """Where these signals show a lamp's light, as (rows, lamps, photodiodes)."""
+        return np.asarray(by_lamp(self.site.optics, signals) - self.others > self.darks)
+
+    def due(self, light: Floats) -> Bools:
+        """Where lamps that give this light should be plainly seen."""
+        measured = np.isfinite(by_lamp(self.site.optics, self.log.signals))
+        return np.asarray((light > np.maximum(c.DUE_DARKS * self.darks, c.DUE_SIGNAL)) & measured)
+
+    @property
+    def lit(self) -> Bools:
+        """The lamps that shine at enough spots for anything to be said of them."""
+        spots = self.spots_with(self.shining(self.problem.signals).any(axis=2))
+        return np.asarray((spots >= c.FEWEST_SPOTS) & ~self.baseline.off)
 
     def spots_with(self, cells: Bools) -> Ints:
         """For each lamp, how many spots have a row among these (rows, lamps) cells."""
@@ -115,6 +182,12 @@ class Comparison:
         if finding.lamp is not None:
             cost = c.DECISIVE_COST + one_of(len(self.new))
             return self.lamp_change(finding.lamp, c.LAMP_CHANGE_SDS[finding.kind], cost)
+        if finding.photodiode is not None:
+            sds = c.PHOTODIODE_CHANGE_SDS[finding.kind]
+            free = np.array([Mount[name] for name in sds])
+            variables = photodiode_variables(len(self.new), finding.photodiode, free)
+            cost = c.DECISIVE_COST + one_of(len(self.mounts))
+            return Change.of_each(variables, np.array(list(sds.values())), cost)
         parts, sd = {
             "height": ([Z], c.RECEIVER_HEIGHT_SD * self.site.optics.height),
             "tilt": ([TILT_A, TILT_B], c.RECEIVER_TILT_SD_RAD),
@@ -135,20 +208,18 @@ def any_gains(variables: Ints) -> tuple[Change, Change]:
     return Change.of_all(variables, c.SERVICE_LEVEL_SD), Change.of_each(variables, c.CHANGED_GAIN_SD)
 
 
-def compare(site: Site, log: Log, names: tuple[str, ...], new: Bools, unknown: Bools) -> Comparison | None:
-    """Solve the log, or return None if its rows cannot be located. May raise Inconclusive.
-
-    The `new` lamps are known only from a table, and the gains of the `unknown` ones not at all.
-    """
-    wiring: Ints = np.arange(len(new))
-    usable = log.without(silent(site, log) | unknown)
-    level = service_log.likely_level(site, usable)
-    best, lit = _solved(site, log, new, unknown, wiring, level), service_log.at_level(site, level)
-    while pairs := service_log.likely_swaps(with_lamps(lit, wiring), usable):
+def compare(baseline: Baseline, log: Log, channels: tuple[str, ...]) -> Comparison | None:
+    """Solve the log, or return None if its rows cannot be located. May raise Inconclusive."""
+    site, usable = baseline.site, log.without(baseline.misleading(log))
+    level = service_log.likely_level(service_log.switched_off(site, baseline.off), usable)
+    off = service_log.still_dark(service_log.at_level(site, level), usable, baseline.off)
+    baseline = baseline._replace(site=service_log.switched_off(site, off), off=off)
+    best = _solved(baseline, log, level)
+    while pairs := service_log.likely_swaps(service_log.at_level(baseline.site, level), usable):
         solutions = {}
         for pair in pairs:
-            order = service_log.exchanged(wiring, pair)
-            if solved := _solved(with_lamps(site, order), log, new, unknown, order, level):
+            swapped = baseline.rewired(service_log.exchanged(np.arange(len(channels)), pair))
+            if solved := _solved(swapped, log, level):
                 solutions[pair] = solved
         ranked = sorted(solutions, key=lambda pair: solutions[pair].surprise)
         if not ranked or (best and solutions[ranked[0]].surprise > best.surprise - c.DECISIVE_COST):
@@ -159,17 +230,25 @@ def compare(site: Site, log: Log, names: tuple[str, ...], new: Bools, unknown: B
             ranked[1:]
             and c.CLEARLY_BETTER**2 * solutions[ranked[1]].surprise < best.surprise + c.DECISIVE_COST
         ):
-            first, second = (" and ".join(names[lamp] for lamp in sorted(pair)) for pair in ranked[:2])
+            first, second = (" and ".join(channels[each] for each in sorted(pair)) for pair in ranked[:2])
             raise Inconclusive(
                 f"has two columns swapped: either {first}, or {second}. The lamps are too symmetric to tell "
                 "which. Mend the wiring, or give x and y for a few rows."
             )
-        wiring = best.wiring
+        baseline = best.baseline
     return best
 
 
+def without_lamps(solved: Comparison, dead: Bools, log: Log) -> Comparison | None:
+    """Solve the log again with these lamps off. A gain's logarithm can only approach that."""
+    baseline = solved.baseline
+    site = service_log.switched_off(baseline.site, dead & ~baseline.off)
+    level = float(np.exp(np.median(solved.log_gains)))
+    return _solved(baseline._replace(site=site, off=baseline.off | dead), log, level)
+
+
 def silent(site: Site, log: Log) -> Bools:
-    """The lamps that give no light anywhere in the log, above any offset that they all stand on."""
+    """The columns that have no light anywhere in the log, above any offset that they all stand on."""
     signals = np.nan_to_num(log.signals)
     tops, lows = np.quantile(signals, [1 - 1 / len(signals) if len(signals) > 1 else 1, 0.05], axis=0)
     return np.asarray(
@@ -177,16 +256,11 @@ def silent(site: Site, log: Log) -> Bools:
     )
 
 
-def due(site: Site, expected: Floats) -> Bools:
-    """Where a lamp should be plainly lit."""
-    return np.asarray(expected > max(c.DUE_DARKS * site.dark, c.DUE_SIGNAL))
-
-
-def _solved(
-    site: Site, log: Log, new: Bools, unknown: Bools, wiring: Ints, level: float
-) -> Comparison | None:
-    dark = silent(site, log)
-    poses = located(service_log.at_level(site, level), log.without(dark | unknown), c.FIRST_LOG_ERROR)
+def _solved(baseline: Baseline, log: Log, level: float) -> Comparison | None:
+    site, dark = baseline.site, silent(baseline.site, log)
+    poses = located(
+        service_log.at_level(site, level), log.without(baseline.misleading(log)), c.FIRST_LOG_ERROR
+    )
     poses = np.where(np.isnan(poses) & log.surveyed[:, None], poses_at(site.bounds[:1]), poses)
     found = np.flatnonzero(np.isfinite(poses[:, 0]))
     if len(found) <= len(log) / 2:
@@ -202,13 +276,12 @@ def _solved(
     )
 
     # The solver starts from the level at which most rows were located, and the unknown lamps' rough gains.
-    expected = level * expected_signals(site.optics, problem.poses, problem.normals)
+    light = level * lamp_light(site.optics, problem.poses, problem.normals)
     common_gain = np.log(level) + np.median(problem.pose_errors[:, LEVEL])
-    factors = np.ones(len(new))
-    for lamp in np.flatnonzero(unknown & ~dark):
-        bright = np.nan_to_num(log.signals[:, lamp]) > site.dark
-        if bright.any():
-            factors[lamp] = log.signals[bright, lamp].sum() / (expected[bright, lamp].sum() + 1e-12)
+    factors, signals = np.ones(len(baseline.new)), by_lamp(site.optics, log.without(dark).signals)
+    for lamp in np.flatnonzero(baseline.unknown & ~sharing(site.optics)):
+        if (bright := signals[:, lamp] > site.dark).any():
+            factors[lamp] = signals[:, lamp][bright].sum() / (light[:, lamp][bright].sum() + 1e-12)
     site = site._replace(optics=dimmed(site.optics, factors))
     problem = replace(
         problem,
@@ -216,7 +289,8 @@ def _solved(
         common=common_gain * (np.arange(len(Parameter)) == Parameter.GAIN),
         pose_errors=problem.pose_errors * (np.arange(POSE) != LEVEL),
     )
-    state = Comparison(site, log, new, wiring, problem, np.zeros(len(RECEIVER)))
+    mounts = np.zeros((len(site.optics.mounts.gains), len(Mount)))
+    state = Comparison(site, log, baseline, problem, np.zeros(len(RECEIVER)), mounts)
     least_tilt = float(problem.priors.pose[TILT_A])
     for turn in progress.track(range(c.LOG_ROUNDS), "Comparing the log with the model"):
         before = state
@@ -229,18 +303,24 @@ def _solved(
 
 def _with_findings(state: Comparison) -> Comparison:
     """With the changes that no gains could stand in for, and the receiver's at their likeliest values."""
-    lit = state.spots_with(state.problem.signals > state.site.dark) >= c.FEWEST_SPOTS
     possible = [
-        Finding(kind, int(lamp)) for lamp in np.flatnonzero(lit & ~state.new) for kind in c.LAMP_CHANGE_SDS
+        Finding(kind, int(lamp))
+        for lamp in np.flatnonzero(state.lit & ~state.new)
+        for kind in c.LAMP_CHANGE_SDS
+    ]
+    possible += [
+        Finding(kind, photodiode=each)
+        for each in range(len(state.mounts))
+        for kind in c.PHOTODIODE_CHANGE_SDS
     ]
     possible += [Finding("tilt"), Finding("offset")] + [Finding("height")] * (state.site.dims == 2)
     evidence = state.beyond_calibration.allowing(*any_gains(state.gain_variables))
     proven = evidence.proven({finding: state.change(finding) for finding in possible})
 
-    front = np.arange(len(RECEIVER))
     of_lamps = [change for finding, change in proven.items() if finding.lamp is not None]
     of_receiver = [change for finding, change in proven.items() if finding.lamp is None]
-    receiver = evidence.allowing(*of_lamps).of(front).posterior(*of_receiver)[0]
+    likeliest = evidence.allowing(*of_lamps).mean(*of_receiver)
+    receiver, mounts = likeliest[: len(RECEIVER)], likeliest[state.mount_variables].reshape(-1, len(Mount))
     height, *tilt, _ = receiver - state.receiver
     problem = state.problem
     normals = problem.normals + np.array([*tilt, 0.0])
@@ -255,14 +335,14 @@ def _with_findings(state: Comparison) -> Comparison:
         ),
     )
     findings = tuple(sorted(proven, key=str))
-    return replace(state, problem=problem, receiver=receiver, findings=findings)
+    return replace(state, problem=problem, receiver=receiver, mounts=mounts, findings=findings)
 
 
 def _descended(state: Comparison) -> Comparison:
     """Solve for the poses, the gains and the parameters that the findings free."""
     sds = np.zeros((len(state.new), PER_LAMP))
     sds[state.new] = state.sds(c.NEW_LAMP_SDS) / np.sqrt(state.rows_per_spot)
-    for kind, lamp in state.findings:
+    for kind, lamp, _ in state.findings:
         if lamp is not None:
             sds[lamp] += state.sds(c.LAMP_CHANGE_SDS[kind]) / np.sqrt(state.rows_per_spot)
     sds[:, Parameter.GAIN] = c.LAMP_SDS["GAIN"] / np.sqrt(state.rows_per_spot)
@@ -271,7 +351,7 @@ def _descended(state: Comparison) -> Comparison:
     priors = Priors(common, np.maximum(sds, _HELD) * sds.any(axis=0), state.problem.priors.pose)
     problem = replace(
         state.problem,
-        nominal=with_residual_times(state.site.optics, np.exp(state.log_gains)),
+        nominal=with_residual_times(remounted(state.site.optics, state.mounts), np.exp(state.log_gains)),
         priors=priors,
         common=state.problem.common * (common > _HELD),
         per_lamp=state.problem.per_lamp * (sds > 0),

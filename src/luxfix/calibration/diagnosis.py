@@ -8,29 +8,35 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration.ceiling import Ceiling
-from luxfix.calibration.changes import Comparison, Inconclusive, any_gains, compare, due, silent
+from luxfix.calibration.changes import (
+    Baseline,
+    Comparison,
+    Inconclusive,
+    any_gains,
+    compare,
+    silent,
+    without_lamps,
+)
 from luxfix.calibration.evidence import Change, Evidence, one_of
 from luxfix.calibration.findings import strong_noise
 from luxfix.calibration.service_log import Log
 from luxfix.site import constants as c
 from luxfix.site.detector import cutoff
 from luxfix.site.fields import lattice, values_at
-from luxfix.site.lamps import dimmed
+from luxfix.site.lamps import by_lamp, dimmed, lamp_channels, lamp_light, sharing
 from luxfix.site.model import Site
 from luxfix.site.pose import LEVEL, poses_at
-from luxfix.site.signals import expected_signals
 
 _SAME_SITE = "Check that it comes from this site, with the receiver as it was calibrated and nothing over it."
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    """Arrays have a value for each column of the log."""
+    """Arrays have a value for each lamp, in the order in which the log shows them to be wired."""
 
+    ceiling: Ceiling  # as stored, but in that order
     solved: Comparison
     unit_ratio: float  # the unit in which the log was solved, over the site's
-    was_dark: Bools  # the stored site has no light for it, and the solved one lends it a usual lamp's
-    gain_variances: Floats  # what earlier updates left unknown of the logarithm of each gain
 
     @classmethod
     def of(cls, ceiling: Ceiling, log: Log) -> Self:
@@ -47,49 +53,86 @@ class Diagnosis:
         log = log.take(np.fmax.reduce(log.signals, axis=1) > site.dark).at_most(c.MOST_LOG_ROWS)
         if site.noise.floor > 0:  # a receiver with more gain, or an offset, cuts off higher
             site = site._replace(noise=site.noise._replace(floor=max(site.noise.floor, cutoff(log.signals))))
-        was_dark, gains = _dark_lamps(site), site.optics.gains
-        site = site._replace(
-            optics=dimmed(site.optics, np.where(was_dark, np.median(gains[~was_dark]) / gains, 1.0))
+        was_dark, gains, mounts = _dark_lamps(site), site.optics.gains, site.optics.mounts
+        optics = dimmed(site.optics, np.where(was_dark, np.median(gains[~was_dark]) / gains, 1.0))
+        if (blind := _blind_photodiodes(site)).any():
+            lent = np.where(blind, np.median(mounts.gains[~blind]), mounts.gains)
+            optics = optics._replace(mounts=mounts._replace(gains=lent))
+        wiring, unknown, off = (
+            np.arange(optics.channels),
+            ceiling.added | was_dark,
+            was_dark & sharing(optics),
         )
-        solved = compare(site, log, ceiling.names, ceiling.listed, ceiling.added | was_dark)
-        if solved is None:
-            raise Inconclusive(f"does not fit the model: most of its rows get no fix. {_SAME_SITE}")
-        variances = np.where(ceiling.listed | was_dark, c.DARK_LAMP_VARIANCE, ceiling.gain_variances)
-        result = cls(solved, ratio, was_dark[solved.wiring], variances[solved.wiring])
-        result._check()
-        return result
+        baseline = Baseline(site._replace(optics=optics), wiring, ceiling.listed, unknown, off)
+        solved = compare(baseline, log, ceiling.channel_names)
+        while solved:
+            result = cls(ceiling.rewired(solved.baseline.wiring), solved, ratio)
+            if not (died := result.dead & sharing(solved.site.optics) & ~solved.baseline.off).any():
+                result._check()
+                return result
+            solved = without_lamps(solved, died, log)
+        raise Inconclusive(f"does not fit the model: most of its rows get no fix. {_SAME_SITE}")
+
+    @cached_property
+    def was_dark(self) -> Bools:
+        """The stored site has no light for it, and the solved one lends it a usual lamp's."""
+        return _dark_lamps(self.ceiling.site)
+
+    @property
+    def was_blind(self) -> Bools:
+        """The same of each photodiode."""
+        return _blind_photodiodes(self.ceiling.site)
+
+    @property
+    def gain_variances(self) -> Floats:
+        """What earlier updates left unknown of the logarithm of each gain."""
+        return np.where(
+            self.ceiling.listed | self.was_dark, c.DARK_LAMP_VARIANCE, self.ceiling.gain_variances
+        )
 
     @cached_property
     def due(self) -> Bools:
-        """The (rows, lamps) readings that should be plainly lit, if each lamp kept up with the others."""
+        """The (rows, lamps) that should be plainly lit, if each lamp kept up with the others."""
         solved = self.solved
         lift = np.exp(np.maximum(np.median(solved.log_gains) - solved.log_gains, 0.0))
-        return due(solved.site, solved.expected * lift) & np.isfinite(solved.log.signals)
+        return np.asarray(solved.due(solved.light * lift[:, None]).any(axis=2))
 
     @cached_property
     def dropouts(self) -> Bools:
-        """The (rows, lamps) readings that are dark where the lamp should be lit."""
+        """The (rows, lamps) that are dark to every photodiode that they should light."""
         solved = self.solved
-        return np.asarray(
-            due(solved.site, solved.expected) & (solved.log.signals - solved.receiver[-1] <= solved.site.dark)
-        )
+        due, shining = solved.due(solved.light), solved.shining(solved.log.signals - solved.receiver[-1])
+        return np.asarray(due.any(axis=2) & ~(due & shining).any(axis=2))
 
     @cached_property
     def dead(self) -> Bools:
         solved = self.solved
-        dark = silent(solved.site, solved.log) | (
-            solved.log_gains - np.median(solved.log_gains) < np.log(c.DEAD_GAIN)
-        )
+        dark = by_lamp(solved.site.optics, silent(solved.site, solved.log)).all(axis=1)
+        dark |= solved.log_gains - np.median(solved.log_gains) < np.log(c.DEAD_GAIN)
         dark |= self.dropouts.sum(axis=0) > (1 - c.MOST_UNFIT_SHARE) * self.due.sum(axis=0)
-        return np.asarray(dark & (self.was_dark | (solved.spots_with(self.due) >= c.FEWEST_SPOTS)))
+        sure = self.was_dark | (solved.spots_with(self.due) >= c.FEWEST_SPOTS)
+        return np.asarray((dark & sure) | solved.baseline.off)
+
+    @cached_property
+    def blind(self) -> Bools:
+        """The photodiodes that read nothing, though they were measured and should have."""
+        solved, count = self.solved, len(self.solved.mounts)
+        dark = by_lamp(solved.site.optics, silent(solved.site, solved.log)).all(axis=0)
+        sure = solved.spots_with(solved.due(solved.light).any(axis=1)) >= c.FEWEST_SPOTS
+        return np.asarray(dark[:count] & (sure[:count] | self.was_blind))
+
+    @property
+    def swapped(self) -> Bools:
+        """The lamps that are read in another channel than their own."""
+        wiring = self.solved.baseline.wiring
+        return np.asarray((wiring != np.arange(len(wiring)))[lamp_channels(self.solved.site.optics)])
 
     @cached_property
     def seen(self) -> Bools:
         """The lamps that shine at enough spots for their gains to be known."""
         solved, each = self.solved, np.arange(len(self.was_dark))
         variances = self.gain_evidence.posterior(*any_gains(each))[1]
-        lit = solved.spots_with(solved.problem.signals > solved.site.dark)
-        return np.asarray((variances < c.UNSEEN_GAIN_SD**2) & (lit >= c.FEWEST_SPOTS) & ~self.dead)
+        return np.asarray((variances < c.UNSEEN_GAIN_SD**2) & solved.lit & ~self.dead)
 
     @cached_property
     def gain_evidence(self) -> Evidence:
@@ -102,14 +145,14 @@ class Diagnosis:
     def altered(self) -> Bools:
         """The lamps that were moved, aimed or given another beam."""
         return np.isin(
-            np.arange(len(self.was_dark)), [lamp for _, lamp in self.solved.findings if lamp is not None]
+            np.arange(len(self.was_dark)),
+            [each.lamp for each in self.solved.findings if each.lamp is not None],
         )
 
     @property
     def same_lamps(self) -> bool:
         """Whether nothing but their gains has changed."""
-        solved = self.solved
-        return not np.any(self.altered | solved.new | (solved.wiring != np.arange(len(solved.wiring))))
+        return not np.any(self.altered | self.solved.new | self.swapped)
 
     def gain_changes(self, evidence: Evidence) -> list[Change]:
         """The changes of gain that this evidence proves, after those that were in doubt already."""
@@ -134,9 +177,10 @@ class Diagnosis:
                 "cannot be told from a move of the receiver. Drive across the floor, and under each lamp."
             )
         # The site expects errors as large as its noise and its posterior, and a little disturbance.
-        positions, weights = problem.poses[:, :LEVEL], self.due * self.seen * solved.expected + 1e-30
+        weights = self.due * self.seen * solved.light.sum(axis=2) + 1e-30
         unknown = np.average(
-            values_at(site.uncertainty, positions), weights=weights * ~(self.was_dark | solved.new)
+            values_at(site.uncertainty, problem.poses[:, :LEVEL])[:, lamp_channels(site.optics)],
+            weights=weights * ~(self.was_dark | solved.new),
         )
         usual = max(site.radius_scale, 1.0) * np.sqrt(strong_noise(site.noise) ** 2 + unknown)
         if solved.extra_error > np.hypot(usual, c.DISTURBED_LAMP_SD):
@@ -151,7 +195,10 @@ class Diagnosis:
                 f"has positions that lie {np.median(misplaced):.2f} m from where its light puts them. "
                 "Give x and y in the model's frame, or leave them out."
             )
-        outliers = (problem.terms["weight"] == 0) & ~self.dead
+        working = np.bincount(lamp_channels(site.optics), ~self.dead) > 0
+        outliers = (problem.terms["weight"] == 0).reshape(len(solved.log), len(working), -1).any(
+            axis=2
+        ) & working
         other_level = np.abs(problem.pose_errors[:, LEVEL]) > c.TOO_DIM * np.hypot(
             site.level_sd, c.DISTURBED_LAMP_SD
         )
@@ -164,11 +211,16 @@ class Diagnosis:
             )
 
 
+def _blind_photodiodes(site: Site) -> Bools:
+    gains = site.optics.mounts.gains
+    return np.asarray(gains < c.DEAD_GAIN * gains.max(initial=0.0))
+
+
 def _dark_lamps(site: Site) -> Bools:
     """The lamps that were dead when the site was calibrated, or last updated."""
     optics = site.optics
     nodes = lattice(site.bounds, c.SPOT_SIDE * optics.height, c.MOST_UNCERTAINTY_NODES)[0].reshape(-1, 3)
-    peaks = expected_signals(optics, poses_at(nodes)).max(axis=0)
+    peaks = lamp_light(optics, poses_at(nodes)).max(axis=(0, 2))
     return np.asarray(
         (optics.gains < c.DEAD_GAIN * np.median(optics.gains)) & (peaks < c.DUE_DARKS * site.dark)
     )

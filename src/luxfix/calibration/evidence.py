@@ -18,11 +18,11 @@ from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.slopes import SHARED
 from luxfix.calibration.solver import linearise
-from luxfix.site.parameters import PER_LAMP, Parameter
+from luxfix.site.parameters import PER_LAMP, Mount, Parameter
 from luxfix.site.pose import OFFSET, TILT_A, TILT_B, Z
 
 # The variables are these parts of the pose, shared by all rows; the parameters that no lamp has its own part
-# of; and then each lamp's own.
+# of; each lamp's own; and then each photodiode's.
 RECEIVER = [Z, TILT_A, TILT_B, OFFSET]
 FIRST_LAMP = len(RECEIVER) + len(Parameter) - PER_LAMP
 
@@ -93,6 +93,15 @@ class Evidence:
             accepted[best], left = changes[best], left.allowing(changes[best])
         return accepted
 
+    def mean(self, *changes: Change) -> Floats:
+        """The posterior's mean alone, which is quick where few of many variables may have changed."""
+        mean = np.zeros(len(self.pull))
+        if changes:
+            variables = np.concatenate([change.variables for change in changes])
+            joint = Change(np.arange(len(variables)), block_diag(*(change.directions for change in changes)))
+            np.add.at(mean, variables, self.of(variables).posterior(joint)[0])
+        return mean
+
     def posterior(self, *changes: Change) -> tuple[Floats, Floats]:
         """The mean and the variance of each variable, if these changes and no others may have happened."""
         prior = np.zeros_like(self.information)
@@ -108,16 +117,23 @@ def lamp_variables(lamps: Ints | int, parameters: Ints | int) -> Ints:
     return np.ravel(FIRST_LAMP + np.add.outer(np.multiply(lamps, PER_LAMP), parameters))
 
 
-def evidence_of(problem: Problem, receiver: Floats, rows_per_error: float) -> Evidence:
+def photodiode_variables(lamps: int, photodiodes: Ints | int, parts: Ints) -> Ints:
+    """Where these parts of these photodiodes' Mounts stand among the variables, for so many lamps."""
+    return np.ravel(FIRST_LAMP + lamps * PER_LAMP + np.add.outer(np.multiply(photodiodes, len(Mount)), parts))
+
+
+def evidence_of(problem: Problem, receiver: Floats, mounts: Floats, rows_per_error: float) -> Evidence:
     """The problem, linearised as it stands, with its poses eliminated and without its prior on the site.
 
-    `receiver` is the change that its rows already allow for. Rows near each other share the model's errors,
-    so that `rows_per_error` of them count as one.
+    `receiver` and `mounts` are the changes that its rows and its photodiodes already allow for. Rows near
+    each other share the model's errors, so that `rows_per_error` of them count as one.
     """
     loose = Priors(np.ones(len(Parameter)), np.ones(PER_LAMP), problem.priors.pose)
     own = problem.per_lamp + problem.common[:PER_LAMP]
-    linear = linearise(replace(problem, priors=loose, per_lamp=own, common=np.zeros(len(Parameter))))
-    values = np.concatenate([receiver, np.zeros(SHARED), own.ravel()])
+    linear = linearise(
+        replace(problem, priors=loose, per_lamp=own, common=0 * problem.common, per_photodiode=0 * mounts)
+    )
+    values = np.concatenate([receiver, np.zeros(SHARED), mounts.ravel(), own.ravel()])
     front, site = slice(len(RECEIVER)), slice(len(RECEIVER), None)
     information = block_diag(np.zeros((len(RECEIVER),) * 2), linear.information - np.diag(linear.stiffness))
     gradient = np.concatenate([np.zeros(len(RECEIVER)), linear.gradient - linear.stiffness * values[site]])
@@ -131,7 +147,8 @@ def evidence_of(problem: Problem, receiver: Floats, rows_per_error: float) -> Ev
         gradient[front] += _summed(slopes, terms["error"] * weights) + _summed(on_poses, patch.pose_steps)
     information[front, site] = information[site, front].T
     kept = np.r_[: front.stop, front.stop + PER_LAMP : front.stop + len(Parameter)]
-    kept = np.append(kept, np.arange(front.stop + SHARED, len(values)))
+    first_lamp = front.stop + linear.first_lamp
+    kept = np.r_[kept, first_lamp : len(values), front.stop + SHARED : first_lamp]
     pull = information @ values - gradient
     return Evidence(information / rows_per_error, pull / rows_per_error).of(kept)
 

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +10,14 @@ import pandas as pd
 from scipy.special import ndtri
 
 from luxfix.arrays import Floats
+from luxfix.calibration.ceiling import Ceiling
+from luxfix.calibration.changes import Finding
 from luxfix.calibration.diagnosis import Diagnosis
 from luxfix.calibration.evidence import Change
 from luxfix.shown import Shown
 from luxfix.site import constants as c
+from luxfix.site.lamps import lamp_channels
+from luxfix.site.parameters import Mount
 from luxfix.site.pose import LEVEL
 
 State = Literal["dead", "swapped", "moved", "dim", "bright", "unseen", "ok"]
@@ -29,6 +32,18 @@ class LampHealth:
     position: tuple[float, float, float]  # as the log shows it
     note: str = ""
     changed: bool = False  # whether it differs from the model, which may already know that it is dead
+    channel: str = ""  # in which the log shows it
+
+
+@dataclass(frozen=True)
+class PhotodiodeHealth:
+    """One of several, against the others. A gain of 1 and an aim of 0 are no change that the log proves."""
+
+    state: State
+    gain: float
+    aim_deg: float  # how far it has turned
+    note: str = ""
+    changed: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,7 @@ class ReceiverHealth:
     offset: float = 0.0  # in the unit of the readings
     tilt_deg: float = 0.0
     height_m: float = 0.0
+    photodiodes: dict[str, PhotodiodeHealth] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +64,7 @@ class Health(Shown):
     lamps: dict[str, LampHealth]
     rows: int
     receiver: ReceiverHealth = field(default_factory=ReceiverHealth)
-    unknown_columns: tuple[str, ...] = ()  # lamps that the log has and the model lacks
+    unknown_columns: tuple[str, ...] = ()  # that the log has and the model lacks
     warnings: tuple[str, ...] = ()  # each change that is not one lamp's, in words
     inconclusive: str | None = None  # why the log says nothing of the lamps
     positions: Floats = field(default_factory=lambda: np.empty((0, 3)))  # of the rows solved for
@@ -59,14 +75,22 @@ class Health(Shown):
             return "inconclusive"
         return "changed" if self.warnings or any(lamp.changed for lamp in self.lamps.values()) else "ok"
 
+    @property
+    def has_channels(self) -> bool:
+        """Whether some lamp is read under another name than its own."""
+        return any(lamp.channel not in ("", name) for name, lamp in self.lamps.items())
+
     def verdict(self) -> str:
         """The result in a sentence."""
         if self.inconclusive:
             return self.inconclusive
-        counts = Counter(lamp.state for lamp in self.lamps.values())
-        states = ", ".join(f"{counts[state]} {state}" for state in STATES if counts[state])
         opening = "No change was found" if self.status == "ok" else "The site has changed"
-        return f"{opening}. Of {len(self.lamps)} lamps: {states}."
+        sentences = [opening]
+        for kind, parts in (("lamps", self.lamps), ("photodiodes", self.receiver.photodiodes)):
+            counts = Counter(part.state for part in parts.values())
+            states = ", ".join(f"{counts[state]} {state}" for state in STATES if counts[state])
+            sentences += [f"Of {len(parts)} {kind}: {states}"] * bool(parts)
+        return ". ".join(sentences) + "."
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -77,7 +101,7 @@ class Health(Shown):
             "lamps": {
                 name: vars(lamp) | {"position": list(lamp.position)} for name, lamp in self.lamps.items()
             },
-            "receiver": dict(vars(self.receiver)),
+            "receiver": asdict(self.receiver),
             "unknown_columns": list(self.unknown_columns),
             "warnings": list(self.warnings),
         }
@@ -88,17 +112,21 @@ class Health(Shown):
             (name, lamp.state, lamp.gain, lamp.gain_sd, *lamp.position, lamp.note)
             for name, lamp in self.lamps.items()
         ]
-        return pd.DataFrame(rows, columns=["name", "state", "gain", "gain_sd", "x", "y", "z", "note"])
+        frame = pd.DataFrame(rows, columns=["name", "state", "gain", "gain_sd", "x", "y", "z", "note"])
+        return (
+            frame.assign(channel=[lamp.channel for lamp in self.lamps.values()])
+            if self.has_channels
+            else frame
+        )
 
 
-def unseen_lamps(names: Sequence[str], positions: Floats) -> dict[str, LampHealth]:
-    return {
-        name: LampHealth("unseen", None, None, tuple(at))
-        for name, at in zip(names, positions.tolist(), strict=True)
-    }
+def unseen_lamps(ceiling: Ceiling) -> dict[str, LampHealth]:
+    lamps = zip(ceiling.names, ceiling.site.optics.positions.tolist(), ceiling.channels, strict=True)
+    return {name: LampHealth("unseen", None, None, tuple(at), channel=channel) for name, at, channel in lamps}
 
 
-def health_of(diagnosis: Diagnosis, names: Sequence[str], rows: int) -> Health:
+def health_of(diagnosis: Diagnosis, rows: int) -> Health:
+    names, channels = diagnosis.ceiling.names, diagnosis.ceiling.channels
     evidence, each = diagnosis.gain_evidence, np.arange(len(names))
     # Any lamp may have aged a little, even where the log cannot prove it.
     logs, variances = evidence.posterior(
@@ -106,7 +134,7 @@ def health_of(diagnosis: Diagnosis, names: Sequence[str], rows: int) -> Health:
     )
     gains, sds = diagnosis.unit_ratio * np.exp(logs), np.sqrt(variances)
     lamps = {
-        name: _lamp(diagnosis, names, lamp, float(gains[lamp]), float(sds[lamp]))
+        name: replace(_lamp(diagnosis, lamp, float(gains[lamp]), float(sds[lamp])), channel=channels[lamp])
         for lamp, name in enumerate(names)
     }
     ranked = sorted(
@@ -125,25 +153,31 @@ def health_of(diagnosis: Diagnosis, names: Sequence[str], rows: int) -> Health:
     return Health({name: lamps[name] for name in ranked}, rows, receiver, (), warnings, None, positions)
 
 
-def _lamp(diagnosis: Diagnosis, names: Sequence[str], lamp: int, gain: float, sd: float) -> LampHealth:
+def _lamp(diagnosis: Diagnosis, lamp: int, gain: float, sd: float) -> LampHealth:
     solved, was_dark = diagnosis.solved, bool(diagnosis.was_dark[lamp])
     position = tuple(solved.problem.optics.positions[lamp].tolist())
     if diagnosis.dead[lamp]:
         return LampHealth("dead", 0.0, None, position, "is dead, as the model knows" * was_dark, not was_dark)
-    if not diagnosis.seen[lamp] and solved.wiring[lamp] == lamp:
+    if not diagnosis.seen[lamp] and not diagnosis.swapped[lamp]:
         return LampHealth("unseen", None, None, position)
 
     notes = _alterations(diagnosis, lamp)
     state: State = "ok"
-    chance = -ndtri(c.FALSE_ALARMS / (2 * len(names))) * sd
+    chance = -ndtri(c.FALSE_ALARMS / (2 * len(solved.new))) * sd
     if abs(gain - 1) > c.NOTABLE_GAIN and abs(math.log(gain)) > chance:
         state = "dim" if gain < 1 else "bright"
     if was_dark:
         state, notes = "bright", ["is lit again", *notes]
-    if {("moved", lamp), ("re-aimed", lamp)} & set(solved.findings):
+    if {Finding("moved", lamp), Finding("re-aimed", lamp)} & set(solved.findings):
         state = "moved"
-    if solved.wiring[lamp] != lamp:
-        state, notes = "swapped", [f"follows the lamp {names[solved.wiring[lamp]]}", *notes]
+    if diagnosis.swapped[lamp]:
+        ceiling, channel = diagnosis.ceiling, lamp_channels(solved.site.optics)[lamp]
+        stored = ceiling.channel_names[solved.baseline.wiring[channel]]
+        in_channel = f"is read in {ceiling.channels[lamp]}, and not in {stored}"
+        state, notes = (
+            "swapped",
+            [in_channel if ceiling.has_channels else f"follows the lamp {stored}", *notes],
+        )
     changed = state != "ok" or bool(notes)
     # No alarm for dropouts: among racks that the model knows only roughly, a shadow looks the same.
     missing, due = diagnosis.dropouts[:, lamp], diagnosis.due[:, lamp]
@@ -162,21 +196,44 @@ def _alterations(diagnosis: Diagnosis, lamp: int) -> list[str]:
         "moved": "has moved "
         f"{100 * math.dist(now.positions[lamp], before.positions[lamp]):.0f} cm, to ({x:.2f}, {y:.2f})",
         "re-aimed": "is aimed "
-        "{math.degrees(math.acos(min(now.axes[lamp] @ before.axes[lamp], 1.0))):.0f}° away",
+        f"{math.degrees(math.acos(min(now.axes[lamp] @ before.axes[lamp], 1.0))):.0f}° away",
         "another beam": f"has a {'narrower' if now.orders[lamp] > before.orders[lamp] else 'wider'} beam",
     }
-    return [words[kind] for kind, which in diagnosis.solved.findings if which == lamp]
+    return [words[kind] for kind, which, _ in diagnosis.solved.findings if which == lamp]
+
+
+def _photodiode(diagnosis: Diagnosis, photodiode: int) -> PhotodiodeHealth:
+    changes, was_blind = diagnosis.solved.mounts[photodiode], bool(diagnosis.was_blind[photodiode])
+    if diagnosis.blind[photodiode]:
+        note = "reads nothing" + ", as the model knows" * was_blind
+        return PhotodiodeHealth("dead", 0.0, 0.0, note, not was_blind)
+    gain = math.exp(changes[Mount.GAIN])
+    aim_deg = math.degrees(math.atan(math.hypot(changes[Mount.TILT_A], changes[Mount.TILT_B])))
+    state: State = "ok"
+    notes = []
+    if was_blind:
+        state, notes = "bright", ["reads light again"]
+    elif abs(gain - 1) > c.NOTABLE_GAIN:
+        state, notes = (
+            "dim" if gain < 1 else "bright",
+            [f"reads {gain:.0%} of what it did, beside the others"],
+        )
+    if aim_deg > c.NOTABLE_AIM_DEG:
+        state, notes = "moved", [*notes, f"is aimed {aim_deg:.1f}° away"]
+    return PhotodiodeHealth(state, gain, aim_deg, " and ".join(notes), state != "ok")
 
 
 def _receiver(
     diagnosis: Diagnosis, gains: Floats, states: list[State]
 ) -> tuple[ReceiverHealth, tuple[str, ...]]:
     height, *lean, offset = diagnosis.solved.receiver.tolist()
+    names = diagnosis.ceiling.receiver.names if diagnosis.ceiling.receiver else ()
     receiver = ReceiverHealth(
         gain=float(np.median(gains)) if len(gains) else None,
         offset=offset * diagnosis.solved.site.unit * diagnosis.unit_ratio,
         tilt_deg=math.degrees(math.hypot(*lean)),
         height_m=height,
+        photodiodes={name: _photodiode(diagnosis, each) for each, name in enumerate(names)},
     )
     # As for a lamp, a warning comes halfway to the end of ordinary service.
     warnings = {
@@ -185,5 +242,8 @@ def _receiver(
         f"The receiver adds {receiver.offset:.3g} to every reading.": abs(offset) > c.SERVICE_OFFSET / 2,
         f"The receiver leans by {receiver.tilt_deg:.1f}°.": math.hypot(*lean) > c.SERVICE_TILT_RAD / 2,
         f"The receiver is {100 * abs(height):.0f} cm {'higher' if height > 0 else 'lower'}.": bool(height),
+    }
+    warnings |= {
+        f"The photodiode {name} {each.note}.": each.changed for name, each in receiver.photodiodes.items()
     }
     return receiver, tuple(warning for warning, holds in warnings.items() if holds)

@@ -15,11 +15,11 @@ from luxfix.calibration.solver import linearise
 from luxfix.positioning.solver import Positioner
 from luxfix.site import constants as c
 from luxfix.site.fields import uniform_field
-from luxfix.site.lamps import dimmed, with_lamps
+from luxfix.site.lamps import dimmed, with_channels
 from luxfix.site.model import Site
 from luxfix.site.noise import Noise
 from luxfix.site.parameters import PER_LAMP, Parameter
-from luxfix.site.pose import LEVEL, POSE, TILT_A, TILT_B, normals_or, poses_at
+from luxfix.site.pose import HEADING, LEVEL, POSE, TILT_A, TILT_B, normals_or, poses_at, wrapped
 from luxfix.site.signals import expected_signals
 from luxfix.splits import nearest_rows
 
@@ -29,11 +29,12 @@ _EXTRA_ERRORS = np.append(0.0, np.geomspace(1e-3, 0.5, 40))  # those tried
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Rows of signals. NaN is a lamp not measured, a position not surveyed, or a normal not given."""
+    """Rows of signals. NaN is a column not measured, or a position, a normal or a heading not given."""
 
     signals: Floats
     positions: Floats
     normals: Floats
+    headings: Floats  # in radians
 
     def __len__(self) -> int:
         return len(self.signals)
@@ -43,15 +44,15 @@ class Log:
         return np.isfinite(self.positions[:, 0])
 
     def take(self, rows: Ints | Bools) -> Self:
-        return type(self)(self.signals[rows], self.positions[rows], self.normals[rows])
+        return type(self)(self.signals[rows], self.positions[rows], self.normals[rows], self.headings[rows])
 
     def at_most(self, count: int) -> Self:
         """Rows spread evenly through it, and the surveyed ones beside them."""
         kinds = np.flatnonzero(self.surveyed), np.flatnonzero(~self.surveyed)
         return self.take(np.concatenate([rows[:: 1 + len(rows) // count] for rows in kinds]))
 
-    def without(self, lamps: Bools) -> Self:
-        return replace(self, signals=np.where(lamps, np.nan, self.signals))
+    def without(self, columns: Bools) -> Self:
+        return replace(self, signals=np.where(columns, np.nan, self.signals))
 
 
 def widened(noise: Noise, error: float) -> Noise:
@@ -64,10 +65,10 @@ def located(site: Site, log: Log, error: float) -> Floats:
     """Each row's pose, or NaN, if every lamp may be off by this relative error."""
     unsure = site._replace(
         noise=widened(site.noise, error),
-        uncertainty=uniform_field(0.0, len(site.optics.gains)),
+        uncertainty=uniform_field(0.0, site.optics.channels),
         level_sd=float(np.hypot(site.level_sd, error)),
     )
-    return Positioner(unsure, steady=True).locate(log.signals, log.normals).poses
+    return Positioner(unsure, steady=True).locate(log.signals, log.normals, headings=log.headings).poses
 
 
 def as_problem(site: Site, log: Log, poses: Floats, error: float) -> Problem:
@@ -83,20 +84,28 @@ def as_problem(site: Site, log: Log, poses: Floats, error: float) -> Problem:
         site.level_sd,
         site.normal_sd if np.isfinite(log.normals).all() else site.tilt_sd,
     )
-    near = strongest(expected_signals(site.optics, poses_at(positions), normals), c.MOST_LAMPS_IN_ROW)
+    sds[HEADING], headed = (
+        site.heading_sd * site.optics.oriented,
+        np.isfinite(log.headings) & site.optics.oriented,
+    )
+    headings = np.where(headed, log.headings, np.nan_to_num(poses[:, HEADING]))
+    errors = np.where(np.arange(POSE) < LEVEL, 0.0, np.nan_to_num(poses) * (sds > 0))
+    errors[:, HEADING] = wrapped(poses[:, HEADING] - headings) * site.optics.oriented
+    expected = expected_signals(site.optics, poses_at(positions, headings), normals)
+    near = strongest(expected, c.MOST_LAMPS_IN_ROW * site.optics.photodiodes)
     return Problem(
         nominal=site.optics,
         signals=np.where(near, log.signals, np.nan),
         positions=positions,
         surveyed=given,
         normals=normals,
-        headings=np.zeros(len(log)),
-        headed=np.zeros(len(log), bool),
+        headings=headings,
+        headed=headed,
         noise=widened(site.noise, error),
         priors=Priors(np.zeros(len(Parameter)), np.zeros(PER_LAMP), sds),
         common=np.zeros(len(Parameter)),
         per_lamp=np.zeros((len(site.optics.gains), PER_LAMP)),
-        pose_errors=np.where(np.arange(POSE) < LEVEL, 0.0, np.nan_to_num(poses) * (sds > 0)),
+        pose_errors=errors,
     )
 
 
@@ -121,8 +130,8 @@ def spread_out(site: Site, positions: Floats) -> Ints:
     return order[np.argsort(turns, kind="stable")[:count]]
 
 
-def weighed(problem: Problem, site: Site, lamps: Bools | None = None) -> tuple[float, float]:
-    """The error that these lamps or all show beyond the site's noise, and how much the receiver tilts.
+def weighed(problem: Problem, site: Site, columns: Bools | None = None) -> tuple[float, float]:
+    """The error that these columns or all show beyond the site's noise, and how much the receiver tilts.
 
     Both follow MacKay's rule, as in a fit, but with the site's own values as their least.
     """
@@ -136,7 +145,7 @@ def weighed(problem: Problem, site: Site, lamps: Bools | None = None) -> tuple[f
 
     used = (problem.terms["by_signal"] > 0) & (problem.terms["weight"] > 0)
     left = max(1 - determined.sum() / max(used.sum(), 1), 0.05)  # of each error, that the poses do not absorb
-    used &= True if lamps is None else lamps
+    used &= True if columns is None else columns
     misses = problem.terms["error"][used] * np.sqrt(problem.noise.variance(problem.signals)[used] / left)
     own, extra = (widened(site.noise, error).variance(problem.signals)[used] for error in (0.0, 1.0))
     for error in _EXTRA_ERRORS:
@@ -158,25 +167,45 @@ def likely_level(site: Site, log: Log) -> float:
     return min(1.0, level, key=lambda level: _rough_costs(at_level(site, level), log).sum())
 
 
+def switched_off(site: Site, lamps: Bools) -> Site:
+    return site._replace(optics=dimmed(site.optics, np.where(lamps, c.DARK_LAMP_GAIN, 1.0)))
+
+
+def still_dark(site: Site, log: Log, lamps: Bools) -> Bools:
+    """Which of these lamps were dark and have stayed so, for the rows are located no better with them lit."""
+    log, dark = log.at_most(c.SWAP_ROWS), lamps.copy()
+
+    def cost(gains: Floats) -> float:
+        return float(_rough_costs(site._replace(optics=dimmed(site.optics, gains)), log).sum())
+
+    least = cost(np.where(dark, c.DARK_LAMP_GAIN, 1.0)) if lamps.any() else 0.0
+    for lamp in np.flatnonzero(lamps):
+        others = np.where(dark, c.DARK_LAMP_GAIN, 1.0)
+        lit = min(cost(np.where(np.arange(len(lamps)) == lamp, gain, others)) for gain in c.RELIT_GAINS)
+        if lit < least - c.DECISIVE_COST:
+            dark[lamp], least = False, lit
+    return dark
+
+
 def likely_swaps(site: Site, log: Log) -> list[tuple[int, int]]:
-    """The pairs of columns, at most two, whose exchange lets the rows be located far better."""
-    log, lamps = log.at_most(c.SWAP_ROWS), np.arange(log.signals.shape[1])
+    """The pairs of channels, at most two, whose exchange lets the rows be located far better."""
+    log, channels = log.at_most(c.SWAP_ROWS), np.arange(site.optics.channels)
     before, gains = _rough_costs(site, log), {}
     for pair in combinations(np.argsort(-before)[: c.SWAP_SUSPECTS].tolist(), 2):
-        gain = before.sum() - _rough_costs(with_lamps(site, exchanged(lamps, pair)), log).sum()
+        gain = before.sum() - _rough_costs(with_channels(site, exchanged(channels, pair)), log).sum()
         if gain > c.DECISIVE_COST + (1 - c.CLEARLY_BETTER) * before[list(pair)].sum():
             gains[pair] = gain
     return sorted(gains, key=gains.__getitem__, reverse=True)[:2]
 
 
 def _rough_costs(site: Site, log: Log) -> Floats:
-    """Each lamp's part in the cost of the rows, roughly located. A row with no fix counts against all."""
-    poses, lamps = located(site, log, c.FIRST_LOG_ERROR), log.signals.shape[1]
+    """Each channel's part in the cost of the rows, roughly located. A row with no fix counts against all."""
+    poses, columns = located(site, log, c.FIRST_LOG_ERROR), log.signals.shape[1]
     found = np.isfinite(poses[:, 0])
-    costs = np.full(lamps, np.sum(~found) * 2 * c.DECISIVE_COST / lamps)
+    costs = np.full(columns, np.sum(~found) * 2 * c.DECISIVE_COST / columns)
     if found.any():
         costs += as_problem(site, log.take(found), poses[found], c.FIRST_LOG_ERROR).terms["cost"].sum(axis=0)
-    return costs
+    return np.asarray(costs.reshape(site.optics.channels, -1).sum(axis=1))
 
 
 def exchanged(order: Ints, pair: tuple[int, int]) -> Ints:

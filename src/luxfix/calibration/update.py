@@ -20,33 +20,52 @@ from luxfix.calibration.slopes import Slopes
 from luxfix.calibration.solver import descend, linearise
 from luxfix.site import constants as c
 from luxfix.site.fields import Field, values_at
-from luxfix.site.lamps import dimmed, with_residual_times
+from luxfix.site.lamps import channel_sums, dimmed, lamp_channels, lamp_shares, with_residual_times
 from luxfix.site.model import Site
+from luxfix.site.optics import Optics
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import poses_at
 from luxfix.site.signals import column_sums, light_parts
 
 
-def updated_site(diagnosis: Diagnosis, ceiling: Ceiling) -> tuple[Site, Floats]:
+def updated_site(diagnosis: Diagnosis) -> tuple[Site, Floats]:
     """The site as the log shows it, and the variance of the logarithm of each gain."""
-    solved, site = diagnosis.solved, diagnosis.solved.site
+    solved, site, ceiling = diagnosis.solved, diagnosis.solved.site, diagnosis.ceiling
     logs, variances = _gains(diagnosis)
     dark = diagnosis.dead | (diagnosis.was_dark & ~diagnosis.seen)
-    optics = dimmed(
-        solved.problem.optics, np.where(dark, c.DARK_LAMP_GAIN, np.exp(logs)) / np.exp(solved.log_gains)
+    gains = np.where(solved.baseline.off, 1.0, np.where(dark, c.DARK_LAMP_GAIN, np.exp(logs)))
+    optics = dimmed(solved.problem.optics, gains / np.exp(solved.log_gains))
+    mounts = optics.mounts._replace(
+        gains=optics.mounts.gains * np.where(diagnosis.blind, c.DARK_LAMP_GAIN, 1.0)
     )
-    variances = np.where(dark, c.DARK_LAMP_VARIANCE, variances)
-    unknown = np.maximum(
-        site.uncertainty.values + (variances - ceiling.gain_variances[solved.wiring])[:, None], 0.0
+    optics, variances = optics._replace(mounts=mounts), np.where(dark, c.DARK_LAMP_VARIANCE, variances)
+    field = _on_lattice(site) if optics.shared else site.uncertainty
+    more = _from_gains(optics, variances, field) - _from_gains(
+        ceiling.site.optics, ceiling.gain_variances, field
     )
     site = site._replace(
         unit=site.unit * diagnosis.unit_ratio,
         optics=optics,
         noise=site.noise._replace(floor=ceiling.site.noise.floor),
-        uncertainty=site.uncertainty._replace(values=unknown.astype(np.float32)),
+        uncertainty=field._replace(values=np.maximum(field.values + more, 0.0).astype(np.float32)),
     )
     relearned = (diagnosis.altered | solved.new) & ~dark
     return (_with_posterior_of(relearned, site, solved) if relearned.any() else site), variances
+
+
+def _from_gains(optics: Optics, variances: Floats, field: Field) -> Floats:
+    """The relative variance of each channel that these variances of its lamps' gains give, at each node."""
+    return channel_sums(optics, lamp_shares(optics, field) ** 2 * variances).reshape(field.values.shape)
+
+
+def _on_lattice(site: Site) -> Field:
+    """The site's uncertainty, with room to differ from place to place."""
+    field = site.uncertainty
+    if field.values.shape[:3] != (1, 1, 1):
+        return field
+    nodes, pitch = uncertainty_lattice(site.bounds, site.optics.height, len(site.optics.gains))
+    values = values_at(field, nodes.reshape(-1, 3)).reshape(*nodes.shape[:3], -1, 1)
+    return Field(site.bounds[0].copy(), pitch, values)
 
 
 def _gains(diagnosis: Diagnosis) -> tuple[Floats, Floats]:
@@ -67,7 +86,7 @@ def _gains(diagnosis: Diagnosis) -> tuple[Floats, Floats]:
             nominal=with_residual_times(optics, np.exp(logs)),
             per_lamp=np.outer(logs, np.arange(PER_LAMP) == Parameter.GAIN),
         )
-        state = replace(solved, problem=problem, receiver=0 * solved.receiver)
+        state = replace(solved, problem=problem, receiver=0 * solved.receiver, mounts=0 * solved.mounts)
         evidence = state.beyond_calibration.of(state.gain_variables)
         changes = diagnosis.gain_changes(evidence)
         logs = evidence.posterior(*changes)[0]
@@ -85,17 +104,12 @@ def _with_posterior_of(lamps: Bools, site: Site, solved: Comparison) -> Site:
         covariances[lamp][np.ix_(free, free)] = (
             solved.rows_per_spot * linear.covariance[np.ix_(variables, variables)]
         )
-        # Its reflections were learned elsewhere, or for another lamp.
-        flicker[lamp] += weighed(problem, site, np.arange(len(lamps)) == lamp)[0] ** 2
+    # Their reflections were learned elsewhere, or for another lamp.
+    for channel in np.unique(lamp_channels(site.optics)[lamps]):
+        columns = np.arange(len(flicker)) // site.optics.photodiodes == channel
+        flicker[columns] += weighed(problem, site, columns)[0] ** 2
 
-    field = site.uncertainty
-    if field.values.shape[:3] == (1, 1, 1):
-        nodes, pitch = uncertainty_lattice(site.bounds, site.optics.height, len(lamps))
-        field = Field(
-            site.bounds[0].copy(),
-            pitch,
-            values_at(field, nodes.reshape(-1, 3)).reshape(*nodes.shape[:3], -1, 1),
-        )
+    field = _on_lattice(site)
     poses = poses_at(field.nodes.reshape(-1, 3))
     direct, diffuse, margins = light_parts(problem.optics, poses)
     slopes = Slopes.of(problem, poses, None, 1.0 * (margins >= 0))
@@ -109,10 +123,10 @@ def _with_posterior_of(lamps: Bools, site: Site, solved: Comparison) -> Site:
     )
 
 
-def check_lasting(diagnosis: Diagnosis, names: tuple[str, ...], any_level: bool) -> None:
+def check_lasting(diagnosis: Diagnosis, any_level: bool) -> None:
     """Raise Inconclusive if the log more likely shows a passing state of the receiver or the building."""
     solved, known = diagnosis.solved, diagnosis.seen & ~diagnosis.was_dark & ~diagnosis.solved.new
-    died = np.flatnonzero(diagnosis.dead & ~diagnosis.was_dark)
+    names, died = diagnosis.ceiling.names, np.flatnonzero(diagnosis.dead & ~diagnosis.was_dark)
     if len(died) > max(1.0, c.MOST_CHANGED_SHARE * (len(died) + known.sum())):
         raise Inconclusive(
             f"has no light from {', '.join(names[lamp] for lamp in died)}. So many are "
@@ -166,6 +180,10 @@ def describe(health: Health, ceiling: Ceiling, site: Site) -> list[str]:
             f"The log shows too little of {', '.join(unseen)}, which can only follow the other lamps."
         )
     lines += [f"Warning: {warning}" for warning in health.warnings]
+    if any(photodiode.changed for photodiode in health.receiver.photodiodes.values()):
+        lines.append(
+            "The photodiodes are stored as they are now. Update again if they are cleaned or mended."
+        )
     if health.receiver.offset or health.receiver.tilt_deg:
         lines.append("The receiver's offset or lean was allowed for in the log, and is not stored.")
     return lines

@@ -54,7 +54,9 @@ def update(
     readings: Annotated[
         list[Path] | None, Argument(metavar="[READINGS...]", help="Logs, with or without positions.")
     ] = None,
-    lamps: Annotated[Path | None, Option(metavar="TABLE", help="Lamps that were added or rehung.")] = None,
+    lamps: Annotated[
+        Path | None, Option(metavar="TABLE", help="Lamps that were added, rehung or retuned.")
+    ] = None,
     retire: Annotated[str | None, Option(metavar="A,B", help="Lamps that are gone for good.")] = None,
     any_level: Annotated[
         bool,

@@ -9,16 +9,18 @@ import numpy as np
 from luxfix.calibration.ceiling import Ceiling
 from luxfix.calibration.changes import Inconclusive
 from luxfix.calibration.diagnosis import Diagnosis
+from luxfix.calibration.findings import MOST_LISTED
 from luxfix.calibration.health import Health, health_of, unseen_lamps
 from luxfix.calibration.service_log import Log
 from luxfix.calibration.update import check_lasting, describe, updated_site
 from luxfix.errors import InputError
 from luxfix.files import PathLike
+from luxfix.methods.fitting import describe_lamps
 from luxfix.methods.loading import load
-from luxfix.methods.locator import Locator, digests
+from luxfix.methods.locator import Locator, digests, given_headings
 from luxfix.methods.preparation import unclipped
 from luxfix.methods.twin import Twin
-from luxfix.records import Lamps, Readings, Survey
+from luxfix.records import Lamps, Readings, Survey, channels_of
 from luxfix.site.constants import FEWEST_SPOTS
 from luxfix.tables import Named, Source, as_lamps, as_logs, other_lamps
 
@@ -40,17 +42,16 @@ def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> H
     logs = [
         log
         for table in _listed(readings)
-        for log in as_logs(table, ceiling.names + other_lamps(table, ceiling.names), dbm)
+        for log in as_logs(table, ceiling.columns + other_lamps(table, ceiling.columns), dbm)
     ]
     if not logs:
         raise InputError("Give a log of readings.")
     rows = sum(map(len, logs))
     try:
-        result = health_of(_diagnosis(ceiling, logs), ceiling.names, rows)
+        result = health_of(_diagnosis(ceiling, logs), rows)
     except Inconclusive as doubt:
-        lamps = unseen_lamps(ceiling.names, twin.site.optics.positions)
-        result = Health(lamps, rows, inconclusive=f"{_source(logs)} {doubt}")
-    known, dark = {name.casefold() for name in ceiling.names}, twin.site.dark * twin.site.unit
+        result = Health(unseen_lamps(ceiling), rows, inconclusive=f"{_source(logs)} {doubt}")
+    known, dark = {name.casefold() for name in ceiling.columns}, twin.site.dark * twin.site.unit
     lit = [
         name
         for log in logs
@@ -59,7 +60,8 @@ def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> H
     ]
     unknown = tuple(dict.fromkeys(name for name in lit if name.casefold() not in known))
     warnings = [
-        f"{name} is lit, and the model has no such lamp. Add it with update --lamps." for name in unknown
+        f"{name} is lit, and the model has no such lamp. Add it with update --lamps."
+        for name in _unknown_channels(unknown, ceiling)
     ]
     return replace(result, unknown_columns=unknown, warnings=(*result.warnings, *warnings))
 
@@ -75,46 +77,59 @@ def update(
 ) -> Locator:
     """A twin brought up to date from logs, whose rows need no position. The old one stays as it is.
 
-    `lamps` is a table of lamps that were added or rehung, and `retire` names those that are gone, for
-    which no log is needed. `any_level` accepts light under half or over twice the calibrated, as from another
-    receiver. A log that could damage the model raises an InputError.
+    `lamps` is a table of lamps that were added, rehung or put on another channel, and `retire` names those
+    that are gone. Only added and rehung lamps need a log. `any_level` accepts light under half or over twice
+    the calibrated, as from another receiver. A log that could damage the model raises an InputError.
     """
-    locator, twin, ceiling = _twin_of(model, "update")
+    locator, twin, stored = _twin_of(model, "update")
     retired = [retire] if isinstance(retire, str) else list(retire)
-    ceiling = ceiling.with_table(table) if (table := as_lamps(lamps)) else ceiling
+    ceiling = stored.with_table(table) if (table := as_lamps(lamps)) else stored
     ceiling = ceiling.without(retired) if retired else ceiling
-    logs = as_logs(_listed(readings), ceiling.names, dbm)
-    if not logs and (ceiling.listed.any() or not retired):
-        raise InputError("Give a log of readings. Only retiring a lamp needs none.")
-    site, variances, notes, same_lamps = ceiling.site, ceiling.gain_variances, [], not retired
+    logs, retuned = as_logs(_listed(readings), ceiling.columns, dbm), _retuned(stored, ceiling)
+    if not logs and (ceiling.listed.any() or not (retired or retuned)):
+        raise InputError("Give a log of readings. Only retiring a lamp or changing its channel needs none.")
+    site, variances, notes, same_lamps = ceiling.site, ceiling.gain_variances, [], not (retired or retuned)
     if logs:
         try:
             diagnosis = _diagnosis(ceiling, logs)
-            check_lasting(diagnosis, ceiling.names, any_level)
+            check_lasting(diagnosis, any_level)
         except Inconclusive as doubt:
             raise InputError(f"The model was not updated: {_source(logs)} {doubt}") from None
-        site, variances = updated_site(diagnosis, ceiling)
-        notes = describe(health_of(diagnosis, ceiling.names, sum(map(len, logs))), ceiling, site)
+        ceiling, (site, variances) = diagnosis.ceiling, updated_site(diagnosis)
+        notes = describe(health_of(diagnosis, sum(map(len, logs))), ceiling, site)
         same_lamps &= diagnosis.same_lamps
-    notes += [f"Retired: {', '.join(retired)}."] * bool(retired)
+    notes += retuned + [f"Retired: {', '.join(retired)}."] * bool(retired)
     if twin.correction and not same_lamps:
         notes.append(
             "The learned correction was for other lamps, and is dropped. A long survey brings it back."
         )
     correction = twin.correction if same_lamps else None
-    findings = f"twin, updated, of {len(ceiling.names)} lamps: {', '.join(ceiling.names)}", *notes
+    findings = f"twin, updated, of {describe_lamps(ceiling.names, ceiling.table, ceiling.receiver)}", *notes
     surveyed = [
-        digests(log.with_lamps(ceiling.names).readings[np.isfinite(log.positions[:, 0])]) for log in logs
+        digests(log.with_lamps(ceiling.columns).readings[np.isfinite(log.positions[:, 0])]) for log in logs
     ]
     twin = Twin.model_construct(
         None,
         **{name: getattr(twin, name) for name in Twin.model_fields}
         | {"site": site, "correction": correction, "gain_variances": variances, "findings": findings[1:]},
     )
-    changes = {"model": twin, "lamp_names": ceiling.names, "lamps": ceiling.table, "findings": findings}
+    changes = {"model": twin, "lamp_names": ceiling.columns, "lamps": ceiling.table, "findings": findings}
     return locator.model_copy(
         update=changes | {"survey_digests": np.unique(np.concatenate([locator.survey_digests, *surveyed]))}
     )
+
+
+def _unknown_channels(columns: tuple[str, ...], ceiling: Ceiling) -> list[str]:
+    known = {name.casefold() for name in ("", *ceiling.channel_names)}
+    return [name for name in channels_of(columns, ceiling.receiver) if name.casefold() not in known]
+
+
+def _retuned(before: Ceiling, after: Ceiling) -> list[str]:
+    """A line for each lamp that a table has put on another channel."""
+    old = dict(zip(before.names, before.channels, strict=True))
+    lamps = zip(after.names, after.channels, strict=True)
+    lines = [f"{name} is now on {channel}." for name, channel in lamps if old.get(name, channel) != channel]
+    return lines if len(lines) <= MOST_LISTED else [f"{len(lines)} lamps are now on other channels."]
 
 
 def _twin_of(model: Locator | PathLike, command: str) -> _Twin:
@@ -126,7 +141,10 @@ def _twin_of(model: Locator | PathLike, command: str) -> _Twin:
             "to the same survey, by leaving out --method, and use that. To bring this "
             "model up to date, fit it again."
         )
-    return _Twin(locator, twin, Ceiling.of(locator.lamp_names, locator.lamps, twin.site, twin.gain_variances))
+    ceiling = Ceiling.of(
+        locator.channel_names, locator.lamps, locator.receiver, twin.site, twin.gain_variances
+    )
+    return _Twin(locator, twin, ceiling)
 
 
 def _listed(readings: Logs) -> list[Any]:
@@ -143,10 +161,11 @@ def _source(logs: list[Survey]) -> str:
 
 
 def _diagnosis(ceiling: Ceiling, logs: list[Survey]) -> Diagnosis:
-    parts = [unclipped(log).with_lamps(ceiling.names) for log in logs]
+    parts = [unclipped(log).with_lamps(ceiling.columns) for log in logs]
     signals = np.concatenate([part.readings for part in parts]) / ceiling.site.unit
     positions = np.concatenate([part.positions * [1, 1, 1 if part.has_z else np.nan] for part in parts])
     normals = np.concatenate(
         [np.full((len(part), 3), np.nan) if part.normals is None else part.normals for part in parts]
     )
-    return Diagnosis.of(ceiling, Log(signals, positions, normals))
+    headings = np.concatenate([given_headings(part, None, len(part)) for part in parts])
+    return Diagnosis.of(ceiling, Log(signals, positions, normals, headings))

@@ -248,10 +248,12 @@ LAMP_CHANGE_SDS = {
     "another beam": {"ORDER": 0.4},
 }
 NEW_LAMP_SDS = LAMP_SDS | {"ORDER": 0.3}  # a lamp added from a table may be of another make
+PHOTODIODE_CHANGE_SDS = {"gain": {"GAIN": CHANGED_GAIN_SD}, "aim": {"TILT_A": 0.2, "TILT_B": 0.2}}
 RECEIVER_HEIGHT_SD, RECEIVER_TILT_SD_RAD, RECEIVER_OFFSET_SD = 0.1, 0.1, 0.05
 # Where the model misses light, a lamp seems a little moved or aimed. This noise of a strong reading goes with
 # seeming changes as large as LAMP_SDS, and less noise with less.
 NOISE_OF_ROUGH_MODEL = 0.1
+ROUGH_PHOTODIODE_SD = 0.05  # the same for a photodiode's gain, and for its aim in radians
 
 # Comparing a log with a site.
 MOST_LOG_ROWS = 20_000  # that are located, evenly through the log: ten minutes at 30 Hz
@@ -268,12 +270,14 @@ DUE_DARKS, DUE_SIGNAL = (
     0.05,
 )  # a lamp is due where its signal should pass both: times `dark`, and outright
 DEAD_GAIN = 0.05  # less than this is crosstalk from other lamps
-SWAP_SUSPECTS, SWAP_ROWS = 6, 120  # the worst lamps, whose pairs are tried on this many rows
+RELIT_GAINS = 1.0, 0.3  # tried for a dark lamp on a shared channel: replaced, or back but failing
+SWAP_SUSPECTS, SWAP_ROWS = 6, 120  # the worst channels, whose pairs are tried on this many rows
 MOST_UNFIT_SHARE = 0.2  # of the rows: people walk past, but not so often
 MOST_CHANGED_SHARE = 0.25  # of the lamps: more do not die or move at once
 
 # What `health` reports, and what `update` stores.
 NOTABLE_GAIN = SERVICE_AGEING / 2  # a warning comes before ordinary service ends
+NOTABLE_AIM_DEG = 1.0  # of one photodiode: its light from a lamp at 45° changes by about 2%
 UNSEEN_GAIN_SD = 0.1  # a gain known no better than this says nothing
 FALSE_ALARMS = 0.01  # the share of unchanged logs in which chance alone may make some lamp dim or bright
 GAIN_ROUNDS = 3  # of linearising about the gains that the log proves
