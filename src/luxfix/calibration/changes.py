@@ -366,10 +366,7 @@ def _searched_again(state: Comparison) -> Comparison:
         optics=problem.optics, bounds=state.site.bounds + np.array([0, 0, state.receiver[0]])
     )
     poses = located(site, replace(state.log, signals=problem.signals), state.extra_error)
-    moved = replace(problem, pose_errors=problem.errors_at(poses))
-    better = moved.row_costs < problem.row_costs - c.CHANGE_COST
-    errors = np.where(better[:, None], moved.pose_errors, problem.pose_errors)
-    return replace(state, problem=replace(problem, pose_errors=errors))
+    return replace(state, problem=problem.moved_where_better(poses, c.CHANGE_COST))
 
 
 def _reweighed(state: Comparison, least_tilt: float) -> Comparison:

@@ -7,13 +7,13 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.residual import Residual
-from luxfix.calibration.slopes import Slopes
+from luxfix.calibration.slopes import SHARED, Slopes
 from luxfix.calibration.solver import Linearisation, linearise
 from luxfix.positioning.correction import Correction
 from luxfix.site import constants as c
 from luxfix.site.fields import Field, lattice
 from luxfix.site.model import Site
-from luxfix.site.parameters import Parameter
+from luxfix.site.parameters import Mount, Parameter
 from luxfix.site.pose import LEVEL, poses_at
 from luxfix.site.signals import column_sums, light_parts
 from luxfix.splits import nearest_rows
@@ -40,11 +40,16 @@ def with_posterior(site: Site, problem: Problem, residual: Residual | None) -> S
 
 
 def lamp_covariances(problem: Problem, linear: Linearisation) -> Floats:
-    """For each lamp, the posterior covariance of its parameters: their common parts plus its own."""
-    covariances = []
+    """For each lamp, the posterior covariance of its parameters: their common parts plus its own.
+
+    A reading shows only the product of a lamp's gain and a photodiode's, so the mean photodiode's counts too.
+    """
+    covariances, photodiodes = [], np.arange(SHARED + Mount.GAIN, linear.first_lamp, len(Mount))
+    mean_gain = np.eye(len(Parameter))[[Parameter.GAIN] * len(photodiodes)] / max(len(photodiodes), 1)
     for lamp in range(len(problem.per_lamp)):
         variables, parameters = linear.variables_of(lamp)
-        sums = np.eye(len(Parameter))[parameters] * (problem.priors.common > 0)
+        variables = np.append(variables, photodiodes)
+        sums = np.vstack([np.eye(len(Parameter))[parameters], mean_gain]) * (problem.priors.common > 0)
         covariances.append(sums.T @ linear.covariance[np.ix_(variables, variables)] @ sums)
     return np.array(covariances)
 

@@ -70,6 +70,13 @@ class Problem:
         errors[:, HEADING] = wrapped(errors[:, HEADING])
         return np.where(np.isfinite(errors) & (self.priors.pose > 0), errors, self.pose_errors)
 
+    def moved_where_better(self, poses: Floats, least_gain: float, least_leap_m: float = 0.0) -> Self:
+        """With each row at its pose among these, if that saves this much cost and is this far away."""
+        errors = self.errors_at(poses)
+        better = replace(self, pose_errors=errors).row_costs < self.row_costs - least_gain
+        better &= np.linalg.norm((errors - self.pose_errors)[:, :LEVEL], axis=1) >= least_leap_m
+        return replace(self, pose_errors=np.where(better[:, None], errors, self.pose_errors))
+
     @property
     def row_weights(self) -> Floats:
         return np.ones(len(self.signals)) if self.shares is None else self.shares

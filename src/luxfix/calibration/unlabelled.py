@@ -145,11 +145,9 @@ def _searched_again(problem: Problem, site: Site) -> Problem:
     """With each row that fits far better somewhere else moved there."""
     headings = np.where(problem.headed, problem.headings, np.nan)
     positioner = Positioner(site, steady=True)
-    errors = problem.errors_at(positioner.locate(problem.signals, problem.normals, headings=headings).poses)
-    better = replace(problem, pose_errors=errors).row_costs < problem.row_costs - c.DECISIVE_COST
-    leaps = np.linalg.norm((errors - problem.pose_errors)[:, :LEVEL], axis=1)
-    better &= leaps > c.LONGEST_STEP * problem.nominal.height  # a shorter way, the descent can go by itself
-    return replace(problem, pose_errors=np.where(better[:, None], errors, problem.pose_errors))
+    poses = positioner.locate(problem.signals, problem.normals, headings=headings).poses
+    # A shorter way, the descent can go by itself.
+    return problem.moved_where_better(poses, c.DECISIVE_COST, c.LONGEST_STEP * problem.nominal.height)
 
 
 def _site(

@@ -31,7 +31,7 @@ def health(
     Exits with 0 if nothing has, 1 if something has, and 3 if the log cannot tell.
     """
     from luxfix.methods import upkeep
-    from luxfix.report.health_table import health_table
+    from luxfix.report.health_table import health_table, photodiodes_table
 
     check_report(report, figures, ["health"], [model, *readings])
     result = upkeep.health(model, [named(path, names) for path in readings], dbm=dbm)
@@ -43,6 +43,9 @@ def health(
         print_json(result.summary())
     else:
         print_table(health_table(result))
+        if result.receiver.photodiodes:
+            print()
+            print_table(photodiodes_table(result))
     raise Exit(_EXIT_STATUS[result.status])
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from luxfix.calibration.health import STATES, Health
 from luxfix.report.chart import COLOURS, INK, Chart, legend_below
 from luxfix.report.floor import LABEL_PLATE, MOST_LAMP_LABELS
-from luxfix.report.health_table import health_table
+from luxfix.report.health_table import health_table, photodiodes_table
 from luxfix.report.page import Page, Section
 from luxfix.report.table import counted
 
@@ -25,15 +25,20 @@ _MARKS = {
 
 
 def health_page(health: Health, name: str) -> Page:
-    changed = sum(lamp.changed for lamp in health.lamps.values())
+    photodiodes = health.receiver.photodiodes
+    headlines = [
+        (str(sum(part.changed for part in parts.values())), f"of {counted(len(parts), kind)} changed")
+        for kind, parts in (("lamp", health.lamps), ("photodiode", photodiodes))
+        if parts
+    ]
+    sections = [Section("Floor plan", [health_chart(health)]), Section("Lamps", [health_table(health)])]
+    if photodiodes:
+        sections.append(Section("Photodiodes", [photodiodes_table(health)]))
     return Page(
         title=f"Health of {name}",
         subtitle=health.verdict(),
-        headlines=[
-            (str(changed), f"of {counted(len(health.lamps), 'lamp')} changed"),
-            (f"{health.rows:,}", "rows"),
-        ],
-        sections=[Section("Floor plan", [health_chart(health)]), Section("Lamps", [health_table(health)])],
+        headlines=[*headlines, (f"{health.rows:,}", "rows")],
+        sections=sections,
     )
 
 

@@ -9,10 +9,21 @@ def health_table(health: Health) -> Table:
     rows = [
         [
             name,
+            *[lamp.channel] * health.has_channels,
             lamp.state,
             *(MISSING if value is None else f"{value:.2f}" for value in (lamp.gain, lamp.gain_sd)),
         ]
         for name, lamp in health.lamps.items()
     ]
     notes = [f"{name} {lamp.note}." for name, lamp in health.lamps.items() if lamp.note]
-    return Table(["lamp", "state", "gain", "±"], rows, [health.verdict(), *health.warnings, *notes])
+    header = ["lamp", *["channel"] * health.has_channels, "state", "gain", "±"]
+    return Table(header, rows, [health.verdict(), *health.warnings, *notes])
+
+
+def photodiodes_table(health: Health) -> Table:
+    rows = [
+        [name, photodiode.state, f"{photodiode.gain:.2f}", f"{photodiode.aim_deg:.1f}"]
+        for name, photodiode in health.receiver.photodiodes.items()
+    ]
+    note = "Gains are against the other photodiodes. Only a change that the log proves is shown."
+    return Table(["photodiode", "state", "gain", "turned (°)"], rows, [note])

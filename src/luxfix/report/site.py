@@ -16,6 +16,7 @@ from luxfix.report.floor import LABEL_PLATE, LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.page import Page, Section
 from luxfix.report.table import Table
 from luxfix.site.pose import poses_at
+from luxfix.site.receiver import Mounts
 from luxfix.site.signals import expected_signals
 
 _CELLS = 50
@@ -30,25 +31,40 @@ def twin_of(locator: Locator) -> Twin:
 
 def lamps_table(locator: Locator) -> Table:
     """Each lamp where the twin found it, or for another method its name alone."""
-    if not isinstance(locator.model, Twin):
-        return Table(["lamp"], [[name] for name in locator.lamp_names])
-    places = zip(locator.lamp_names, locator.model.site.optics.positions, strict=True)
-    return Table(
-        ["lamp", "x (m)", "y (m)", "z (m)"], [[name, *(f"{at:.2f}" for at in xyz)] for name, xyz in places]
-    )
+    names, channels = _lamps(locator)
+    columns = {"lamp": names} | ({"channel": channels} if channels else {})
+    if isinstance(locator.model, Twin):
+        for axis, values in zip("xyz", locator.model.site.optics.positions.T, strict=True):
+            columns[f"{axis} (m)"] = tuple(f"{value:.2f}" for value in values)
+    return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def _photodiodes_table(names: tuple[str, ...], mounts: Mounts) -> Table:
+    x, y, z = mounts.normals.T
+    leans, bearings = np.degrees([np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)])
+    each = zip(names, mounts.gains / np.median(mounts.gains), leans, bearings, strict=True)
+    rows = [[name, f"{gain:.2f}", f"{lean:.1f}", f"{bearing:.0f}"] for name, gain, lean, bearing in each]
+    note = "As calibrated. The lean is from the body's z axis, and the bearing counter-clockwise from its x."
+    return Table(["photodiode", "gain", "lean (°)", "bearing (°)"], rows, [note])
+
+
+def _lamps(locator: Locator) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+    """The lamps' names, and their channels if those have names of their own."""
+    table = locator.lamps
+    return (table.names, table.channels) if table and table.channels else (locator.channel_names, None)
 
 
 def site_page(locator: Locator) -> Page:
     headline, *findings = locator.findings
     sentences = [line for line in findings if line.endswith(".")]  # the rest is the table of lamps
-    return Page(
-        title="The site as calibrated",
-        subtitle=headline.partition(":")[0],
-        sections=[
-            Section("Floor plan", [site_chart(locator), *sentences]),
-            Section("Lamps", [lamps_table(locator)]),
-        ],
-    )
+    sections = [
+        Section("Floor plan", [site_chart(locator), *sentences]),
+        Section("Lamps", [lamps_table(locator)]),
+    ]
+    if locator.receiver:
+        table = _photodiodes_table(locator.receiver.names, twin_of(locator).site.optics.mounts)
+        sections.append(Section("Photodiodes", [table]))
+    return Page(title="The site as calibrated", subtitle=headline.partition(":")[0], sections=sections)
 
 
 def site_chart(locator: Locator) -> Chart:
@@ -91,8 +107,12 @@ def _draw(locator: Locator, floor: Floor, radii: Floats, label: str, figure: Fig
         if in_order := np.median(steps) < twin.site.optics.height / 2:
             path = np.insert(path, 1 + np.flatnonzero(steps > _LEAP * np.median(steps)), np.nan, axis=0)
         (keys["path"],) = axes.plot(*path.T, "-" if in_order else ".", color=INK, lw=0.5, ms=1.5, alpha=0.6)  # type: ignore[assignment]
-    for name, place in zip(locator.lamp_names, lamps, strict=True) if few else ():
-        note = axes.annotate(name, place, (0, 9), textcoords="offset points", ha="center")
+    names, channels = _lamps(locator)
+    labels = (
+        [f"{name} on {channel}" for name, channel in zip(names, channels, strict=True)] if channels else names
+    )
+    for text, place in zip(labels, lamps, strict=True) if few else ():
+        note = axes.annotate(text, place, (0, 9), textcoords="offset points", ha="center")
         note.set(bbox=LABEL_PLATE, in_layout=False, fontsize="small", zorder=5)
     axes.set(xlabel="x (m)", ylabel="y (m)")
     legend_below(figure, list(keys.values()), list(keys))
