@@ -1,6 +1,6 @@
 """`health` and `update` over years of simulated service, and on the measured sites: docs/health.md.
 
-python benchmarks/upkeep.py [years] [alarms] [measured]
+python benchmarks/upkeep.py [years] [alarms] [measured] [channels] [photodiodes]
 """
 
 import sys
@@ -117,7 +117,56 @@ def measured(logs=10):
         )
 
 
+def changes_in(health):
+    parts = health.lamps | health.receiver.photodiodes
+    changed = [f"{name} {part.state} {part.gain or 0:.2f}" for name, part in parts.items() if part.changed]
+    return health.inconclusive or ", ".join(changed) or health.verdict()
+
+
+def tried(label, locator, log, test):
+    print(f"  {label}: {changes_in(luxfix.health(locator, unlabelled(log)))}", end="; ")
+    try:
+        print(f"updated {score(luxfix.update(locator, unlabelled(log)), test)}", flush=True)
+    except luxfix.InputError as refusal:
+        print(refusal, flush=True)
+
+
+def channels():
+    """Measured lamps, changed one by one and then summed four to a channel."""
+    table = luxfix.read_lamps(public("dense/nine_channels/lamps.csv"))
+    locator = luxfix.fit(public("dense/nine_channels/survey_50.csv"), lamps=table)
+    lamps = luxfix.read_survey(public("dense/test.csv"), table.names)
+    logged, sums = np.arange(len(lamps)) < ROWS, np.eye(len(table.channel_names))[table.channel_numbers]
+    for changes in ({}, {"L15": 0.7}, {"L22": 0}, {"L1": 0, "L9": 0.5, "L28": 1.3}):
+        gains = [changes.get(name, 1) for name in table.names]
+        rows = replace(lamps, lamp_names=table.channel_names, readings=lamps.readings * gains @ sums)
+        tried(
+            f"{changes}, stale {score(locator, rows.take(~logged))}",
+            locator,
+            rows.take(logged),
+            rows.take(~logged),
+        )
+
+
+def photodiodes():
+    """The measured rosette, with no headings. Its 34 test rows are both the log and the test."""
+    given = {name: public(f"rosette/{name}.csv") for name in ("lamps", "receiver")}
+    locator = luxfix.fit(public("rosette/survey_16.csv"), **given)
+    test = replace(luxfix.read_survey(public("rosette/test.csv"), locator.lamp_names), heading_deg=None)
+    for part, gain in (("", 1), ("@D2", 0.8), ("L500@", 0.8)):
+        rows = replace(
+            test, readings=test.readings * [gain if part in name else 1 for name in test.lamp_names]
+        )
+        tried(f"{part} times {gain}, stale {score(locator, rows)}", locator, rows, rows)
+
+
 if __name__ == "__main__":
-    parts = {"measured": measured, "alarms": alarms, "years": years}
+    parts = {
+        "measured": measured,
+        "alarms": alarms,
+        "years": years,
+        "channels": channels,
+        "photodiodes": photodiodes,
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()
