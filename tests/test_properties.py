@@ -38,15 +38,6 @@ def assert_same(read, survey):
     assert_array_equal(read.positions, survey.positions)
 
 
-def read_back(path, survey):
-    """The table as read. Another name beside three of one family is asked about, and must then be named."""
-    if {"L1", "L10", "lamp 7"} < set(survey.lamp_names):
-        with pytest.raises(luxfix.InputError, match="which columns are lamps"):
-            luxfix.read_survey(path)
-        return luxfix.read_survey(path, survey.lamp_names)
-    return luxfix.read_survey(path)
-
-
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("tables")
@@ -55,7 +46,7 @@ def folder(tmp_path_factory):
 @given(survey=surveys(), suffix=st.sampled_from(["csv", "tsv", "jsonl", "parquet"]))
 def test_a_written_survey_reads_back_to_the_last_digit(folder, survey, suffix):
     write_table(survey.to_frame(), folder / f"a.{suffix}")
-    assert_same(read_back(folder / f"a.{suffix}", survey), survey)
+    assert_same(luxfix.read_survey(folder / f"a.{suffix}"), survey)
 
 
 @given(
@@ -73,7 +64,7 @@ def test_the_way_a_survey_is_saved_changes_nothing(folder, survey, marks, encodi
         sep=marks[0], decimal=marks[1], lineterminator=ending, index=False, float_format="%.17e"
     )
     (folder / "a.csv").write_bytes((title + text).encode(encoding))
-    assert_same(read_back(folder / "a.csv", survey), survey)
+    assert_same(luxfix.read_survey(folder / "a.csv"), survey)
 
 
 @given(survey=surveys())

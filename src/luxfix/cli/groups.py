@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from luxfix.cli.inputs import check_truth_offset, named, read_lamps_or_scene, read_surveyed
+from luxfix.cli.inputs import check_truth_offset, named, read_surveyed, split_names
 from luxfix.cli.options import (
     DbmOption,
     HorizontalOption,
     LampsOption,
     NamesOption,
+    ReceiverOption,
     SeedOption,
     TruthNamesOption,
     TruthOffsetOption,
@@ -26,8 +27,8 @@ from luxfix.errors import InputError
 from luxfix.site.constants import MAX_RADIUS_M
 
 if TYPE_CHECKING:
-    from luxfix.records import Lamps, Survey
-    from luxfix.scene import Scene
+    from luxfix.methods.equipment import Equipment
+    from luxfix.records import Survey
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^[(]*[])])")
 
@@ -42,33 +43,44 @@ class SiteOptions:
     scene: Annotated[
         Path | None, Option("--scene", metavar="SCENE", help="The room, in place of --lamps.")
     ] = None
-    columns: Annotated[str | None, Option(metavar="A,B", help="The columns that are lamps.")] = None
+    receiver: ReceiverOption = None
+    columns: Annotated[str | None, Option(metavar="A,B", help="The lamps, channels or columns to use.")] = (
+        None
+    )
     names: NamesOption = None
     truth_names: TruthNamesOption = None
     dbm: DbmOption = False
 
     def read(
-        self, tables: list[Path], unlabelled: bool = False
-    ) -> "tuple[list[Survey], Lamps | None, Scene | None]":
-        """The tables of readings, with their lamp table or scene. If `unlabelled`, rows need no position."""
+        self, tables: list[Path], unlabelled: bool = False, test: Path | None = None
+    ) -> "tuple[list[Survey], Equipment]":
+        """The tables of readings, with their lamps and receiver. If `unlabelled`, rows need no position.
+
+        Without tables, `test` shows how the lamps were read.
+        """
+        from luxfix.methods.equipment import Equipment
+
         truth = named(self.truth, self.truth_names)
         check_truth_offset(truth, self.truth_offset)
-        names, lamps, scene = read_lamps_or_scene(self.lamps, self.scene, self.columns)
+        if self.lamps and self.scene:
+            raise InputError("Give --lamps or --scene, not both: a scene has its own lamps.")
+        equipment = Equipment.read(self.lamps, self.scene, self.receiver)
+        equipment = equipment.as_read_in(named(tables[0] if tables else test, self.names))
+        if self.columns:
+            equipment = equipment.choose(list(filter(None, split_names(self.columns))))
         if truth and not tables:
             raise InputError("--truth gives the positions of readings. Name the table of readings too.")
-        if not tables:
-            named(None, self.names)
-        surveys = []
+        surveys, names = [], equipment.columns
         for table in tables:
             surveys.append(
                 read_surveyed(named(table, self.names), names, self.dbm, truth, self.truth_offset, unlabelled)
             )
             names = names or surveys[0].lamp_names
-        return surveys, lamps, scene
+        return surveys, equipment
 
-    def files(self, scene: "Scene | None") -> list[Path | None]:
+    def files(self, equipment: "Equipment") -> list[Path | None]:
         """The inputs that no output may replace."""
-        return [self.truth, self.lamps, self.scene, *photometric_files(scene)]
+        return [self.truth, self.lamps, self.scene, self.receiver, *photometric_files(equipment.scene)]
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, overload
 from luxfix.errors import InputError
 
 if TYPE_CHECKING:
-    from luxfix.records import Lamps, Readings, Survey
-    from luxfix.scene import Scene
+    from luxfix.records import Readings, Survey
     from luxfix.tables import Named, Source
 
 
@@ -82,25 +81,3 @@ def read_surveyed(
     if truth is None:
         return read_survey(path, names, dbm=dbm, unlabelled=unlabelled)
     return join_truth(on_truths_clock(read_readings(path, names, dbm=dbm), truth_offset_s), truth)
-
-
-def read_lamps_or_scene(
-    lamps_path: Path | None, scene_path: Path | None, columns: str | None
-) -> tuple[tuple[str, ...] | None, Lamps | None, Scene | None]:
-    """The names of the columns that are lamps, if these options say, with the lamp table or the scene."""
-    from luxfix.records import find_lamps
-    from luxfix.scene import read_scene
-    from luxfix.tables import read_lamps
-
-    if lamps_path and scene_path:
-        raise InputError("Give --lamps or --scene, not both: a scene has its own lamps.")
-    lamps = read_lamps(lamps_path) if lamps_path else None
-    scene = read_scene(scene_path) if scene_path else None
-    names = lamps.names if lamps else scene.lamp_names if scene else None
-    if columns:
-        names = tuple(filter(None, split_names(columns)))
-        lamps = lamps.with_lamps(names) if lamps else None
-        if scene:
-            chosen = sorted(find_lamps(names, scene.lamp_names, str(scene_path)))
-            scene = scene.model_copy(update={"lamps": tuple(scene.lamps[lamp] for lamp in chosen)})
-    return names, lamps, scene

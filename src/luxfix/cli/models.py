@@ -62,10 +62,10 @@ def fit(
     if report and method != DEFAULT_METHOD:
         raise InputError(f"--report draws the map of a twin, and {method} has none. Leave it out.")
     check_apart(output, report)
-    logs, lamps, scene = site.read(tables or [], unlabelled=True)
-    check_outputs([output, report], [*(tables or []), odometry, *site.files(scene), *options.files])
+    logs, equipment = site.read(tables or [], unlabelled=True)
+    check_outputs([output, report], [*(tables or []), odometry, *site.files(equipment), *options.files])
     drive: dict[str, Any] = {"odometry": odometry, "height": height, "anchors": parse_anchors(anchor or [])}
-    locator = fitting.fit(logs or None, method=method, lamps=lamps, scene=scene, **drive | options.keywords)
+    locator = fitting.fit(logs or None, method=method, **equipment.keywords | drive | options.keywords)
     locator.save(output)
     if report:
         from luxfix.report.site import site_page

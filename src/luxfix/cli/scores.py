@@ -59,6 +59,10 @@ def evaluate(
     three_d: Annotated[
         bool, typer.Option("--3d", help="Count the error in height, even in a plane.")
     ] = False,
+    find_heading: Annotated[
+        bool,
+        typer.Option("--find-heading", help="Keep the test's yaw from the model, and score its heading."),
+    ] = False,
     names: NamesOption = None,
     truth_names: TruthNamesOption = None,
     dbm: DbmOption = False,
@@ -102,15 +106,20 @@ def evaluate(
         if three_d and not has_z:
             raise InputError(f"{fixes} has no z column, so its errors cannot be 3D. Leave out --3d.")
         if tracked:
-            matched, test = match_truth(on_truths_clock(read_readings(tested, ()), truth_offset), tracked)
+            matched, test = match_truth(
+                on_truths_clock(read_readings(tested, ()), truth_offset), tracked, with_heading=True
+            )
             if len(found) == len(test):  # otherwise the scoring says what is wrong
                 found, test = found.take(matched), test.take(matched)
         else:
             test = read_poses(tested)
         # Only the signal maps need readings, so a table of truth alone will do.
         if (report or figures) and not truth:
+            from luxfix.methods.equipment import Equipment
+
             try:
-                test = read_survey(tested, lamp_table.names if lamp_table else None, dbm=dbm)
+                columns = Equipment(lamp_table, None, None).as_read_in(tested).columns
+                test = replace(read_survey(tested, columns, dbm=dbm), heading_deg=test.heading_deg)
             except InputError as error:
                 log.warning("No signal maps: %s", error)
         result = scoring.evaluate_fixes(found, test, name=fixes.name, dims=dims)
@@ -118,8 +127,10 @@ def evaluate(
         from luxfix.methods.loading import load
 
         locator = load(files[0]).with_max_radius(max_radius)
-        lamp_table = lamp_table.with_lamps(locator.lamp_names) if lamp_table else locator.lamps
+        lamp_table = lamp_table or locator.lamps
         rows = (read_readings if truth else read_survey)(tested, locator.lamp_names, dbm=dbm)
+        if not (truth or locator.receiver) and (track or smooth or odometry or imu or start):
+            rows = scoring.with_true_heading(rows, tested)
         rows = on_truths_clock(rows, truth_offset)
         wheels = read_odometry(odometry) if odometry else None
         wheels = wheels and replace(wheels, t=wheels.t - truth_offset)  # they share the readings' clock
@@ -135,6 +146,7 @@ def evaluate(
             odometry=wheels,
             imu=felt,
             start=parse_start(start),
+            find_heading=find_heading,
         )
 
     if report or figures:
@@ -172,12 +184,15 @@ def compare(
     from luxfix.report.score_tables import comparison_table, difference_table
 
     untracked = replace(site, truth=None, truth_names=None, truth_offset=0)
-    surveys, lamps, scene = site.read([survey]) if survey else untracked.read([])
+    surveys, equipment = site.read([survey]) if survey else untracked.read([], test=splits.test)
     rows = surveys[0] if surveys else None
-    names = lamps.names if lamps else scene.lamp_names if scene else None
-    check_report(report, figures, ACCURACY_CHARTS, [survey, splits.test, *site.files(scene), *options.files])
-    keywords = splits.keywords(site, names if rows is None else rows.lamp_names) | options.keywords
-    result = comparison.compare(rows, methods=methods, lamps=lamps, scene=scene, **keywords)
+    check_report(
+        report, figures, ACCURACY_CHARTS, [survey, splits.test, *site.files(equipment), *options.files]
+    )
+    keywords = (
+        splits.keywords(site, equipment.columns if rows is None else rows.lamp_names) | options.keywords
+    )
+    result = comparison.compare(rows, methods=methods, **equipment.keywords, **keywords)
     if report or figures:
         from luxfix.report.accuracy import comparison_report
 

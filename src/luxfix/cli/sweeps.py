@@ -45,20 +45,21 @@ def sweep(
     means, runs, page = (output / name for name in ("results.csv", "runs.csv", "report.html"))
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Give -o the name of a folder.")
-    (rows,), lamps, scene = site.read([survey])
+    (rows,), equipment = site.read([survey])
     if output.exists():
         named = [Path(value) for values in varied.values() for value in values]
-        check_outputs([means, runs, page], [survey, splits.test, *site.files(scene), *options.files, *named])
+        check_outputs(
+            [means, runs, page], [survey, splits.test, *site.files(equipment), *options.files, *named]
+        )
     result = grid.sweep(
         rows,
         varied,
         method=method,
-        lamps=lamps,
-        scene=scene,
         store=output / "cells",
         scheduler=scheduler,
         workers=workers,
         **splits.keywords(site, rows.lamp_names),
+        **equipment.keywords,
         **options.keywords,
     )
     write_table(result.to_frame(), means)

@@ -18,7 +18,7 @@ from luxfix.records import Photodiodes
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import decimal_mark, is_missing, is_number
 from luxfix.tables.delimited import Layout, head_cells
-from luxfix.tables.headers import UNITS, name_key, parse_heading
+from luxfix.tables.headers import UNITS, is_data, name_key, parse_heading
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +91,10 @@ def text_table_capture(head: list[str], rest: Iterable[str], wanted: Wanted, sou
     start = next((n for n, row in enumerate(rows) if places and _is_data(row, places)), None)
     if start is None:
         raise InputError(f"{source} holds no samples. Check the recording.")
+    # A damaged first row must not pass for the header, and hide the photodiodes' names above it.
+    naming = [n for n in range(start) if any(_named(rows[n], name) for name in wanted.photodiodes)]
+    if naming and is_data(rows[start - 1]):
+        start = naming[-1] + 1
     above = [row for row in rows[:start] if any(cell.strip() for cell in row)]
     header, rate = _header(above, places, len(rows[start]))
     layout = Layout(source, header, delimiter)

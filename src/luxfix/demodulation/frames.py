@@ -44,9 +44,11 @@ def _await_samples(
     for lines in batches:
         for place, line in enumerate(lines):
             delimiter = next((mark for mark in "\t;," if mark in line), None)
-            *above, last, this = (_cells(text, delimiter) for text in [*["", "", *seen][-2:], line])
+            last, this = _cells(seen[-1] if seen else "", delimiter), _cells(line, delimiter)
             if len(last) == len(this) and all(map(is_number, last + this)):
-                header = above[0] if len(above[0]) == len(this) else [""] * len(this)
+                above = (_cells(text, delimiter) for text in reversed(seen))
+                names = (row for row in above if len(row) == len(this) and not any(map(is_number, row)))
+                header = next(names, [""] * len(this))
                 places, _ = choose_columns(header, range(len(this)), wanted, source)
                 return places, len(this), delimiter, [seen[-1], *lines[place:]]
             seen.append(line)

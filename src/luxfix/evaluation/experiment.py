@@ -16,10 +16,11 @@ from luxfix.evaluation.scoring import check_truth
 from luxfix.evaluation.unsurveyed import Unsurveyed
 from luxfix.methods import registry
 from luxfix.methods.contract import Solver
-from luxfix.methods.fitting import fit, lamps_and_scene
+from luxfix.methods.equipment import Equipment
+from luxfix.methods.fitting import fit
 from luxfix.methods.locator import Locator
 from luxfix.methods.preparation import unclipped
-from luxfix.records import Lamps, Survey
+from luxfix.records import Survey
 from luxfix.splits import PARTS, held_out, places
 from luxfix.tables import Source, as_survey
 
@@ -84,12 +85,12 @@ class Experiment:
             )
         options = fit_options(options)
         del options["settings"]
-        lamps, scene = lamps_and_scene(options["lamps"], options["scene"])
-        names = lamps.names if lamps else None
+        equipment = _equipment(options).as_read_in(test if survey is None else survey)
+        names = equipment.columns
         if survey is not None:
             survey = unclipped(as_survey(survey, names))
             names = names or survey.lamp_names
-        elif test is None or not lamps:
+        elif test is None or not equipment.lamps:
             raise InputError("Give a survey. Without one, give --test TABLE and either --scene or --lamps.")
         if test is not None:
             test = as_survey(test, names, "the test table")
@@ -97,14 +98,13 @@ class Experiment:
         three_d = options["three_d"] or _either(survey, test).dims == 3
         dims = 3 if three_d and not horizontal else 2
         check_truth(_either(test, survey), dims)
-        options |= {"lamps": None if scene else lamps, "scene": scene, "three_d": three_d}
+        options |= equipment.keywords | {"three_d": three_d}
         split = split if test is None else "test"
         return cls(survey=survey, test=test, split=split, dims=dims, options=options)
 
     @property
-    def lamps(self) -> Lamps | None:
-        """The lamps, from their table or from the scene."""
-        return lamps_and_scene(self.options["lamps"], self.options["scene"])[0]
+    def equipment(self) -> Equipment:
+        return _equipment(self.options)
 
     @property
     def scored(self) -> Survey:
@@ -117,12 +117,15 @@ class Experiment:
 
     def without_file_names(self) -> Self:
         """The same experiment wherever its tables lie, so that stored runs are found after a move."""
-        lamps = self.options["lamps"]
+        tables = {"lamps": "the lamp table", "receiver": "the receiver table"}
+        renamed = {
+            key: replace(self.options[key], source=name) for key, name in tables.items() if self.options[key]
+        }
         return replace(
             self,
             survey=None if self.survey is None else replace(self.survey, source="the survey"),
             test=None if self.test is None else replace(self.test, source="the test table"),
-            options={**self.options, "lamps": lamps and replace(lamps, source="the lamp table")},
+            options={**self.options, **renamed},
         )
 
     def test_rows(self, repeats: int | None) -> list[Bools]:
@@ -168,10 +171,14 @@ class Experiment:
         if survey is None and Unsurveyed.can_run(method):
             chosen = registry.method_class(method).configure(settings, options["paper"])
             dims = 3 if options["three_d"] else 2
-            locator = Unsurveyed.of(method, chosen, self.lamps, options["scene"], self.scored, dims)
+            locator = Unsurveyed.of(method, chosen, self.equipment, self.scored, dims)
         else:
             locator = fit(survey, method=method, settings=settings, **options)
         return locator, perf_counter() - start
+
+
+def _equipment(options: Mapping[str, Any]) -> Equipment:
+    return Equipment.read(options["lamps"], options["scene"], options["receiver"])
 
 
 def _either(first: Survey | None, second: Survey | None) -> Survey:

@@ -11,7 +11,7 @@ from luxfix.arrays import Floats, Ints
 from luxfix.evaluation.bootstrap import FIGURES, Interval, around, intervals
 from luxfix.records import DEGRADED, NO_FIX, STATUS_NAMES, Fixes
 
-_COUNTS = ("rows", "no_fix", "degraded", "no_radius", "repeated_rows")
+_COUNTS = ("rows", "no_fix", "degraded", "no_radius", "repeated_rows", "no_heading")
 _ENDS = [f"{figure}_{end}_m" for figure in FIGURES for end in ("low", "high")]
 
 
@@ -48,6 +48,10 @@ class Scores:
     p90_high_m: float | None = None
     p95_low_m: float | None = None
     p95_high_m: float | None = None
+    # Where the truth has a heading, and the fixes have one that they were not given.
+    no_heading: int | None = None  # rows that have only the true one, which percentiles rank worst
+    heading_median_deg: float | None = None
+    heading_p90_deg: float | None = None
 
     def interval(self, figure: str) -> Interval:
         """The value and the two ends of "mean", "rmse", "median", "p90" or "p95"."""
@@ -79,6 +83,19 @@ def error_figures(errors: Floats) -> dict[str, Any]:
         "p90_m": percentile(errors, 90),
         "p95_m": percentile(errors, 95),
         "worst_m": percentile(fixed, 100),
+    }
+
+
+def heading_figures(found_deg: Floats | None, true_deg: Floats | None) -> dict[str, Any]:
+    """The fields of `Scores` that the headings decide, over the rows with a true one."""
+    if found_deg is None or true_deg is None or np.isnan(true_deg).all():
+        return {}
+    turns = (found_deg - true_deg)[~np.isnan(true_deg)]
+    errors = np.where(np.isnan(turns), np.inf, np.abs((turns + 180) % 360 - 180))
+    return {
+        "no_heading": int(np.isinf(errors).sum()),
+        "heading_median_deg": percentile(errors, 50),
+        "heading_p90_deg": percentile(errors, 90),
     }
 
 

@@ -14,11 +14,11 @@ from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.evaluation.bootstrap import place_cuts
 from luxfix.evaluation.estimates import Estimates, as_fixes, as_truth, is_estimates
-from luxfix.evaluation.metrics import Scores, position_errors, score, with_intervals
+from luxfix.evaluation.metrics import Scores, heading_figures, position_errors, score, with_intervals
 from luxfix.evaluation.pairs import Difference, paired_difference
-from luxfix.records import Fixes, Imu, Lamps, Odometry, Readings, Survey
+from luxfix.records import Fixes, Imu, Lamps, Odometry, Readings, Rows, Survey
 from luxfix.shown import Shown
-from luxfix.tables import Source, as_imu, as_odometry, as_readings, as_survey, match_truth
+from luxfix.tables import Source, as_imu, as_odometry, as_readings, as_survey, match_truth, read_poses
 
 if TYPE_CHECKING:
     from luxfix.evaluation.unsurveyed import Unsurveyed
@@ -38,6 +38,7 @@ class Evaluation(Shown):
     errors: Floats  # metres; infinite where there is no fix
     scores: Scores
     lamps: Lamps | None = None  # where the model knows them
+    heading_given: bool = False  # the locator took the true heading, which is therefore not scored
 
     def difference(self, other: "Evaluation") -> Difference:
         """These errors minus the other's, row for row, with 95% intervals."""
@@ -65,12 +66,14 @@ def evaluate(
     odometry: Odometry | Source | None = None,
     imu: Imu | Source | None = None,
     start: Sequence[float] | None = None,
+    find_heading: bool = False,
 ) -> Evaluation:
     """Locate every test row and score it: in 3D for a 3D model, else horizontally, unless `dims` says.
 
     `test` is a survey, or readings with a `truth` table to join by `t`. A track (`track`, `smooth`,
     `odometry`, `imu` or `start`) runs through every reading, and is scored where there is a truth. Tables may
-    be paths or DataFrames.
+    be paths or DataFrames. Single fixes from several photodiodes are given the test's heading, as by
+    `locate`, unless `find_heading` keeps it back to score theirs.
 
     In place of a locator or its file, give any program's estimates, one for each test row: an array of x, y
     and perhaps z with NaN for no fix, a table, or `Fixes`. `test` may then be an array of true positions.
@@ -89,7 +92,9 @@ def evaluate(
         if not Path(locator).is_file():
             raise InputError(f"There is no model file {locator}. Check the name.")
         locator = load(locator)
-    return _evaluate_locator(cast("Locator", locator), cast(Source, test), dims, truth, track, smooth, aids)
+    return _evaluate_locator(
+        cast("Locator", locator), cast(Source, test), dims, truth, track, smooth, aids, find_heading
+    )
 
 
 def _evaluate_estimates(
@@ -110,40 +115,65 @@ def _evaluate_locator(
     track: bool,
     smooth: bool,
     aids: dict[str, Any],
+    find_heading: bool,
 ) -> Evaluation:
     from luxfix import tracking
 
     dims = dims or locator.dims
     if truth is None:
-        test = as_survey(test, locator.lamp_names, "the test table")
+        table, test = test, as_survey(test, locator.lamp_names, "the test table")
+        if (track or smooth) and not (locator.receiver or isinstance(table, Readings)):
+            test = with_true_heading(test, table)
         scored = np.ones(len(test), bool)
     else:
-        scored, test = match_truth(as_readings(test, locator.lamp_names), truth)
+        scored, test = match_truth(as_readings(test, locator.lamp_names), truth, track or smooth)
     check_truth(test.take(scored), dims)
     if dims == 3 and not (locator.dims == 3 or locator.has_z):
         raise InputError("The model gives no height, so its errors cannot be 3D. Leave out --3d.")
     test = test.with_lamps(locator.lamp_names)
+    if find_heading:
+        _check_heading(locator, test, track or smooth)
+    given = bool(locator.receiver) and test.heading_deg is not None and not (find_heading or track or smooth)
+    seen = test if given else replace(test, heading_deg=None)
     # The first call compiles or loads kernels, which a running system has long since paid for.
-    locator.locate(test.take(np.arange(0, len(test), max(1, len(test) // _WARM_UP_ROWS))))
+    locator.locate(seen.take(np.arange(0, len(test), max(1, len(test) // _WARM_UP_ROWS))))
     tracker = tracking.Tracker(locator, **aids) if track or smooth else None
     if tracker:
         tracker.warm_up()
     start = perf_counter()
     if smooth:
-        name, fixes = f"{locator.method}, smoothed", tracking.smooth(locator, test, **aids)
+        name, fixes = f"{locator.method}, smoothed", tracking.smooth(locator, seen, **aids)
     elif tracker:
-        name, fixes = f"{locator.method}, tracked", tracker.track(test)
+        name, fixes = f"{locator.method}, tracked", tracker.track(seen)
     else:
-        name, fixes = locator.method, locator.locate(test)
+        name, fixes = locator.method, locator.locate(seen)
     seconds = (perf_counter() - start) / len(test)
     test = test.take(scored)
-    result = evaluate_fixes(fixes.take(scored), test, name=name, dims=dims)
+    result = evaluate_fixes(fixes.take(scored), test, name=name, dims=dims, heading_given=given)
     repeated = int(locator.repeats(test).sum())
     scores = replace(result.scores, repeated_rows=repeated, time_per_fix_s=seconds)
     return replace(result, scores=scores, lamps=locator.lamps)
 
 
-def evaluate_fixes(fixes: Fixes, test: Survey, *, name: str = "fixes", dims: int | None = None) -> Evaluation:
+def with_true_heading(rows: Rows, table: Source) -> Rows:
+    """One photodiode's rows with their table's yaw, against which a track's heading is scored."""
+    return replace(rows, heading_deg=read_poses(table).heading_deg)
+
+
+def _check_heading(locator: "Locator", test: Survey, tracked: bool) -> None:
+    if not tracked and (locator.receiver is None or locator.monitor):
+        raise InputError(
+            "This model's fixes have no heading. Fit the twin with --receiver, or leave out --find-heading."
+        )
+    if test.heading_deg is None:
+        raise InputError(
+            f"{test.source} has no true heading to score. Add yaw_deg, or leave out --find-heading."
+        )
+
+
+def evaluate_fixes(
+    fixes: Fixes, test: Survey, *, name: str = "fixes", dims: int | None = None, heading_given: bool = False
+) -> Evaluation:
     """Score one fix per test row. Unless `dims` says, errors are 3D if the fixes vary in height."""
     if len(fixes) != len(test):
         raise InputError(
@@ -156,7 +186,17 @@ def evaluate_fixes(fixes: Fixes, test: Survey, *, name: str = "fixes", dims: int
     check_truth(test, dims)
     errors = position_errors(fixes, test.positions, dims)
     scores = with_intervals(score(fixes, errors), errors, place_cuts(test.positions))
-    return Evaluation(method=name, test=test, fixes=fixes, dims=dims, errors=errors, scores=scores)
+    if not heading_given:
+        scores = replace(scores, **heading_figures(fixes.heading_deg, test.heading_deg))
+    return Evaluation(
+        method=name,
+        test=test,
+        fixes=fixes,
+        dims=dims,
+        errors=errors,
+        scores=scores,
+        heading_given=heading_given,
+    )
 
 
 def check_truth(test: Survey, dims: int) -> None:

@@ -9,9 +9,9 @@ from luxfix.arrays import Bools
 from luxfix.calibration.job import Job
 from luxfix.errors import InputError
 from luxfix.methods.contract import Method
+from luxfix.methods.equipment import Equipment
 from luxfix.methods.registry import method_class
-from luxfix.records import NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Readings, Survey
-from luxfix.scene import Scene
+from luxfix.records import NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Photodiodes, Readings, Survey
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +21,8 @@ class Unsurveyed:
     method: str
     model: Method
     lamps: Lamps
+    receiver: Photodiodes | None
+    lamp_names: tuple[str, ...]  # of the columns
     dims: int
     plane_z: float
     has_z: bool = True
@@ -30,11 +32,10 @@ class Unsurveyed:
         return hasattr(method_class(method), "without_survey")
 
     @classmethod
-    def of(
-        cls, method: str, settings: Any, lamps: Lamps | None, scene: Scene | None, test: Survey, dims: int
-    ) -> Self:
+    def of(cls, method: str, settings: Any, equipment: Equipment, test: Survey, dims: int) -> Self:
         """Of the test rows, the method learns only their height: a plane's is known, as after a survey."""
-        if lamps is None:
+        lamps, scene, columns = equipment.lamps, equipment.scene, equipment.columns
+        if lamps is None or columns is None:
             raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
         if scene is None and not test.has_z:
             raise InputError(f"Nothing gives the receiver's height. Add a z column to {test.source}.")
@@ -44,14 +45,11 @@ class Unsurveyed:
             else [float(np.median(test.positions[:, 2]))]
         )
         kind: Any = method_class(method)
-        model = kind.without_survey(
-            Job(test.with_lamps(lamps.names).take(np.arange(0)), dims, lamps, scene), heights, settings
+        job = Job(
+            test.with_lamps(columns).take(np.arange(0)), dims, lamps, scene, receiver=equipment.receiver
         )
-        return cls(method, model, lamps, dims, heights[0])
-
-    @property
-    def lamp_names(self) -> tuple[str, ...]:
-        return self.lamps.names
+        model = kind.without_survey(job, heights, settings)
+        return cls(method, model, lamps, equipment.receiver, columns, dims, heights[0])
 
     def locate(self, readings: Readings) -> Fixes:
         """The method's positions. It sees every reading as it is, gaps and all."""

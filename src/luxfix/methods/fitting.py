@@ -9,16 +9,17 @@ import numpy as np
 from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.methods.contract import Method, Solver
+from luxfix.methods.equipment import Equipment
 from luxfix.methods.locator import Locator, check_max_radius, digests
 from luxfix.methods.preparation import checked_anchors, job_of, job_without_rows
 from luxfix.methods.registry import DEFAULT_METHOD, method_class
 from luxfix.methods.training import train, train_on_twin
 from luxfix.methods.twin import Twin
-from luxfix.records import Lamps, Odometry, Photodiodes, Readings, column_names
-from luxfix.scene import Scene, as_scene
+from luxfix.records import Lamps, Odometry, Photodiodes, Readings
+from luxfix.scene import Scene
 from luxfix.site.constants import MAX_RADIUS_M, RESIDUAL_ROWS
 from luxfix.site.detector import saturation
-from luxfix.tables import Source, as_lamps, as_logs, as_odometry, as_receiver
+from luxfix.tables import Source, as_list, as_logs, as_odometry
 
 
 def fit(
@@ -55,11 +56,12 @@ def fit(
     check_max_radius(max_radius)
     kind = method_class(method)
     chosen = kind.configure(settings, paper)
-    lamps, scene = lamps_and_scene(lamps, scene)
+    tables = [] if survey is None else as_list(survey)
+    equipment = Equipment.read(lamps, scene, receiver).as_read_in(tables[0] if tables else None)
+    lamps, scene, receiver = equipment.lamps, equipment.scene, equipment.receiver
     if kind.needs_lamps and not lamps:
         raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
-    receiver = as_receiver(receiver) or (scene.photodiodes if scene else None)
-    logs = [] if survey is None else as_logs(survey, lamps and column_names(lamps.channel_names, receiver))
+    logs = as_logs(tables, equipment.columns)
     if not logs and not (scene and (synthetic or issubclass(kind, Solver))):
         raise InputError(
             "Give a survey. Without one, luxfix needs --scene, and the method twin or --synthetic N."
@@ -69,6 +71,7 @@ def fit(
             f"--synthetic trains another method on a twin's readings, so {method} cannot take it."
         )
     if logs:
+        equipment.check(logs[0])
         job = job_of(logs, lamps, scene, receiver, as_odometry(odometry), height, three_d)
     else:
         job = job_without_rows(cast(Scene, scene), receiver, three_d)
@@ -127,15 +130,3 @@ def describe_lamps(names: Sequence[str], table: Lamps | None, receiver: Photodio
         if receiver
         else words
     )
-
-
-def lamps_and_scene(
-    lamps: Lamps | Source | None, scene: Scene | PathLike | None
-) -> tuple[Lamps | None, Scene | None]:
-    """The lamps, from their table or from the scene, and the scene."""
-    if scene is None:
-        return as_lamps(lamps), None
-    if lamps is not None:
-        raise InputError("Give a lamp table or a scene, not both: a scene has its own lamps.")
-    scene = as_scene(scene)
-    return scene.lamp_table(), scene

@@ -14,6 +14,7 @@ from luxfix.arrays import Floats
 from luxfix.methods.monitor.fingerprints import Fingerprints
 from luxfix.methods.monitor.service import service_radii
 from luxfix.positioning.solution import radius_of
+from luxfix.records import Lamps
 from luxfix.splits import places
 from luxfix.storage.schema import FINGERPRINTS, from_stored
 from luxfix.storage.validation import FLOATS, check_array, require
@@ -36,7 +37,7 @@ def migrate(old: Part) -> Part:
     if old["method"] in _METHODS:
         new["model"] = _METHODS[old["method"]](old["model"])
     if old["guard"] is not None:
-        lamps = old["lamps"] and old["lamps"]["positions"]
+        lamps = old["lamps"] and Lamps(tuple(old["lamp_names"]), old["lamps"]["positions"])
         new["monitor"] = _monitor(old["guard"], len(old["lamp_names"]), lamps)
     return new
 
@@ -131,7 +132,7 @@ def _usual_difficulty(field: Part, lamps: Floats) -> float:
     return float(values[first[0] : last[0] + 1, first[1] : last[1] + 1].mean())
 
 
-def _monitor(guard: Part, lamp_count: int, lamps: Floats | None) -> Part:
+def _monitor(guard: Part, lamp_count: int, lamps: Lamps | None) -> Part:
     """The fingerprints and their test are kept, and the radius that was stored becomes the steady one.
 
     The radius for ordinary service is worked out here, by kernels, so all that they read is checked first.

@@ -63,6 +63,12 @@ class Trilateration(Method):
     @classmethod
     def _build(cls, job: Job, planes: Sequence[float], settings: TrilaterationSettings, floor: float) -> Self:
         assert job.lamps is not None
+        if job.lamps.shared or job.receiver:
+            why = "lamps share channels" if job.lamps.shared else "the receiver has a table of photodiodes"
+            raise InputError(
+                f"Trilateration needs each lamp's own light on one level photodiode, and here {why}. "
+                "Choose another method, such as the twin."
+            )
         lamps, low, high = job.lamps.positions, min(planes), max(planes)
         if len(lamps) <= job.dims or np.linalg.matrix_rank(lamps[:, :2] - lamps[0, :2], tol=0.05) < 2:
             raise InputError(

@@ -95,7 +95,7 @@ def _charts(
         MAP_NAME: partial(error_map, truth, errors, lamps),
     }
     if lit.lamp_names:
-        charts[SIGNALS_NAME] = partial(signal_maps, lit, lamps and lamps.with_lamps(lit.lamp_names))
+        charts[SIGNALS_NAME] = partial(signal_maps, lit, lamps)
     return charts
 
 

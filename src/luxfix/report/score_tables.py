@@ -8,7 +8,7 @@ from luxfix.evaluation.metrics import Scores
 from luxfix.evaluation.pairs import Difference
 from luxfix.evaluation.scoring import Evaluation
 from luxfix.methods.contract import between_lines
-from luxfix.report.table import Table, centimetres, counted, duration, percent
+from luxfix.report.table import MISSING, Table, centimetres, counted, duration, percent
 
 if TYPE_CHECKING:
     from luxfix.evaluation.comparison import Comparison
@@ -45,6 +45,12 @@ def evaluation_table(result: Evaluation) -> Table:
         ("degraded", f"{scores.degraded:,}"),
         ("without a fix", f"{scores.no_fix:,}"),
     ]
+    if scores.no_heading is not None:
+        rows += [
+            ("median heading error (°)", _degrees(scores.heading_median_deg)),
+            ("90th percentile (°)", _degrees(scores.heading_p90_deg)),
+            ("without a heading", f"{scores.no_heading:,}"),
+        ]
     if scores.repeated_rows is not None:
         rows.append(("repeating a survey row", f"{scores.repeated_rows:,}"))
     if scores.time_per_fix_s is not None:
@@ -56,6 +62,8 @@ def evaluation_table(result: Evaluation) -> Table:
         notes = ["Every row has a fix: none was left out."]
     if scores.no_radius and scores.coverage95 is not None:
         notes.append(f"Coverage leaves out {counted(scores.no_radius, 'row')} with a fix but no radius95.")
+    if result.heading_given and result.fixes.heading_deg is not None:
+        notes.append("The model was given the true heading. --find-heading keeps it back, and scores it.")
     header = ("", result.method, "95% interval")
     return Table(header, [(*row, "")[: len(header)] for row in rows], notes + _repeated_rows(scores))
 
@@ -138,6 +146,10 @@ def describe_split(comparison: "Comparison") -> str:
         f"{counted(comparison.repeats, 'split')} of {surveyed} by {comparison.split}, "
         f"with {counted(comparison.scored.distinct, 'held-out row')} in all."
     )
+
+
+def _degrees(angle: float | None) -> str:
+    return MISSING if angle is None else f"{angle:.1f}"
 
 
 def _with_ends(interval: Interval) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.spatial import KDTree
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Floats, Ints
 from luxfix.records import Lamps, Survey
 from luxfix.report.chart import WIDTH_IN, Chart, is_narrow
 from luxfix.report.floor import LAMP_MARK, Floor
@@ -24,7 +24,7 @@ _LETTERS_PER_IN = 13
 
 
 def signal_maps(survey: Survey, lamps: Lamps | None) -> Chart:
-    """One small map per lamp, each scaled to its own peak. `lamps` follow the survey's order."""
+    """One small map per column, each scaled to its own peak, with the lamps that it reads."""
     count = len(survey.lamp_names)
     shown = survey.positions if lamps is None else np.vstack([survey.positions, lamps.positions])
     floor = Floor.around(shown, 48 if count <= _MANY_LAMPS else 24)
@@ -34,7 +34,7 @@ def signal_maps(survey: Survey, lamps: Lamps | None) -> Chart:
         "the nearest one's, and stays blank if none is near."
     )
     if lamps is not None:
-        caption += " The star is the lamp: a bright spot far from it suggests swapped names."
+        caption += " A star is a lamp: a bright spot far from any suggests swapped names."
     numbers = pd.concat([pd.DataFrame(floor.centres, columns=["x", "y"]), signals], axis=1)
     chart = Chart(
         SIGNALS_NAME, caption, partial(_draw, signals, floor, lamps), numbers[signals.notna().any(axis=1)]
@@ -71,7 +71,8 @@ def _draw(signals: pd.DataFrame, floor: Floor, lamps: Lamps | None, figure: Figu
     scale = PowerNorm(0.5, 0, 1, clip=True)  # shows the faint edge of a beam as well as its centre
     image = axes.imshow(mosaic, "inferno", scale, origin="lower", extent=extent, interpolation="none")
     if lamps is not None:
-        x, y = (corners + floor.in_cells(lamps.positions)).T
+        tiles, marked = _lamps_read(list(signals.columns), lamps)
+        x, y = (corners[tiles] + floor.in_cells(lamps.positions[marked])).T
         axes.scatter(x, y, 60 * step_x * cell_in, **LAMP_MARK)
 
     # Each column and each row of tiles has the floor's own scale.
@@ -91,6 +92,15 @@ def _draw(signals: pd.DataFrame, floor: Floor, lamps: Lamps | None, figure: Figu
     bar.set_ticks([0, 0.1, 0.25, 0.5, 1])
     bar.formatter = PercentFormatter(1)
     bar.set_label("share of the lamp's peak")
+
+
+def _lamps_read(columns: list[str], lamps: Lamps) -> tuple[Ints, Ints]:
+    """Each column, paired with each lamp whose light it holds."""
+    own, channels = (np.char.lower(names) for names in (lamps.names, lamps.channels or lamps.names))
+    names = np.char.lower(columns)[:, None]
+    bare = np.char.rpartition(names, "@")[..., 0]
+    tiles, marked = np.nonzero((names == own) | (bare == own) | (names == channels) | (bare == channels))
+    return tiles, marked
 
 
 def _signals(survey: Survey, floor: Floor) -> pd.DataFrame:

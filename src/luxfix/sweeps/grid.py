@@ -134,13 +134,13 @@ def _check_methods(methods: Sequence[str], experiment: Experiment) -> None:
     solvers = all(issubclass(method_class(name), Solver) for name in methods)
     if experiment.options["synthetic"] is not None and solvers:
         raise InputError(f"--synthetic trains on a twin's readings, so {methods[0]} cannot take it.")
-    lamps = experiment.lamps
+    equipment = experiment.equipment
     for name in methods:
-        if method_class(name).needs_lamps and not lamps:
+        if method_class(name).needs_lamps and not equipment.lamps:
             raise InputError(f"{name} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
     tables = [table for table in (experiment.survey, experiment.test) if table is not None]
     for table in tables:
-        table.with_lamps(lamps.names if lamps else tables[0].lamp_names)
+        table.with_lamps(equipment.columns or tables[0].lamp_names)
 
 
 def _run(experiment: Experiment, method: str, settings: Mapping[str, Any], repeat: int) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 from luxfix.tables.imu import read_imu as read_imu
 from luxfix.tables.inputs import as_imu as as_imu
 from luxfix.tables.inputs import as_lamps as as_lamps
+from luxfix.tables.inputs import as_list as as_list
 from luxfix.tables.inputs import as_logs as as_logs
 from luxfix.tables.inputs import as_odometry as as_odometry
 from luxfix.tables.inputs import as_readings as as_readings
 from luxfix.tables.inputs import as_receiver as as_receiver
 from luxfix.tables.inputs import as_survey as as_survey
+from luxfix.tables.inputs import channels_in as channels_in
 from luxfix.tables.inputs import check_survey as check_survey
 from luxfix.tables.inputs import other_lamps as other_lamps
 from luxfix.tables.joins import join_truth as join_truth

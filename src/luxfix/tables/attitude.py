@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -41,6 +42,13 @@ def heading_of(block: Block) -> Floats | None:
     if (yaw := block.quantity("yaw")) is not None and np.nan_to_num(yaw).any():
         _refuse_bare_angles(block)
     return yaw
+
+
+def plain_heading(block: Block) -> Floats | None:
+    """The yaw of a table that is of use without it, unless it is unclear."""
+    with suppress(InputError):
+        return heading_of(block)
+    return None
 
 
 def unit_vectors(block: Block, roles: Sequence[str]) -> Floats | None:

@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
-from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey
+from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey, channels_of, column_names
 from luxfix.tables.decibels import look_like_dbm
+from luxfix.tables.headers import name_key
 from luxfix.tables.imu import read_imu
 from luxfix.tables.lamp_columns import kindred_columns
 from luxfix.tables.limits import check_lamp_count, check_size
 from luxfix.tables.reading import is_stream, read_lamps, read_odometry, read_readings, read_survey
 from luxfix.tables.receivers import read_receiver
-from luxfix.tables.sources import FRAME, Named, Source, read_blocks
+from luxfix.tables.sources import FRAME, Source, read_blocks
 
 Record = TypeVar("Record", bound=Readings | Lamps | Photodiodes | Odometry | Imu)
 
@@ -45,12 +46,17 @@ def as_survey(table: Readings | Source, lamps: Sequence[str] | None, role: str =
     return survey
 
 
+def as_list(tables: Readings | Source | Sequence[Readings | Source]) -> list[Readings | Source]:
+    """One table or several."""
+    return list(tables) if isinstance(tables, list | tuple) else [cast(Readings | Source, tables)]
+
+
 def as_logs(
     tables: Readings | Source | Sequence[Readings | Source], lamps: Sequence[str] | None, dbm: bool = False
 ) -> list[Survey]:
     """One table or several, in which rows may lack a position. All must have the lamps of the first."""
     logs = []
-    for table in tables if isinstance(tables, list | tuple) and not isinstance(tables, Named) else [tables]:
+    for table in as_list(tables):
         log = as_record(
             table, Readings, partial(read_survey, columns=lamps, dbm=dbm, unlabelled=True), "the survey"
         )
@@ -135,3 +141,16 @@ def other_lamps(table: Readings | Source, lamps: Sequence[str]) -> tuple[str, ..
         return ()
     block = next(iter(read_blocks(table, lamps, whole=False)), None)
     return () if block is None else kindred_columns(block, lamps)
+
+
+def channels_in(table: Readings | Source, channels: Sequence[str], receiver: Photodiodes | None) -> set[str]:
+    """Those of these channels that the table has a column for, casefolded. A pipe is not looked into."""
+    if isinstance(table, Readings):
+        names: Sequence[str] = table.lamp_names
+    elif is_stream(table):
+        names = ()
+    else:
+        block = next(iter(read_blocks(table, column_names(channels, receiver), whole=False)))
+        names = [name for heading in block.headings for name in (heading.name, heading.text)]
+    present = set(map(name_key, channels_of(names, receiver)))
+    return {channel.casefold() for channel in channels if name_key(channel) in present}

@@ -29,8 +29,11 @@ def join_truth(readings: Readings, truth: Source) -> Survey:
     return survey.take(matched)
 
 
-def match_truth(readings: Readings, truth: Source) -> tuple[Bools, Survey]:
-    """Which readings have a truth, and all of them as a survey whose other positions are NaN."""
+def match_truth(readings: Readings, truth: Source, with_heading: bool = False) -> tuple[Bools, Survey]:
+    """Which readings have a truth, and all of them as a survey whose other positions are NaN.
+
+    The heading is joined to several photodiodes' readings, and to others only `with_heading`.
+    """
     times, poses = _times(readings), as_record(truth, Survey, read_truth, "the truth")
     known = _times(poses)
     positions = _interpolate(times, known, poses.positions, poses.source)
@@ -53,7 +56,7 @@ def match_truth(readings: Readings, truth: Source) -> tuple[Bools, Survey]:
         )  # halfway through a flip it could face any way
         normals = facing if normals is None else np.where(np.isnan(normals), facing, normals)
     fields: dict[str, Any] = dict(vars(readings), positions=positions, has_z=poses.has_z, normals=normals)
-    if photodiodes_in(readings.lamp_names) or not readings.lamp_names:
+    if with_heading or photodiodes_in(readings.lamp_names):
         fields["heading_deg"] = _headings(readings, times, poses, known)
     return matched, Survey(**fields)
 
@@ -62,7 +65,7 @@ def _headings(readings: Readings, times: Floats, poses: Survey, known: Floats) -
     """The truth's heading at each reading, the short way round, or else the reading's own."""
     own = readings.heading_deg
     if poses.heading_deg is None:
-        if own is None and readings.lamp_names:
+        if own is None and photodiodes_in(readings.lamp_names):
             log.warning("%s gives no heading. If it has a yaw, name it yaw_deg or yaw_rad.", poses.source)
         return own
     angles = np.radians(poses.heading_deg)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -99,6 +99,8 @@ def _infer_lamps(block: Block) -> list[str]:
         raise block.lacks("lamp readings", "Give each lamp a column of numbers, or name them with --columns")
     kin = ([place for place in places if families[place] == kind] for kind in kinds)
     family = next((members for members in kin if len(members) >= min(_LEAST_FAMILY, len(places))), None)
+    if family and _named_by_hand(block, family, places):
+        family = None
     likely = family or [place for place in places if not _follows_position(block, place)]
     names = [block.headings[place].name for place in likely]
     if others := [block.headings[place].name for place in places if place not in likely]:
@@ -108,6 +110,17 @@ def _infer_lamps(block: Block) -> list[str]:
             f"--columns {shlex.quote(','.join(names or others))} (columns= in Python), adding any other lamp."
         )
     return names
+
+
+def _named_by_hand(block: Block, family: list[int], places: list[int]) -> bool:
+    """Whether no program chose these names, as in `L1,L10,lamp 7,Küche`, so that an odd one says nothing.
+
+    A program spells a family in one way, and names its other columns as it does variables.
+    """
+    spellings = Counter(re.sub(r"\d+", "0", name_key(block.headings[place].name)) for place in family)
+    others = [block.headings[place].name for place in places if place not in family]
+    mixed = _family(block.headings[family[0]]) == _LAMP.pattern and max(spellings.values()) < _LEAST_FAMILY
+    return mixed and not any(name.isascii() and name.isidentifier() for name in others)
 
 
 def _family(heading: Heading) -> str:

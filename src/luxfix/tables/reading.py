@@ -27,7 +27,7 @@ from luxfix.records import (
     refuse_reserved,
     resolved_channels,
 )
-from luxfix.tables.attitude import unit_vectors
+from luxfix.tables.attitude import plain_heading, unit_vectors
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import is_missing
 from luxfix.tables.decibels import refuse_decibels
@@ -146,11 +146,12 @@ def read_odometry(source: Source) -> Odometry:
 def read_fixes(source: Source) -> tuple[Fixes, bool]:
     """Any program's fixes, row for row, and whether they have z. Empty coordinates are `no_fix`."""
     parts = [_fix_columns(block) for block in read_blocks(source)]
-    positions, radius95, codes = (np.concatenate(column) for column in zip(*parts, strict=True))
+    positions, radius95, codes, headings = (np.concatenate(column) for column in zip(*parts, strict=True))
     has_z = _fill_z(positions)
     lost = np.isnan(positions).any(axis=1) | (codes == NO_FIX)
     positions[lost], radius95[lost], codes[lost] = np.nan, np.nan, NO_FIX
-    return Fixes(positions, radius95, STATUS_NAMES[codes.astype(int)]), has_z
+    heading_deg = None if np.isnan(headings).all() else np.where(lost, np.nan, headings)
+    return Fixes(positions, radius95, STATUS_NAMES[codes.astype(int)], heading_deg), has_z
 
 
 def is_stream(source: Source) -> bool:
@@ -281,7 +282,7 @@ def name_column(block: Block, what: str = "lamp") -> int:
     return min(free, key=rank)
 
 
-def _fix_columns(block: Block) -> tuple[Floats, Floats, Floats]:
+def _fix_columns(block: Block) -> tuple[Floats, Floats, Floats, Floats]:
     positions = coordinates(block)
     codes = np.full(len(block), float(OK))
     if (place := block.find("status")) is not None:
@@ -296,4 +297,6 @@ def _fix_columns(block: Block) -> tuple[Floats, Floats, Floats]:
     radius95 = block.quantity("radius95")
     radius95 = np.full(len(block), np.nan) if radius95 is None else radius95
     block.refuse((radius95 < 0) & (codes != NO_FIX), "radius95 is negative. Leave it empty if it is unknown.")
-    return positions, radius95, codes
+    named = [place for place, heading in enumerate(block.headings) if name_key(heading.text) == "heading_deg"]
+    headings = block.numbers(named)[:, 0] if named else plain_heading(block)
+    return positions, radius95, codes, np.full(len(block), np.nan) if headings is None else headings

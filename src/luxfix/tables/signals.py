@@ -1,15 +1,13 @@
 """The readings in a block of rows, with what else each row says of them."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from luxfix.arrays import Bools, Floats
-from luxfix.errors import InputError
 from luxfix.records import MEASURED, ODOMETRY, Readings, photodiodes_in
-from luxfix.tables.attitude import heading_of, normals_of
+from luxfix.tables.attitude import heading_of, normals_of, plain_heading
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import is_missing
 from luxfix.tables.decibels import linear_readings
@@ -41,9 +39,7 @@ def _heading(block: Block, columns: tuple[str, ...]) -> Floats | None:
     """The yaw, which matters to several photodiodes. Poses give theirs too, if it is plain."""
     if columns:
         return heading_of(block) if photodiodes_in(columns) else None
-    with suppress(InputError):
-        return heading_of(block)
-    return None
+    return plain_heading(block)
 
 
 def _clipped(block: Block) -> Bools | None:

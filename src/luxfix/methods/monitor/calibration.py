@@ -10,7 +10,7 @@ from luxfix.calibration.job import Job
 from luxfix.methods.contract import Method
 from luxfix.methods.monitor.fingerprints import Fingerprints
 from luxfix.methods.monitor.model import Monitor
-from luxfix.methods.monitor.service import service_radii
+from luxfix.methods.monitor.service import service_radii, turning_radii
 from luxfix.records import Survey
 from luxfix.splits import nearest_rows
 
@@ -55,6 +55,8 @@ def calibrate(
     # A regression of the error on the separation: near 1 for a method worse than the blend, and 0 if better.
     slopes = np.sum(errors * separations, axis=1) / (np.sum(separations**2, axis=1) + LEAST_RADIUS_M**2)
     share = float(np.clip(np.median(slopes), 0, 1))
+    if job.receiver:  # the method may do anything with the readings of a receiver that has turned
+        share = 1.0
     rest = errors - share * separations
     sizes = np.linalg.norm(rest, axis=1)
     expected = nearby_means(trials.blends, sizes, trials.blends, skip=1)
@@ -63,16 +65,18 @@ def calibrate(
     radii = scale * nearby_means(trials.blends, sizes, fingerprints.positions, skip=0)
     # An error far outside its radius is a wrong place, which no covariance describes.
     scaled = rest / np.maximum(scale * expected, sizes / 1.5)[:, None]
-    lamps = job.lamps.positions if job.lamps else None
+    photodiodes = len(job.receiver.names) if job.receiver else 1
+    service = service_radii(fingerprints, limit, job.dims, job.lamps, job.seed, photodiodes)
+    turned = turning_radii(fingerprints, limit, job) if job.receiver else 0.0
     return Monitor(
         dims=job.dims,
         dark=dark,
         fingerprints=fingerprints,
         misfit_limit=limit,
         method_share=share,
-        steady_radii=np.maximum(radii, max(least_m, LEAST_RADIUS_M)),
+        steady_radii=np.maximum(np.maximum(radii, turned), max(least_m, LEAST_RADIUS_M)),
         unit_covariance=scaled.T @ scaled / len(scaled) + 1e-3 * np.diag(axes),
-        service_radii=service_radii(fingerprints, limit, job.dims, lamps, job.seed),
+        service_radii=np.maximum(service, turned),
     )
 
 

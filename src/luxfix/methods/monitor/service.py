@@ -7,9 +7,12 @@ model of the light and no method.
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from luxfix.arrays import Bools, Floats, Ints
+from luxfix.calibration.job import Job
 from luxfix.methods.monitor.fingerprints import Fingerprints
+from luxfix.records import Lamps
 from luxfix.site.constants import SERVICE_AGEING, SERVICE_LEVEL, SERVICE_OFFSET, SERVICE_TILT_RAD
 from luxfix.splits import folds, nearest_rows, places
 
@@ -19,39 +22,112 @@ _NEARBY = 48  # fingerprints over which a radius is taken: enough to hold a few 
 # The change that sets the radius differs from place to place, so over a site each has half this or less.
 _RISK = 0.09
 _LEVELS = SERVICE_LEVEL ** np.array([-1, -0.75, -0.5, -0.3, -0.15, 0.15, 0.3, 0.5, 0.75, 1])
+# Small turns pass for a move nearby, and large ones for the same place under another lamp.
+_TURNS_RAD = np.radians([-10, -5, 5, 10, *range(15, 360, 15)])
 _STEEPEST = 4.0  # the tangent of the angle of incidence, beyond which a lamp's light is mostly reflected
 
 
 def service_radii(
-    fingerprints: Fingerprints, misfit_limit: float, dims: int, lamps: Floats | None, seed: int
+    fingerprints: Fingerprints,
+    misfit_limit: float,
+    dims: int,
+    lamps: Lamps | None,
+    seed: int,
+    photodiodes: int = 1,
 ) -> Floats:
     """For each fingerprint, the radius about a blend near it that holds under every change."""
+    channels = _channels(fingerprints, photodiodes)
+    to_lamps = _to_lamps(lamps, channels, fingerprints.positions)
+    changes = _changes(fingerprints.readings, channels, to_lamps, np.random.default_rng(seed))
+    return _radii_under(changes, fingerprints, misfit_limit, dims, seed)
+
+
+def turning_radii(fingerprints: Fingerprints, misfit_limit: float, job: Job) -> Floats:
+    """The same under any turn of the job's photodiodes, to which even a steady receiver is free."""
+    assert job.receiver
+    positions = fingerprints.positions
+    to_lamps = _to_lamps(job.lamps, _channels(fingerprints, len(job.receiver.names)), positions)
+    changes = _turned(fingerprints.readings, to_lamps, job.receiver.normals, _headings(job, positions))
+    # A turn also carries each photodiode round the origin, by up to twice its distance from it.
+    swing = 2 * float(np.linalg.norm(job.receiver.positions[:, :2], axis=1).max())
+    return swing + _radii_under(changes, fingerprints, misfit_limit, job.dims, job.seed)
+
+
+def _radii_under(
+    changes: Iterator[Floats], fingerprints: Fingerprints, misfit_limit: float, dims: int, seed: int
+) -> Floats:
     positions, readings = fingerprints.positions, fingerprints.readings
-    lamps = _guess_lamps(readings, positions) if lamps is None else lamps
     fold = folds(places(positions), _FOLDS, seed)
     turns = [(fold == turn, fingerprints.take(fold != turn)) for turn in range(fold.max() + 1)]
     nearby = nearest_rows(positions, positions, list(range(1, min(_NEARBY, len(positions)) + 1)))[1]
     # A reading at the detector's floor may be anywhere below it, so it is left there.
     censored = (fingerprints.floor > 0) & np.isclose(readings, fingerprints.floor, atol=0)
     radii = np.zeros(len(positions))
-    for changed in _changes(readings, lamps - positions[:, None], np.random.default_rng(seed)):
+    for changed in changes:
         changed = np.where(censored, readings, changed)
         landings, errors = _unnoticed_errors(turns, changed, positions, misfit_limit, dims)
         radii = np.maximum(radii, _local_bound(landings, errors, nearby))
     return radii
 
 
-def _changes(readings: Floats, to_lamps: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+def _channels(fingerprints: Fingerprints, photodiodes: int) -> Floats:
+    """Each channel's mean reading over its photodiodes."""
+    readings = fingerprints.readings
+    return np.asarray(readings.reshape(len(readings), -1, photodiodes).mean(axis=2))
+
+
+def _to_lamps(lamps: Lamps | None, channels: Floats, positions: Floats) -> Floats:
+    """From each position to the nearest lamp of each channel, as (positions, channels, 3)."""
+    if lamps is None:
+        return _guess_lamps(channels, positions) - positions[:, None]
+    numbers = lamps.channel_numbers
+    groups = [lamps.positions[numbers == number] for number in range(channels.shape[1])]
+    nearest = [group[nearest_rows(group, positions, [1])[1][:, 0]] for group in groups]
+    return np.asarray(np.stack(nearest, axis=1) - positions[:, None])
+
+
+def _headings(job: Job, positions: Floats) -> Floats:
+    """The survey's heading near each position, in radians; 0 where it has none."""
+    if job.survey.heading_deg is None or not len(job.survey):
+        return np.zeros(len(positions))
+    nearest = nearest_rows(job.survey.positions, positions, [1])[1][:, 0]
+    return np.asarray(np.radians(np.nan_to_num(job.survey.heading_deg[nearest])))
+
+
+def _turned(readings: Floats, to_lamps: Floats, normals: Floats, headings: Floats) -> Iterator[Floats]:
+    """The readings of a receiver that has turned by each angle, as far as its photodiodes' leans decide."""
+    directions = to_lamps / (np.linalg.norm(to_lamps, axis=2, keepdims=True) + 1e-9)
+
+    def cosines(turn: float) -> Floats:
+        facing = Rotation.from_rotvec(np.outer(headings + turn, [0, 0, 1])).as_matrix() @ normals.T
+        return np.asarray(np.maximum(directions @ facing, 0))
+
+    before = cosines(0)
+    by_channel = readings.reshape(before.shape)
+    squares = np.sum(before**2, axis=2, keepdims=True)
+    light = np.sum(by_channel * before, axis=2, keepdims=True) / np.maximum(squares, _STEEPEST**-2)
+    for turn in _TURNS_RAD:
+        yield np.maximum(by_channel + light * (cosines(turn) - before), 0).reshape(readings.shape)
+
+
+def _changes(
+    readings: Floats, channels: Floats, to_lamps: Floats, rng: np.random.Generator
+) -> Iterator[Floats]:
     """The readings as they are, under each change of ordinary service, and under the mild ones together."""
+
+    def scaled(factors: Floats) -> Floats:
+        """A channel's light changes alike in all its photodiodes."""
+        return readings * np.repeat(factors, readings.shape[1] // channels.shape[1], axis=1)
+
     offset = SERVICE_OFFSET * np.median(readings.max(axis=1))
     yield readings
     yield from (level * readings for level in _LEVELS)
     yield from (readings + offset, readings - offset)
-    yield readings * _tilt(to_lamps, rng)
-    yield readings * (1 - SERVICE_AGEING * rng.integers(2, size=readings.shape))
-    yield readings * _shade(readings, rng.uniform(0.2, 0.9, len(readings)), rng)
-    yield readings * _shade(readings, np.zeros(len(readings)), rng)
-    yield readings * _tilt(to_lamps, rng) * (1 - SERVICE_AGEING * rng.random(readings.shape)) + offset
+    yield scaled(_tilt(to_lamps, rng))
+    yield scaled(1 - SERVICE_AGEING * rng.integers(2, size=channels.shape))
+    yield scaled(_shade(channels, rng.uniform(0.2, 0.9, len(readings)), rng))
+    yield scaled(_shade(channels, np.zeros(len(readings)), rng))
+    yield scaled(_tilt(to_lamps, rng) * (1 - SERVICE_AGEING * rng.random(channels.shape))) + offset
 
 
 def _tilt(to_lamps: Floats, rng: np.random.Generator) -> Floats:
