@@ -60,6 +60,7 @@ def test_places_that_differ_only_in_level_are_ambiguous_in_service():
     inner = np.abs(np.abs(plan.points[:, 0] - 12) - 6) < 1.5  # out of sight of the ends and the other half
     assert not plan.accuracy.ambiguous[inner].any()
     assert plan.service_radius.ambiguous[inner].mean() > 0.9
+    assert plan.sharing.confused_if_dimmed[inner].mean() > 0.9
 
 
 def test_a_floor_with_photodiodes_has_the_bounds_of_its_columns_and_of_each_channel_lost():

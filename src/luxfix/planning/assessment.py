@@ -63,6 +63,7 @@ class Sharing:
     shared: Accuracy
     own_tones: Accuracy  # if each lamp had a channel of its own
     dimmed_lookalikes: Floats  # (n, 3): the place that a point is taken for at any overall level, or NaN
+    confused_if_dimmed: Bools  # where there is such a place, and with a tone each there would be none
 
     @property
     def ratios(self) -> Floats:
@@ -91,6 +92,7 @@ class Sharing:
             "error_ratio_median": self.ratio(50),
             "error_ratio_p95": self.ratio(95),
             "share_confused": float(self.confused.mean()),
+            "share_confused_if_dimmed": float(self.confused_if_dimmed.mean()),
             "share_ambiguous_if_dimmed": float(self.ambiguous_if_dimmed.mean()),
         }
 
@@ -192,7 +194,12 @@ def plan(
     if floor.lamps.shared:
         dimmed = Lookalikes(floor, cell_m, tilt_deg, target_m, any_level=True).find(np.arange(len(points)))
         dimmed[accuracy.ambiguous] = lookalikes[accuracy.ambiguous]
-        sharing = Sharing(accuracy, assess(own_tones, tilt_deg)[0], dimmed)
+        unshared = assess(own_tones, tilt_deg)[0]
+        confused = ~np.isnan(dimmed[:, 0]) & ~unshared.ambiguous
+        rows = np.flatnonzero(confused & ~accuracy.ambiguous)
+        anyway = Lookalikes(own_tones, cell_m, tilt_deg, target_m, any_level=True).find(rows)
+        confused[rows] = np.isnan(anyway[:, 0])
+        sharing = Sharing(accuracy, unshared, dimmed, confused)
     ambiguous_in_service = sharing.ambiguous_if_dimmed if sharing else accuracy.ambiguous
     lamp_power = own_tones.by_channel(own_tones.power).sum(axis=2)
     on_worst_channel = floor.lamps.channel_numbers == worst_channel[:, None]

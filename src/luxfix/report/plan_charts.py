@@ -101,7 +101,7 @@ def sharing_chart(plan: Plan) -> Chart:
     """How many times larger the error is than with a tone each, and where sharing confuses."""
     sharing, lamps = plan.sharing, plan.scene.lamp_table()
     assert sharing is not None
-    confused = sharing.ambiguous_if_dimmed & ~sharing.own_tones.ambiguous
+    confused = sharing.confused_if_dimmed
     pairs = _example_pairs(plan.points, sharing.dimmed_lookalikes, confused)
     caption = (
         "The best possible error, as a multiple of that with a tone for each lamp. "
@@ -125,7 +125,7 @@ def sharing_chart(plan: Plan) -> Chart:
         "bound_m": plan.accuracy.bound_m,
         "own_tones_bound_m": sharing.own_tones.bound_m,
         "confused": sharing.confused * 1,
-        "ambiguous_if_dimmed": sharing.ambiguous_if_dimmed * 1,
+        "confused_if_dimmed": confused * 1,
     }
     numbers = numbers_at(plan, columns)
     numbers[["lookalike_x", "lookalike_y", "lookalike_z"]] = sharing.dimmed_lookalikes

@@ -92,7 +92,7 @@ def sharing(plan: Plan) -> list[str]:
         f"The {len(lamps.names)} lamps share {counted(len(lamps.channel_names), 'channel')}. "
         f"Against a tone each, {effect}."
     ]
-    dimmed = cost.ambiguous_if_dimmed & ~cost.own_tones.ambiguous
+    dimmed = cost.confused_if_dimmed
     if not dimmed.any():
         return [f"{lines[0]} Sharing confuses no places, even at another overall light level."]
     gaps = np.linalg.norm(cost.dimmed_lookalikes - plan.points, axis=1)
