@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from luxfix.arrays import Bools, Floats
+from luxfix.arrays import Bools, Floats, Ints
 from luxfix.planning import Accuracy, Plan
 from luxfix.report import floor_maps
 from luxfix.report.chart import INK, Chart
@@ -121,11 +121,11 @@ def sharing_chart(plan: Plan) -> Chart:
             label.set(bbox=LABEL_PLATE, in_layout=False, fontsize=size, zorder=5)
         _mark_failures(figure, axes, plan, np.isinf(sharing.ratios), confused, pairs)
 
-    columns = {
+    columns: dict[str, Floats | Ints] = {
         "bound_m": plan.accuracy.bound_m,
         "own_tones_bound_m": sharing.own_tones.bound_m,
-        "confused": sharing.confused * 1,
-        "confused_if_dimmed": confused * 1,
+        "confused": sharing.confused.astype(int),
+        "confused_if_dimmed": confused.astype(int),
     }
     numbers = numbers_at(plan, columns)
     numbers[["lookalike_x", "lookalike_y", "lookalike_z"]] = sharing.dimmed_lookalikes
