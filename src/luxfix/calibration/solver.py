@@ -142,9 +142,9 @@ def _eliminate(problem: Problem, rows: Ints) -> tuple[Patch, Floats, Floats]:
     links, ties, linked = None, pose_blocks, np.zeros(len(rows), bool)
     if problem.wheels:
         wheels = problem.wheels.take(rows)
-        errors, *slopes = wheels.links(poses)
+        errors, *link_slopes = wheels.links(poses)
         weights, linked = np.sqrt(tail_weights(errors)), wheels.linked
-        links = Links(errors * weights, *(slope * weights[..., None] for slope in slopes))
+        links = Links(errors * weights, *(slope * weights[..., None] for slope in link_slopes))
         for slope, back in ((links.by_pose, 0), (links.by_previous, -1)):
             pose_blocks += np.roll(slope.mT @ slope, back, axis=0)
             pose_gradients += np.roll(slope.mT @ links.errors[..., None], back, axis=0)
