@@ -19,7 +19,7 @@ def echo(dims=2, width=1.0, margin=0.0):
     """A locator whose readings are its fixes, with `width` times the honest radius for errors of SIGMA."""
 
     class Echo(Locator):
-        def solve(self, readings, normals=None):
+        def solve(self, readings, normals=None, heading_deg=None):
             found = self.arrays(readings, None)[0]
             dark, sigmas = np.isnan(found[:, 0]), np.broadcast_to(width * SIGMA, len(found))
             covariances = sigmas[:, None, None] ** 2 * np.diag(np.arange(3) < dims)

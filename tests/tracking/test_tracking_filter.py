@@ -7,15 +7,15 @@ from scipy.spatial.transform import Rotation
 from luxfix.records import GRAVITY
 from luxfix.tracking import state as s
 from luxfix.tracking.inertial import Preintegrator
-from luxfix.tracking.motion import Drive, Motion
+from luxfix.tracking.motion import Motion, Travel
 from luxfix.tracking.prediction import predict
 from luxfix.tracking.rotations import attitude_of
 from luxfix.tracking.slow_errors import Condition, Errors
 
 SIZE = s.COLUMNS + 1
 ERRORS = Errors(np.full(SIZE, 1e-4), np.full(SIZE, 1e-4))
-UNCHANGED = Condition(np.zeros(SIZE), np.zeros(SIZE))
-DRIVE = Drive(0.1 + 0.02j, 0.3, 0.11)
+UNCHANGED = Condition(*np.zeros((3, SIZE)))
+DRIVE = Travel(0.1 + 0.02j, 0.3, 0.11)
 FLYING = Motion(gyro=True, accelerometer=True)
 
 
@@ -72,7 +72,15 @@ def test_the_inertial_step_agrees_with_gtsam():
 
 
 @pytest.mark.parametrize(
-    "motion", [Motion(), Motion(wheels=True), Motion(gyro=True), Motion(wheels=True, gyro=True), FLYING]
+    "motion",
+    [
+        Motion(),
+        Motion(wheels=True),
+        Motion(gyro=True),
+        Motion(wheels=True, gyro=True),
+        FLYING,
+        Motion(oriented=True),
+    ],
 )
 def test_a_steps_jacobian_matches_finite_differences(motion):
     ahead, jacobian = step(some_belief(), motion)

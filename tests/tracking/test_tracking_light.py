@@ -13,7 +13,19 @@ import luxfix
 from luxfix.tracking import constants
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-from vehicles import along, carried, errors, fitted, in_service, misleading, patrol, record, room, three_ways
+from vehicles import (
+    along,
+    carried,
+    errors,
+    fitted,
+    heading_errors,
+    in_service,
+    misleading,
+    patrol,
+    record,
+    room,
+    three_ways,
+)
 
 SIX = room("six")
 CASE = Path(__file__).parents[1] / "data" / "cases" / "six_lamps"
@@ -26,10 +38,6 @@ def drive(**options):
 
 def times(run):
     return run.rows.extras["t"].to_numpy()
-
-
-def heading_errors(fixes, run):
-    return np.abs((fixes.heading_deg - run.yaw_deg + 180) % 360 - 180)
 
 
 @pytest.mark.parametrize("sensors", ["t", "wheels", "gyro", "imu", "wheels+gyro", "wheels+imu"])
@@ -220,7 +228,7 @@ def test_the_commands_take_an_imu_and_a_start(run):
         == 0
     )
     track = pd.read_csv("track.csv")
-    assert list(track.columns[-3:]) == ["reason", "vx", "vy"]
+    assert list(track.columns[-4:]) == ["reason", "vx", "vy", "heading_sd_deg"]
     assert abs((track["heading_deg"].iloc[-1] - drive().yaw_deg[99] + 180) % 360 - 180) < 6
     assert "smoothed" in run("evaluate", "site.lfx", "run.csv", "--smooth", "--imu", "imu.csv").out
     assert "x and y in metres" in run("locate", "site.lfx", "run.csv", "--start", "door").err

@@ -2,16 +2,19 @@
 
 import math
 
+from luxfix.positioning.refine import NO_SLOT
+from luxfix.site.pose import X
 from luxfix.tracking import aiding
 from luxfix.tracking import constants as c
 from luxfix.tracking.estimates import Floor, summary_of
 from luxfix.tracking.hypotheses import History, Hypothesis, motions
 from luxfix.tracking.inertial import NO_INCREMENT
 from luxfix.tracking.measurements import IN_SERVICE, NOTHING_SEEN, RECEIVER_CHANGED, Sensor
-from luxfix.tracking.motion import Drive, Step
+from luxfix.tracking.motion import Step, Travel
 from luxfix.tracking.prediction import predict
+from luxfix.tracking.updates import Innovation
 
-_NO_DRIVE = Drive()
+_NO_TRAVEL = Travel()
 
 
 def advance(
@@ -20,7 +23,7 @@ def advance(
     """The hypothesis one row later. If `blind`, it takes the reading for a wild one."""
     motion, cost = parent.motion, parent.cost
     seconds = 0.0 if parent.restarted else step.seconds if motion.clock else c.UNTIMED_S
-    drive, increment = step.drive or _NO_DRIVE, step.increment or NO_INCREMENT
+    drive, increment = step.drive or _NO_TRAVEL, step.increment or NO_INCREMENT
     errors, condition = sensor.errors(motion), sensor.conditions[parent.condition]
     least_agility = 0.0 if sensor.lit else c.DARK_AGILITY
     learns = parent.cost < c.DROPPED_COST  # a guard that trails only follows, which takes far less time
@@ -44,13 +47,16 @@ def advance(
     if sensor.dims == 3 and not math.isnan(step.height):
         aiding.take_height(belief, step.height)
     if parent.has_heading and not math.isnan(step.yaw):
-        cost += aiding.take_yaw(belief, step.yaw)
-    innovation = NOTHING_SEEN
+        cost += aiding.take_yaw(belief, step.yaw, step.yaw_sd)
+    innovation, pivot = NOTHING_SEEN, parent.pivot
     if sensor.lit and not blind:
         innovation = sensor.update(belief, motion, increment.around, parent.seed)
         cost += c.DISTRUST_ROW_SHARE * motions(parent.sensed, sensor.dims, True).get(motion, 0.0)
         loose = parent.condition >= (IN_SERVICE if parent.has_heading else RECEIVER_CHANGED)
         cost += innovation.cost + (c.LOOSE_ROW_COST if loose else c.CHANGED_ROW_COST * bool(parent.condition))
+    if motion.oriented:
+        pivot = _pivot(parent, innovation) if math.isnan(step.yaw) else NO_SLOT
+        innovation = innovation._replace(adrift=pivot != NO_SLOT)
 
     state, history = belief.gaussian(copy=recording), None
     summary = summary_of(state, motion, step, floor, sensor.dims)
@@ -69,7 +75,19 @@ def advance(
         sensed=parent.sensed,
         age=parent.age + 1,
         handicap=parent.handicap,
+        pivot=pivot,
         history=history,
         innovation=innovation,
         summary=summary,
     )
+
+
+def _pivot(parent: Hypothesis, innovation: Innovation) -> int:
+    """The seat of a lone lamp, unless a sensor of motion has carried a known heading under it.
+
+    Every place on a circle about one lamp reads alike, at a heading to match.
+    """
+    if not innovation.used:
+        return parent.pivot
+    carried = parent.aided and math.isnan(parent.seed[X]) and parent.pivot != innovation.lone_seat
+    return NO_SLOT if carried else innovation.lone_seat

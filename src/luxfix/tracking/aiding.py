@@ -13,7 +13,7 @@ from luxfix.site.constants import TAILS
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.inertial import Increment
-from luxfix.tracking.motion import Drive, Motion, rolled_m
+from luxfix.tracking.motion import Motion, Travel, rolled_m
 from luxfix.tracking.rotations import attitude_of, yaw_of
 from luxfix.tracking.state import Belief
 
@@ -37,7 +37,7 @@ def _facing(belief: Belief, motion: Motion) -> tuple[float, float, float, float]
 
 @kernel
 def aid_by_gyro(
-    belief: Belief, before: Belief, motion: Motion, seconds: float, drive: Drive, increment: Increment
+    belief: Belief, before: Belief, motion: Motion, seconds: float, drive: Travel, increment: Increment
 ) -> float:
     """Take what rolling and the wheels say of a step with a gyro. Return the metres driven backwards."""
     mean, path = belief.means[s.VALUE], abs(drive.path)
@@ -84,10 +84,12 @@ def take_height(belief: Belief, height: float) -> None:
     _take(belief, slopes, height - belief.means[s.VALUE, s.POSITION + 2], c.MEASURED_HEIGHT_SD_M**2, s.VALUE)
 
 
-def take_yaw(belief: Belief, yaw: float) -> float:
+def take_yaw(belief: Belief, yaw: float, sd: float) -> float:
     """Take a measured heading, and return its cost, by which it chooses among the headings tried."""
-    slopes = np.eye(1, belief.means.shape[1], s.YAW)[0]
-    miss = math.remainder(yaw - yaw_of(attitude_of(belief.means[s.VALUE], belief.rotation)), math.tau)
-    squared = miss**2 / (belief.covariances[s.VALUE, s.YAW, s.YAW] + c.MEASURED_YAW_SD_RAD**2)
-    _take(belief, slopes, miss, c.MEASURED_YAW_SD_RAD**2, s.VALUE)
+    mean = belief.means[s.VALUE]
+    slopes = np.zeros(len(mean))
+    slopes[s.YAW] = slopes[s.SKEW] = 1.0
+    miss = math.remainder(yaw - yaw_of(attitude_of(mean, belief.rotation)) - mean[s.SKEW], math.tau)
+    squared = miss**2 / (s.variance_along(belief, slopes) + sd**2)
+    _take(belief, slopes, miss, sd**2, s.VALUE)
     return float(max(min(squared, c.RULED_OUT_COST) - 1, 0.0))

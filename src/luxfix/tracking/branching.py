@@ -4,12 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.site.pose import LEVEL
+from luxfix.site.constants import WIDEST_HEADING_SD_RAD
+from luxfix.site.pose import HEADING, LEVEL, poses_at
 from luxfix.tracking import constants as c
 from luxfix.tracking import hypotheses as h
 from luxfix.tracking import state as s
@@ -39,11 +41,17 @@ class Brancher:
             self._trail.append(leader.summary)
 
     def restarts(self, parent: Hypothesis, places: Floats, fix: Fix) -> Iterator[Hypothesis]:
-        """The hypothesis started afresh at each of these poses, under each condition of the site."""
+        """The hypothesis started afresh at each of these poses, under each condition of the site.
+
+        Where the light depends on the heading and the fix leaves that open, it faces every way.
+        """
+        sensor, reading = self._sensor, object()
+        headings = c.HEADINGS if sensor.oriented and not fix.heading_sd < WIDEST_HEADING_SD_RAD else 1
         for place in places:
-            origin = object()
-            for condition in self._sensor.conditions_for(fix):
-                yield replace(h.restarted(parent, place, condition, self._sensor), origin=origin)
+            origin, poses = h.Origin(reading), np.tile(place, (headings, 1))
+            poses[:, HEADING] += np.arange(headings) * math.tau / headings
+            for pose, condition in product(poses, sensor.conditions_for(fix)):
+                yield replace(h.restarted(parent, pose, condition, sensor), origin=origin)
 
     def alternatives(
         self, advanced: list[Advanced], fix: Fix, step: Step, advance: Callable[..., Hypothesis]
@@ -112,17 +120,20 @@ class Brancher:
             if motion != parent.motion and ((surprised and distrust >= 0) or untried):
                 yield from h.with_motion(parent, motion, max(distrust, 0.0), step, sensor)
         noisy = max(parent.belief.excess_of(s.WHEEL_NOISE), parent.belief.excess_of(s.IMU_NOISE)) > c.STRAINED
-        if retry and noisy and parent.has_heading:
+        if retry and noisy and parent.aided:
             yield from h.with_headings(parent.branch(c.DISTRUST_COST), step, sensor)
         if surprised:
-            yield h.jumped(parent, place, step.seconds if parent.motion.clock else c.UNTIMED_S, sensor.dims)
+            jump = h.jumped(parent, place, step.seconds if parent.motion.clock else c.UNTIMED_S, sensor.dims)
+            # Once carried off, it is no likelier to be at the nearest of the places that read alike.
+            if not sensor.shared or jump.cost < parent.cost + parent.moved_cost:
+                yield jump
 
     def _other_places(self, leading: Advanced, alive: list[Hypothesis], fix: Fix) -> Iterator[Hypothesis]:
         """A hypothesis for each place of the fix that has none, if the receiver could have got there."""
         (leader, parent), places = leading, fix.places[:, :LEVEL]
         if not parent.innovation.used and parent.summary.radius > c.BLIND_JUMP_M:  # it comes out of the dark
-            for place in places:
-                yield replace(parent, seed=place.copy(), origin=object(), age=0)
+            for place in fix.places:
+                yield replace(parent, seed=place.copy(), origin=parent.origin.split(), age=0)
         elif len(places) > 1:
             plausible = [
                 each.summary.position for each in alive if each.cost < leader.cost + c.RULED_OUT_COST
@@ -131,9 +142,15 @@ class Brancher:
             here = places[covered[0]]
             for there in (place.copy() for index, place in enumerate(places) if index not in covered):
                 cost = _turning_back_cost([*self._trail, leader.summary], here, there)
-                if cost < c.RULED_OUT_COST:
+                if cost < c.RULED_OUT_COST and self._are_mirror_images(here, there, leader.summary.heading):
                     self._trail.clear()
                     yield h.mirrored(parent, here, there, cost)
+
+    def _are_mirror_images(self, here: Floats, there: Floats, heading: float) -> bool:
+        """Whether the ways from midway to two places read alike. Under a repeating pattern they do not."""
+        across, heading = math.atan2(there[1] - here[1], there[0] - here[0]), np.nan_to_num(heading)
+        halfway = np.array([3 * here + there, here + 3 * there]) / 4
+        return self._sensor.read_alike(poses_at(halfway, np.array([heading, 2 * across - heading + math.pi])))
 
 
 def _turning_back_cost(trail: list[Summary], here: Floats, there: Floats) -> float:
@@ -143,7 +160,7 @@ def _turning_back_cost(trail: list[Summary], here: Floats, there: Floats) -> flo
     crossed, least = np.diff(beyond > 0, prepend=beyond[0] > 0), math.inf
     for index in np.flatnonzero(crossed | (np.abs(beyond) < [each.radius for each in trail])):
         point = trail[index]
-        if point.heading_sd < c.HEADING_LIMIT_RAD and not math.isnan(point.heading):
+        if point.heading_sd < WIDEST_HEADING_SD_RAD and not math.isnan(point.heading):
             change = 2 * (math.cos(point.heading) * across[0] + math.sin(point.heading) * across[1])
             change /= math.hypot(c.MIRROR_TURN_RAD, 2 * point.heading_sd)
         else:

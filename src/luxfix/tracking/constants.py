@@ -5,6 +5,7 @@ import math
 # What is unknown of a vehicle at first, as standard deviations.
 PLACE_SD_M = 1.0  # about a place that a reading suggests: wide, so that the reading is not counted twice
 SPEED_SD = 1.0  # m/s: a walk, or a robot indoors
+TURN_RATE_SD = 0.7  # rad/s: a corner, taken at that speed
 HEADINGS = 5  # tried side by side, as no one Gaussian covers a circle
 HEADING_SD_RAD = 0.8 * math.pi / HEADINGS  # so that neighbours overlap
 TILT_SD_RAD = 0.05  # of an attitude taken from gravity while the vehicle may be accelerating
@@ -29,6 +30,7 @@ CREEP_M = 2e-4  # a row: nothing stands perfectly still
 # and what that gains in a row). The least are what a quiet spell must not talk the filter out of: a vehicle
 # that stands will start, and real errors are smoother than the filter's, and so larger than they seem.
 AGILITY = 0.3**2, 0.1**2, 1e6, 2.0, 0.15  # (m/s)² a second: from a steady cart to a clock in minutes
+TURNING = 0.7**2, 0.2**2, 1e6, 2.0, 0.15  # (rad/s)² a second: the same, of the heading
 WHEEL_NOISE = 0.05**2, 0.01**2, 0.4**2, 1.5, 0.07  # rad² of heading for each metre or radian driven
 IMU_NOISE = 1.0, 0.03, 30.0, 1.0, 0.07  # times the variances below
 WHITE_SHARE = 0.4, 0.1, 100.0, 1.2, 0.06  # of the calibrated variance, that is new in every row
@@ -49,12 +51,15 @@ DARK_AGILITY = 0.15**2  # the least in the dark, where a steady past is no promi
 ERROR_LENGTH_M, ERROR_ROWS = 0.5, 15.0
 SWAY_ROWS, TILT_ROWS = 40.0, 100.0  # of a receiver in the air or the hand; of one that is far off level
 SLOPE_LENGTH_M = 5.0  # of an uneven floor
+CHANNEL_LENGTH_M = 5.0  # of the ageing in a shared channel, whose light then comes from another lamp
 HIDDEN_SHARE = 0.5  # of what the track gains on a fix's variance, at least: a steady error is not seen
 FIX_MEMORY = 0.7  # the weight of earlier fixes in what is usual for one
 USUAL_RANGE = 2.0  # what a fix's variance has beyond this multiple of the usual is its own error alone
 
 # One reading.
-MOST_COLUMNS = 16  # the strongest carry the fix, and the time grows as the cube of their number
+# The strongest channels carry the fix, and the time grows as the cube of their slow errors. Each has one, and
+# with several photodiodes one more for each of those.
+MOST_CHANNELS, MOST_SLOW_ERRORS, FEWEST_CHANNELS = 16, 40, 4
 MOST_ITERATIONS = 8
 CONVERGED_STEP = 0.005  # heights or radians: the light is linear over this
 LEAST_OUTLIER = 2.0  # calibrated deviations: a smaller error is the model's, however quiet the light has been
@@ -65,7 +70,7 @@ MEASURED_HEIGHT_SD_M, MEASURED_YAW_SD_RAD = 0.02, math.radians(3)  # a range fin
 # The hypotheses.
 RULED_OUT_COST = 12.0  # twice a fix's: a track asks again at every row, and would be unlucky sooner
 DROPPED_COST = 30.0
-MOST_HYPOTHESES = 40
+MOST_HYPOTHESES = 40  # at one place
 # A model's errors favour a changed site a little in every row, which must not add up. They favour it more
 # where its priors are loose enough to bend the track.
 CHANGED_ROW_COST, LOOSE_ROW_COST = 0.2, 1.0
@@ -82,6 +87,7 @@ PROGRESS_COST = 3.0  # what such a trial must gain on the leader, to go on
 MARGIN_MEMORY = 0.95  # of an earlier fix's allowance for changes, at each row that cannot renew it
 SAME_HEADING_RAD = math.radians(10)
 HINT_SD_M, WRONG_HINT_COST = 0.3, 20.0  # a start pointed out on a plan
+LOOKALIKE_ROW_COST = 2.0  # so a place that reads alike is dropped after 15 rows, more than a passer-by spoils
 MIRROR_COST = 2.0  # of having turned back at a line of symmetry, when it was met head on at no speed
 MIRROR_SPEED, MIRROR_TURN_RAD = (
     0.3,
@@ -99,5 +105,4 @@ LOST_S, LOST_ROWS, FORGOTTEN_M = (
     200,
     10.0,
 )  # a track ends at this age without sensors, or at this radius
-HEADING_LIMIT_RAD = math.radians(20)  # a heading with a larger standard deviation is not reported
 SMOOTHED_ROWS, SMOOTHING_LAG = 1000, 500  # rows smoothed at once, and the later rows that they all gain from

@@ -66,21 +66,30 @@ _COLUMNS = "t", "distance", "turn_deg", "gz", "ax", "ay"
 
 @dataclass
 class _Regression:
-    """The sums of products of x, the time that passed, and y. The time takes up a sensor's bias."""
+    """The sums of products of x, y, and two other causes of y.
+
+    The time that passed takes up a sensor's bias. The acceleration along the other axis is there because a
+    vehicle that brakes for its corners would otherwise seem to have its axes swapped.
+    """
 
     count: int = 0
-    sums: Floats = field(default_factory=lambda: np.zeros((3, 3)))
+    sums: Floats = field(default_factory=lambda: np.zeros((4, 4)))
 
-    def add(self, x: float, seconds: float, y: float) -> None:
-        self.count, self.sums = self.count + 1, self.sums + np.outer([x, seconds, y], [x, seconds, y])
+    def add(self, x: float, y: float, seconds: float, other: float) -> None:
+        values = np.array([x, y, seconds, other])
+        self.count += 1
+        self.sums += values[:, None] * values
 
     def shows(self, slope: float) -> bool:
-        (xx, _, xy), _, (_, _, yy) = self.sums - np.outer(self.sums[1], self.sums[1]) / (
-            self.sums[1, 1] or 1.0
-        )
-        if self.count < _FEWEST_CHORDS or not xx > 0:
+        if self.count < _FEWEST_CHORDS or not self.sums[1, 1]:
             return False
-        significant = xy**2 * (self.count - 2) > _DEVIATIONS**2 * (xx * yy - xy**2)
+        sums = self.sums
+        for cause in 2, 3:
+            sums = sums - sums[cause, :, None] * sums[cause] / (sums[cause, cause] or 1.0)
+        xx, xy, yy = sums[0, 0], sums[0, 1], sums[1, 1]
+        if not xx > 0:
+            return False
+        significant = xy**2 * (self.count - 3) > _DEVIATIONS**2 * (xx * yy - xy**2)
         return bool(significant and 1 / _NEAR < xy / xx / slope < _NEAR)
 
 
@@ -141,9 +150,10 @@ class Diagnosis:
             change = (second / second_s - first / first_s) / cmath.rect(1, cmath.phase(first) + turn / 2)
         length = (abs(first) + abs(second)) / 2
         seen = {"length": length, "turn": turn, "speeding": change.real, "cornering": change.imag}
+        others = {"speeding": change.imag, "cornering": change.real}
         for fault, regression in self._regressions.items():
-            seconds = felt[0] * (fault.sensor != "wheels")
-            regression.add(seen[fault.quantity], seconds, felt[_COLUMNS.index(fault.column)])
+            value, seconds = felt[_COLUMNS.index(fault.column)], felt[0] * (fault.sensor != "wheels")
+            regression.add(seen[fault.quantity], value, seconds, others.get(fault.quantity, 0.0))
             if fault.sensor not in self._faulty and regression.shows(fault.slope):
                 self._faulty.add(fault.sensor)
                 self._warn(

@@ -12,7 +12,7 @@ from luxfix.positioning.solution import radius_of
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.inertial import NO_INCREMENT, moment_of
-from luxfix.tracking.motion import Motion, Step
+from luxfix.tracking.motion import Motion, Step, has_heading
 from luxfix.tracking.rotations import applied, attitude_of, crossing, product, yaw_of
 from luxfix.tracking.state import Gaussian
 from luxfix.tracking.updates import Innovation
@@ -43,10 +43,11 @@ class Estimate(NamedTuple):
 
 
 class Floor(NamedTuple):
-    """What bounds a row's covariance from below, as variances along each axis."""
+    """What bounds a row's covariance from below, as variances along each axis and of the heading."""
 
     usual: float  # of a single fix, besides the next
     unseen: float  # that no reading can show
+    heading: float  # of a single fix
 
 
 def summary_of(state: Gaussian, motion: Motion, step: Step, floor: Floor, dims: int) -> Summary:
@@ -94,11 +95,12 @@ def _summarise(
         s.add_scaled(spread[axis], removed[axis], removed)  # in case the arm is real
     if motion.accelerometer or (motion.gyro and not motion.wheels):  # the arm swings round
         s.add_scaled(velocity[:dims], 1.0, applied(rotation, applied(crossing(rate), mean[s.ARM :])))
-    heading = yaw_of(rotation) + mean[s.MOUNT] * motion.accelerometer * motion.rolls
-    heading, heading_sd = (
-        heading if motion.wheels or motion.gyro else np.nan,
-        abs(covariance[s.YAW, s.YAW]) ** 0.5,
-    )
+    heading = heading_sd = np.nan
+    if has_heading(motion):  # the receiver's own, if it has one, or else the way ahead
+        turn = s.MOUNT if motion.accelerometer and motion.rolls and not motion.oriented else s.SKEW
+        variance = covariance[s.YAW, s.YAW] + 2 * covariance[s.YAW, turn] + covariance[turn, turn]
+        variance += hidden_share * max(floor.heading - variance, 0.0)
+        heading, heading_sd = yaw_of(rotation) + mean[turn], math.sqrt(abs(variance))
     return Summary(position, spread, radius_of(spread), pace * velocity, heading, heading_sd)
 
 

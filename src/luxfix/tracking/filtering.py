@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from luxfix.arrays import Floats
+from luxfix.positioning.solution import Reason
+from luxfix.site.constants import WIDEST_HEADING_SD_RAD
 from luxfix.site.pose import poses_at
 from luxfix.tracking import constants as c
 from luxfix.tracking import hypotheses as h
@@ -14,6 +16,7 @@ from luxfix.tracking.advance import advance
 from luxfix.tracking.branching import Advanced, Brancher
 from luxfix.tracking.estimates import Estimate, Floor
 from luxfix.tracking.hypotheses import Hypothesis
+from luxfix.tracking.lookalikes import weigh_lookalikes
 from luxfix.tracking.measurements import AS_CALIBRATED, Fix, Sensor
 from luxfix.tracking.motion import Step
 from luxfix.tracking.pruning import prune
@@ -31,7 +34,7 @@ class Filter:
         self.row: Row | None = None  # the last row, if it was tracked
         self._sensor, self._hint, self._recording = sensor, hint, recording
         self._brancher, self._dark_rows, self._dark_seconds = Brancher(sensor), 0, 0.0
-        self._usual = self._margin = 0.0
+        self._usual = self._usual_heading = self._margin = 0.0
 
     def update(self, fix: Fix, step: Step) -> Estimate:
         sensor, self.row = self._sensor, None
@@ -50,6 +53,8 @@ class Filter:
         tried = [each.now for each in advanced]
         if parents and sensor.lit:
             tried += self._brancher.alternatives(advanced, fix, step, through)
+        if sensor.shared:
+            weigh_lookalikes(tried, fix)
         self.hypotheses = prune(tried, sensor.guarded) if tried else []
         if not self.hypotheses:
             return untracked(fix, sensor)
@@ -63,9 +68,7 @@ class Filter:
         lost = False
         if self.hypotheses and (self._dark_rows or self._dark_seconds):
             leader = self.hypotheses[0]
-            unaided = not leader.has_heading and (
-                self._dark_seconds > c.LOST_S or self._dark_rows > c.LOST_ROWS
-            )
+            unaided = not leader.aided and (self._dark_seconds > c.LOST_S or self._dark_rows > c.LOST_ROWS)
             lost = unaided or leader.summary.radius > c.FORGOTTEN_M
         dark = not self._sensor.lit
         self._dark_rows = dark * (self._dark_rows + math.isnan(step.seconds))
@@ -75,14 +78,18 @@ class Filter:
     def _learn_from(self, fix: Fix) -> Floor:
         """Follow how precise single fixes are, and how much of their radius is for changes of the site."""
         sensor = self._sensor
-        if fix.binding:
+        if fix.binding or fix.reason == Reason.SECOND_PLACE:
             variance = max(float(fix.covariance.trace()) / sensor.dims - sensor.unseen, c.CREEP_M**2)
-            self._usual = (self._usual or variance) ** c.FIX_MEMORY * variance ** (1 - c.FIX_MEMORY)
+            self._usual = _blended(self._usual, variance)
+        # A radius that reaches a place which reads alike says nothing of the site's changes.
+        if fix.binding and not (sensor.shared and fix.radius95 > sensor.locator.max_radius):
+            if fix.heading_sd < WIDEST_HEADING_SD_RAD:
+                self._usual_heading = _blended(self._usual_heading, fix.heading_sd**2)
             margin = max(fix.radius95 - fix.own_radius, 0.0)
             self._margin = max(margin, (margin + self._margin) / 2)
         elif sensor.lit:  # the guard takes over
             self._margin *= c.MARGIN_MEMORY
-        return Floor(self._usual, sensor.unseen)
+        return Floor(self._usual, sensor.unseen, self._usual_heading)
 
     def _reseated(self, parent: Hypothesis) -> Hypothesis:
         """The hypothesis with new slow errors for the columns that have just come into use."""
@@ -99,13 +106,17 @@ class Filter:
         if not len(places):
             return []
         self._brancher, self._hint = Brancher(self._sensor), None
-        starts = list(self._brancher.restarts(Hypothesis(s.first_belief(self._sensor.columns)), places, fix))
+        first = Hypothesis(s.first_belief(self._sensor.columns, self._sensor.oriented))
+        starts = list(self._brancher.restarts(first, places, fix))
         if hint is None:
             return starts
+        hinted = []
         for start in starts:
-            miss = math.dist(start.belief.means[s.VALUE, :2], hint[:2])
-            start.cost += min((miss / c.HINT_SD_M) ** 2, c.WRONG_HINT_COST)
-        return starts
+            cost = (math.dist(start.belief.means[s.VALUE, :2], hint[:2]) / c.HINT_SD_M) ** 2
+            start.cost += min(cost, c.WRONG_HINT_COST)
+            hinted += [start] * (cost < c.WRONG_HINT_COST)
+        # The model's errors would in time outweigh any finite odds against a place that reads alike.
+        return hinted if hinted and self._sensor.shared else starts
 
     def _adapted(self, hypothesis: Hypothesis, step: Step) -> Iterator[Hypothesis]:
         """The hypothesis, which trusts every sensor again if one has come or one that it needs has gone."""
@@ -123,3 +134,8 @@ class Filter:
                 return
             hypothesis.sensed = step.sensed
         yield hypothesis
+
+
+def _blended(usual: float, variance: float) -> float:
+    """What is usual for a variance, after one more fix. Before the first it is zero."""
+    return float((usual or variance) ** c.FIX_MEMORY * variance ** (1 - c.FIX_MEMORY))

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.positioning.refine import NO_SLOT
 from luxfix.site.constants import UNUSUAL_COST
-from luxfix.site.pose import LEVEL
+from luxfix.site.pose import HEADING, LEVEL, POSE
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.estimates import Summary
@@ -25,9 +26,10 @@ from luxfix.tracking.slow_errors import decay_of
 from luxfix.tracking.state import Belief, Gaussian
 from luxfix.tracking.updates import Innovation
 
-NO_SEED = np.full(3, np.nan)
+NO_SEED = np.full(POSE, np.nan)
 UNSENSED = Motion(clock=False)
 _LEAN, _ATTITUDE = [s.LEAN, s.LEAN + 1], [s.ATTITUDE, s.ATTITUDE + 1, s.YAW]
+_TURNS = [s.YAW, s.TURN_RATE, s.SKEW]
 
 
 class History(NamedTuple):
@@ -44,26 +46,44 @@ class History(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
+class Origin:
+    """The place from which a hypothesis descends."""
+
+    reading: object = field(default_factory=object)  # shared by the places that one reading left open
+    doubt: float = 0.0  # how far it is behind the best of them, where channels are shared
+
+    def split(self) -> "Origin":
+        """Another place that the track may have reached from this one. Its first cost will set its doubt."""
+        return Origin(self.reading, math.nan)
+
+
+@dataclass(slots=True, eq=False)
 class Hypothesis:
     belief: Belief
     motion: Motion = UNSENSED
     condition: int = AS_CALIBRATED
     cost: float = 0.0
-    origin: object = None  # shared by the hypotheses that descend from one place
+    origin: Origin = field(default_factory=Origin)
     sensed: Motion = UNSENSED  # what there was to trust when its motion was chosen
     age: int = 0  # rows since it branched off
     handicap: float = 0.0  # how far behind the leader its first row left it
+    pivot: int = NO_SLOT  # the seat of the one lamp that it has seen, if it could be turned any way about it
     history: History | None = None
     innovation: Innovation = NOTHING_SEEN
     summary: Summary = field(default_factory=Summary.unknown)
     # For its next row alone:
     link: Floats | None = None  # the Jacobian of what has been done to the belief since the last row
-    seed: Floats = field(default_factory=lambda: NO_SEED)  # where to start looking
+    seed: Floats = field(default_factory=lambda: NO_SEED)  # the pose at which to start looking
     restarted: bool = False
 
     @property
-    def has_heading(self) -> bool:
+    def aided(self) -> bool:
+        """Whether it trusts a sensor of motion."""
         return self.motion.wheels or self.motion.gyro
+
+    @property
+    def has_heading(self) -> bool:
+        return self.aided or self.motion.oriented
 
     @property
     def distrust(self) -> int:
@@ -119,7 +139,7 @@ def motions(sensed: Motion, dims: int, uneven: bool) -> dict[Motion, float]:
         [UNSENSED] * (sensed.clock and uneven),
     ]
     return {
-        motion: min(rank, 1 + rank // 2) * c.DISTRUST_COST
+        motion._replace(oriented=sensed.oriented): min(rank, 1 + rank // 2) * c.DISTRUST_COST
         for rank, equals in enumerate(filter(None, ranks))
         for motion in equals
     }
@@ -136,12 +156,17 @@ def with_motion(
         child.reopen(velocity, c.SPEED_SD**2)
     elif old.wheels:
         child.widen(velocity[:2], c.SPEED_SD**2)
-    for layer in s.AGILITY, s.CLIMB:
+    if motion.oriented and (motion.clock != old.clock or parent.aided):
+        child.reopen([s.TURN_RATE], c.TURN_RATE_SD**2)
+    for layer in s.AGILITY, s.CLIMB, s.TURNING:
         child.belief.forget_level(layer)
     if cost or motion.accelerometer > old.accelerometer:
         _doubt_the_past(child, parent.summary.radius, sensor)
     if child.has_heading and not parent.has_heading:
         yield from with_headings(child, step, sensor)
+    elif child.aided and not parent.aided:
+        _forget_sensors(child)
+        yield _mounted(child, _yaw(child), step, sensor)
     elif child.has_heading and motion.accelerometer != old.accelerometer:
         yield _mounted(child, _yaw(child), step, sensor)
     else:
@@ -157,18 +182,22 @@ def _doubt_the_past(hypothesis: Hypothesis, radius: float, sensor: Sensor) -> No
     hypothesis.renew_errors(sensor, range(s.SLOW, s.COLUMNS + sensor.columns))
     hypothesis.widen([s.GAIN, s.OFFSET], sensor.conditions[hypothesis.condition].change[[s.GAIN, s.OFFSET]])
     hypothesis.widen(range(sensor.dims), (2 * radius) ** 2)
+    hypothesis.widen([s.YAW], c.JUMP_TURN_RAD**2 * hypothesis.motion.oriented)
     belief.aside[:] = False
 
 
 def with_headings(parent: Hypothesis, step: Step, sensor: Sensor) -> Iterator[Hypothesis]:
     """The hypothesis with headings all round. What another heading taught of the sensors is void."""
-    parent.reopen(
-        [s.YAW, *range(s.ARM, s.WINDOW)], [c.HEADING_SD_RAD**2, *s.FIRST_SDS[s.ARM : s.WINDOW] ** 2]
-    )
-    for layer in s.WHEEL_NOISE, s.IMU_NOISE:
-        parent.belief.forget_level(layer)
+    parent.reopen([s.YAW], c.HEADING_SD_RAD**2)
+    _forget_sensors(parent)
     for turn in range(c.HEADINGS):
         yield _mounted(parent.branch(), _yaw(parent) + math.tau * turn / c.HEADINGS, step, sensor)
+
+
+def _forget_sensors(hypothesis: Hypothesis) -> None:
+    hypothesis.reopen(range(s.ARM, s.WINDOW), s.FIRST_SDS[s.ARM : s.WINDOW] ** 2)
+    for layer in s.WHEEL_NOISE, s.IMU_NOISE:
+        hypothesis.belief.forget_level(layer)
 
 
 def _yaw(hypothesis: Hypothesis) -> float:
@@ -246,14 +275,17 @@ def with_condition(parent: Hypothesis, condition: int, place: Floats | None, sen
 
 def jumped(parent: Hypothesis, place: Floats | None, seconds: float, dims: int) -> Hypothesis:
     """The hypothesis that the receiver has swerved or slipped, perhaps to a `place`."""
-    child, miss = parent.branch(), c.BLIND_JUMP_M
+    child, miss, turn = parent.branch(), c.BLIND_JUMP_M, c.JUMP_TURN_RAD
     if place is not None:
-        child.seed = place[:LEVEL].copy()
-        miss = math.dist(child.seed, parent.summary.position) / math.sqrt(dims) + parent.summary.radius / 2
+        child.seed = place.copy()
+        miss = math.dist(place[:LEVEL], parent.summary.position) / math.sqrt(dims) + parent.summary.radius / 2
+        if parent.motion.oriented:
+            turn = max(turn, abs(math.remainder(place[HEADING] - parent.summary.heading, math.tau)))
     child.cost += min(c.JUMP_COST + dims * (miss / c.JUMP_M) ** 2, parent.moved_cost)
     child.widen(range(s.POSITION, s.POSITION + dims), miss**2 / 2)
     child.widen(range(s.VELOCITY, s.VELOCITY + dims), (miss / seconds) ** 2 / 2)
-    child.widen([s.YAW], c.JUMP_TURN_RAD**2 * child.has_heading)
+    child.widen([s.YAW], turn**2 * child.has_heading)
+    child.widen([s.TURN_RATE], (turn / seconds) ** 2 / 2 * child.motion.oriented)
     # A receiver that swerved once is likely to again.
     for layer in s.AGILITY, s.CLIMB:
         child.belief.levels[layer] = max(
@@ -266,14 +298,18 @@ def jumped(parent: Hypothesis, place: Floats | None, seconds: float, dims: int) 
 def restarted(parent: Hypothesis, place: Floats, condition: int, sensor: Sensor) -> Hypothesis:
     """The hypothesis that the receiver is at this place, wherever it was before."""
     child = parent.branch(UNUSUAL_COST * (condition != AS_CALIBRATED))
-    child.motion, child.sensed, child.condition, child.restarted = UNSENSED, UNSENSED, condition, True
+    child.motion = child.sensed = UNSENSED._replace(oriented=sensor.oriented)
+    child.condition, child.restarted = condition, True
     free, change = np.arange(3) < sensor.dims, sensor.conditions[condition].change
     child.reopen(range(s.ATTITUDE), np.concatenate([c.PLACE_SD_M**2 * free, c.SPEED_SD**2 * free]))
     child.reopen(range(s.ATTITUDE, s.ARM), change[s.ATTITUDE : s.ARM])
     child.renew_errors(sensor, range(s.SLOW, len(change)))
+    if sensor.oriented:
+        child.turn_to(about(0.0, 0.0, place[HEADING]))
+        child.widen([s.YAW, s.TURN_RATE], np.square([c.HEADING_SD_RAD, c.TURN_RATE_SD]))
     mean = child.belief.means[s.VALUE]
     mean[:LEVEL], mean[s.GAIN] = place[:LEVEL], place[LEVEL] * (change[s.GAIN] > 0)
-    child.belief.aside[:], child.seed = False, NO_SEED
+    child.belief.aside[:], child.belief.correction[:], child.seed = False, 0.0, place.copy()
     return child
 
 
@@ -285,9 +321,13 @@ def mirrored(parent: Hypothesis, here: Floats, there: Floats, cost: float) -> Hy
     child.turn_to(about(0.0, 0.0, 2 * (math.atan2(across[1], across[0]) - yaw) + math.pi) @ rotation)
     for start in s.POSITION, s.VELOCITY:
         reflection[start : start + 3, start : start + 3] -= 2 * np.outer(across, across)
-    reflection[s.YAW, s.YAW] = -1
+    reflection[_TURNS, _TURNS] = -1
     belief.means[:], belief.covariances[:] = s.transformed(belief, reflection, np.ones_like(belief.learning))
     belief.means[s.VALUE, :LEVEL] += across * (across @ (here + there))
     assert child.link is not None
-    child.link, child.seed, child.origin = reflection @ child.link, there, object()
+    child.link, child.seed, child.origin = (
+        reflection @ child.link,
+        np.r_[there, NO_SEED[LEVEL:]],
+        parent.origin.split(),
+    )
     return child

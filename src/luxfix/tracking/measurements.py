@@ -7,18 +7,19 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.compiled import kernel
+from luxfix.compiled import inner_kernel, kernel
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
-from luxfix.positioning.integrity import unseen_variance
+from luxfix.positioning.integrity import most_cost, unseen_variance
 from luxfix.positioning.refine import NO_CHANNEL, NO_SLOT, Reading, weigh
 from luxfix.positioning.solution import Reason, Solution, radius_of
 from luxfix.positioning.solver import best_seen
 from luxfix.site import constants as twin
-from luxfix.site.fields import nearest_node
+from luxfix.site.fields import nearest_node, values_at
 from luxfix.site.model import Site
 from luxfix.site.noise import Measurements
 from luxfix.site.pose import LEVEL, POSE
+from luxfix.site.signals import expected_signals, photodiode_count
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.motion import Motion
@@ -28,9 +29,16 @@ from luxfix.tracking.updates import Innovation, Light, update_by_fix, update_by_
 
 # What may have happened to the site, each allowing all that the one before does.
 AS_CALIBRATED, DIMMED, RECEIVER_CHANGED, IN_SERVICE, TILTED = range(5)
-NOTHING_SEEN = Innovation(0.0, 0.0, 0, 0, NO_SLOT, False)
+NOTHING_SEEN = Innovation(0.0, 0.0, 0, 0, NO_SLOT, False, NO_SLOT, False)
 # The faults of a fix that knowing the motion does not mend.
-_LASTING = {Reason.CLIPPED, Reason.LAMP_BRIGHT, Reason.POOR_FIT, Reason.OTHER_LEVEL, Reason.TILTED}
+_LASTING = {
+    Reason.CLIPPED,
+    Reason.LAMP_BRIGHT,
+    Reason.POOR_FIT,
+    Reason.OTHER_LEVEL,
+    Reason.TILTED,
+    Reason.TURNED,
+}
 _NO_PLACES = np.empty((0, POSE))
 
 
@@ -45,6 +53,8 @@ class Fix(NamedTuple):
     lamp: int
     places: Floats  # the poses that fit, best first; none if there is no fix
     binding: bool  # whether its reason and its radius hold for the track too
+    heading_sd: float = math.nan  # of the first place, with several photodiodes
+    given_heading: tuple[float, float] | None = None  # with its deviation, unless the light shows another
 
 
 class Sensor(Protocol):
@@ -52,6 +62,8 @@ class Sensor(Protocol):
 
     locator: Locator
     dims: int
+    oriented: bool  # whether its readings depend on the heading
+    shared: bool  # whether lamps share channels, so that distant places may read alike
     fewest: int  # the columns that must agree before a position counts as checked
     columns: int  # of the state
     conditions: list[Condition]
@@ -61,12 +73,15 @@ class Sensor(Protocol):
     unseen: float  # the variance along each axis that no reading can show
     renewed: Ints  # the variables that have just been given to another column
 
-    def rows(self, readings: Floats, normals: Floats | None, clipped: Bools | None) -> Iterator[Fix]: ...
+    def rows(
+        self, readings: Floats, normals: Floats | None, headings: Floats, clipped: Bools | None
+    ) -> Iterator[Fix]: ...
     def conditions_for(self, fix: Fix) -> range: ...
     def errors(self, motion: Motion) -> Errors: ...
     def lean_variance(self, motion: Motion) -> float: ...
     def update(self, belief: Belief, motion: Motion, around: Floats, seed: Floats) -> Innovation: ...
     def column_of(self, slot: int) -> int: ...
+    def read_alike(self, poses: Floats) -> bool: ...
 
 
 def sensor_for(locator: Locator) -> Sensor:
@@ -93,16 +108,23 @@ def _fixes(solution: Solution, clipped: Bools | None, locator: Locator) -> Itera
 class FixSensor:
     """Another method's fixes. Each is the position plus a slow error and white noise."""
 
+    oriented = shared = False
+
     def __init__(self, locator: Locator) -> None:
         self.locator, self.dims, self.columns = locator, locator.dims, locator.dims
         nothing = np.zeros(s.COLUMNS + self.dims)
-        self.conditions, self._errors = [Condition(nothing, nothing)], Errors(nothing.copy(), nothing)
+        self.conditions, self._errors = (
+            [Condition(nothing, nothing, nothing)],
+            Errors(nothing.copy(), nothing),
+        )
         self.lit, self.unseen = False, 0.0
         self.renewed: Ints = np.empty(0, np.int64)
         self.fewest, self.guarded, self.shift_per_lean, self._typical = self.dims, False, 0.0, math.nan
 
-    def rows(self, readings: Floats, normals: Floats | None, clipped: Bools | None) -> Iterator[Fix]:
-        for fix in _fixes(self.locator.solve(readings, normals), clipped, self.locator):
+    def rows(
+        self, readings: Floats, normals: Floats | None, headings: Floats, clipped: Bools | None
+    ) -> Iterator[Fix]:
+        for fix in _fixes(self.locator.solve(readings, normals, np.degrees(headings)), clipped, self.locator):
             self.lit = fix.binding
             if self.lit:
                 covariance = fix.covariance[: self.dims, : self.dims] + c.CREEP_M**2 * np.eye(self.dims)
@@ -130,18 +152,33 @@ class FixSensor:
     def column_of(self, slot: int) -> int:
         return slot
 
+    def read_alike(self, poses: Floats) -> bool:
+        return False
+
 
 class LightSensor:
-    """The twin's readings. The strongest columns each have a seat in the state, for their slow errors."""
+    """The twin's readings. The strongest channels each have a seat in the state, for their slow errors.
+
+    With several photodiodes, the state has an error for each column, and then one for each channel, which its
+    columns have in common.
+    """
 
     def __init__(self, locator: Locator, model: Twin) -> None:
         self.locator, self._model, self.site = locator, model, model.site
-        self.dims, self.columns = locator.dims, min(len(locator.lamp_names), c.MOST_COLUMNS)
-        self.lit, self.unseen = False, 0.0
+        optics = model.site.optics
+        errors_per_seat = optics.photodiodes + (optics.photodiodes > 1)
+        seats = min(
+            optics.channels, c.MOST_CHANNELS, max(c.MOST_SLOW_ERRORS // errors_per_seat, c.FEWEST_CHANNELS)
+        )
+        self.dims, self.oriented, self.columns = locator.dims, optics.oriented, seats * errors_per_seat
+        self.shared, self.lit, self.unseen = optics.shared, False, 0.0
         self.renewed: Ints = np.empty(0, np.int64)
-        self.fewest, self.conditions = self.dims + 1, _conditions(s.COLUMNS + self.columns, self.dims)
+        self.fewest, self.conditions = (
+            self.dims + self.oriented + 1,
+            _conditions(s.COLUMNS + self.columns, seats, self.dims, optics.shared),
+        )
         self.guarded, self.shift_per_lean = not model.steady, model.site.optics.height
-        self._seated, self._position = np.full(self.columns, -1), self.site.area.mean(axis=0)
+        self._seated, self._position = np.full(seats, -1), self.site.area.mean(axis=0)
         # Without a known normal, and with one.
         self._noise, self._unknown = (
             np.zeros((2, s.COLUMNS + self.columns)),
@@ -152,9 +189,11 @@ class LightSensor:
             noise[s.WHITE : s.COLUMNS] = np.tile(sds**2, 2)
         self._errors, self._normal_given = [Errors(noise, self._unknown) for noise in self._noise], False
 
-    def rows(self, readings: Floats, normals: Floats | None, clipped: Bools | None) -> Iterator[Fix]:
+    def rows(
+        self, readings: Floats, normals: Floats | None, headings: Floats, clipped: Bools | None
+    ) -> Iterator[Fix]:
         site, signals = self.site, readings / self.site.unit
-        solution, poses, _, places = self._model.locate(readings, normals, self.locator.max_radius)
+        solution, poses, _, places = self._model.locate(readings, normals, self.locator.max_radius, headings)
         corrections = solution.positions - poses[:, :LEVEL]
         corrections[np.isnan(corrections)] = 0.0
         measured, counts = site.noise.measurements(signals), np.isfinite(places[:, :, 0]).sum(axis=1).tolist()
@@ -175,7 +214,13 @@ class LightSensor:
             )
             self._light = Light(*parts, self.dims, self._normal_given, corrections[row])
             binding = fix.reason == Reason.NONE or fix.reason in _LASTING
-            yield fix._replace(places=places[row, : counts[row] * fix.binding], binding=binding)
+            given = self.oriented and not math.isnan(headings[row]) and fix.reason != Reason.TURNED
+            yield fix._replace(
+                places=places[row, : counts[row] * fix.binding],
+                binding=binding,
+                heading_sd=float(solution.headings[row, 1]),
+                given_heading=(float(headings[row]), site.heading_sd) if given else None,
+            )
 
     def conditions_for(self, fix: Fix) -> range:
         return range(TILTED + (self.dims == 3 or fix.reason == Reason.TILTED))
@@ -194,20 +239,33 @@ class LightSensor:
     def column_of(self, slot: int) -> int:
         return int(self._light.reading.columns[slot])
 
+    def read_alike(self, poses: Floats) -> bool:
+        """Whether readings at two poses would differ by no more than their errors."""
+        site = self.site
+        signals = expected_signals(site.optics, poses)
+        unknown = values_at(site.uncertainty, poses[:, :LEVEL]).repeat(site.optics.photodiodes, axis=1)
+        variances = site.radius_scale**2 * (site.noise.variance(signals) + unknown * signals**2).sum(axis=0)
+        return bool(((signals[0] - signals[1]) ** 2 / variances).sum() < most_cost(len(variances)))
 
-def _conditions(size: int, dims: int) -> list[Condition]:
+
+def _conditions(size: int, channels: int, dims: int, shared: bool) -> list[Condition]:
     changes = np.zeros((TILTED + 1, size))
     changes[DIMMED:, s.GAIN] = twin.SERVICE_LEVEL_SD**2
     changes[RECEIVER_CHANGED:, s.OFFSET] = twin.SERVICE_OFFSET_SD**2
     # The mount may have settled, which turns with the vehicle, or the floor may slope, which does not.
     changes[RECEIVER_CHANGED:, [s.LEAN, s.LEAN + 1]] = twin.SERVICE_TILT_SD_RAD**2
     changes[IN_SERVICE:, [s.SLOW + 1, s.SLOW + 2]] = twin.SERVICE_TILT_SD_RAD**2
-    changes[IN_SERVICE:, s.COLUMNS :] = twin.SERVICE_AGEING_SD**2
+    changes[IN_SERVICE:, -channels:] = twin.SERVICE_AGEING_SD**2
     changes[TILTED, [s.SLOW + 1, s.SLOW + 2]] = twin.ANY_TILT_SD_RAD**2
     rates = np.full(changes.shape, c.SERVICE_DRIFT)
     rates[IN_SERVICE, [s.SLOW + 1, s.SLOW + 2]] += (dims == 3) / c.SWAY_ROWS
     rates[TILTED, [s.SLOW + 1, s.SLOW + 2]] += 1 / c.TILT_ROWS
-    return [Condition(*each) for each in zip(changes, rates, strict=True)]
+    rates_per_m = np.zeros(size)
+    rates_per_m[s.SLOW : s.COLUMNS], rates_per_m[-channels:] = (
+        1 / c.SLOPE_LENGTH_M,
+        shared / c.CHANNEL_LENGTH_M,
+    )
+    return [Condition(*each, rates_per_m) for each in zip(changes, rates, strict=True)]
 
 
 @kernel
@@ -221,16 +279,16 @@ def _prepare(
     seated: Ints,
     noise: Floats,
     unknown: Floats,
-) -> tuple[bool, float, Ints, tuple[Reading, Ints, Floats, Floats]]:
-    """Seat a row's strongest columns, and set the variances of their errors as shares of their light."""
-    lamps = best_seen(site, signals, len(seated))
-    count = len(lamps)
+) -> tuple[bool, float, Ints, tuple[Reading, Ints, Ints, Floats, Floats]]:
+    """Seat a row's strongest channels, and set the variances of their errors as shares of their light."""
+    columns, channels = _strongest(site, signals, len(seated))
+    count = len(columns)
     strongest, roots, variances = np.empty(count), np.empty((1, count)), np.empty((1, count))
-    for slot, lamp in enumerate(lamps):
-        strongest[slot], roots[0, slot] = signals[lamp], measured.roots[row, lamp]
-        variances[0, slot] = measured.variances[row, lamp]
+    for slot, column in enumerate(columns):
+        strongest[slot], roots[0, slot] = signals[column], measured.roots[row, column]
+        variances[0, slot] = measured.variances[row, column]
     reading = Reading(
-        lamps,
+        columns,
         strongest,
         Measurements(roots, variances, measured.shift, measured.floor_root),
         normal,
@@ -247,20 +305,61 @@ def _prepare(
         precisions,
     )
 
-    seats, taken, renewed = np.full(count, -1), np.zeros(len(seated), np.bool_), np.empty(count, np.int64)
-    for slot in range(count * lit):
-        for seat in range(len(seated)):
-            if seated[seat] == lamps[slot]:
-                seats[slot], taken[seat] = seat, True
-    free = newcomers = 0
-    for slot in range(count * lit):
-        if seats[slot] < 0:
-            while taken[free]:
-                free += 1
-            seats[slot], seated[free], taken[free] = free, lamps[slot], True
-            renewed[newcomers], newcomers = s.COLUMNS + free, newcomers + 1
+    photodiodes, first_common = photodiode_count(site.optics), len(unknown) - s.COLUMNS - len(seated)
+    seats, channel_seats, renewed = np.full(count, -1), np.full(count, -1), np.zeros(len(unknown), np.bool_)
+    newcomers = _seat(channels[: len(channels) * lit], seated)
+    for seat in range(len(seated)):
+        for photodiode in range(photodiodes):
+            renewed[s.COLUMNS + seat * photodiodes + photodiode] = newcomers[seat]
+        renewed[s.COLUMNS + first_common + seat] = newcomers[seat]
+    for slot in range(count * lit - 1, -1, -1):  # so that a channel's strongest column has the last word
+        seat = _index_of(columns[slot] // photodiodes, seated)
+        seats[slot], channel_seats[slot] = (
+            seat * photodiodes + columns[slot] % photodiodes,
+            first_common + seat,
+        )
         index, as_share = s.COLUMNS + seats[slot], 4 / roots[0, slot] ** 2
         own[slot] = site.radius_scale**2 * variances[0, slot]
         noise[0, index] = noise[1, index] = as_share * own[slot]
         unknown[index] = as_share * max(1 / precisions[slot] ** 2 - own[slot], 0.0)
-    return lit, unseen_variance(site, position), renewed[:newcomers], (reading, seats, own, precisions)
+        unknown[s.COLUMNS + channel_seats[slot]] = unknown[index]
+    parts = reading, seats, channel_seats, own, precisions
+    return lit, unseen_variance(site, position), np.nonzero(renewed)[0], parts
+
+
+@kernel
+def _strongest(site: Site, signals: Floats, most: int) -> tuple[Ints, Ints]:
+    """The measured columns of so many of the strongest channels, the strongest first, and those channels."""
+    photodiodes = photodiode_count(site.optics)
+    columns, channels = (
+        best_seen(site, signals, most if photodiodes == 1 else len(signals)),
+        np.empty(most, np.int64),
+    )
+    kept = chosen = 0
+    for column in columns:
+        index = _index_of(column // photodiodes, channels[:chosen])
+        if index < most:
+            columns[kept], channels[index] = column, column // photodiodes
+            kept, chosen = kept + 1, max(chosen, index + 1)
+    return columns[:kept], channels[:chosen]
+
+
+@kernel
+def _seat(channels: Ints, seated: Ints) -> Bools:
+    """Give each channel that has no seat one that none of these holds. Return which seats changed hands."""
+    changed, free = np.zeros(len(seated), np.bool_), 0
+    for channel in channels:
+        if _index_of(channel, seated) == len(seated):
+            while _index_of(seated[free], channels) < len(channels):
+                free += 1
+            seated[free], changed[free] = channel, True
+    return changed
+
+
+@inner_kernel
+def _index_of(value: int, values: Ints) -> int:
+    """Where a value first stands among others, or else their number."""
+    index = 0
+    while index < len(values) and values[index] != value:
+        index += 1
+    return index

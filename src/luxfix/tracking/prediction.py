@@ -12,7 +12,7 @@ from luxfix.records import GRAVITY
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.inertial import Increment
-from luxfix.tracking.motion import Drive, Motion, rolled_m
+from luxfix.tracking.motion import Motion, Travel, rolled_m
 from luxfix.tracking.rotations import about, add_block, applied, attitude_of, crossing, product, yaw_of
 from luxfix.tracking.slow_errors import Condition, Errors, decay_of, renew_errors
 from luxfix.tracking.state import Belief
@@ -36,7 +36,7 @@ def predict(
     belief: Belief,
     motion: Motion,
     seconds: float,
-    drive: Drive,
+    drive: Travel,
     increment: Increment,
     errors: Errors,
     condition: Condition,
@@ -56,6 +56,8 @@ def predict(
     )
     in_use[s.AGILITY] = learns and not motion.wheels and not motion.accelerometer
     in_use[s.CLIMB] = learns and dims == 3 and not motion.accelerometer
+    spins = motion.oriented and not motion.wheels and not motion.gyro
+    in_use[s.TURNING] = learns and spins
     speed2 = s.inner(old[s.VELOCITY : s.ATTITUDE], old[s.VELOCITY : s.ATTITUDE])
     levels[s.AGILITY] = max(levels[s.AGILITY], speed2**1.5 / c.SWERVE_M)
     move = _Move(old.copy(), np.eye(len(old)), np.zeros((len(levels), s.MOVING, s.MOVING)), levels, seconds)
@@ -64,11 +66,13 @@ def predict(
         rotation = _fly(move, rotation, increment)
     else:
         yaw = _plane(move, motion, yaw_of(rotation), drive, increment, belief, least_agility)
-        rotation = about(0.0, 0.0, yaw)
+        rotation = about(0.0, 0.0, yaw + _spin(move) if spins else yaw)
         _glide(move, 2, s.CLIMB, least_agility)
     if dims == 2:
         _hold_height(move, old[s.POSITION + 2])
     _fold_attitude(move, old[s.YAW])
+    if motion.oriented:
+        _keep_turn_unseen(move.transition, belief.correction)
 
     stride = math.hypot(move.mean[0] - old[0], move.mean[1] - old[1])
     decay = decay_of(errors, condition, levels, stride)
@@ -81,17 +85,27 @@ def predict(
         covariances[s.VALUE, index, index] += (
             condition.rates[index] * condition.change[index] * (index < s.WHITE)
         )
-    ahead = Belief(means, covariances, rotation, levels, learning, belief.aside.copy(), decay.hidden_share)
+    ahead = Belief(
+        means,
+        covariances,
+        rotation,
+        levels,
+        learning,
+        belief.aside.copy(),
+        np.zeros(s.ATTITUDE),
+        decay.hidden_share,
+    )
     renew_errors(ahead, errors, decay)
     for layer in range(len(levels)):
-        add_block(covariances[layer], 0, 0, move.noise[layer], in_use[layer])
+        if in_use[layer]:
+            add_block(covariances[layer], 0, 0, move.noise[layer], 1.0)
     _drift(covariances[s.VALUE], motion, seconds, abs(drive.path))
     return ahead, move.transition
 
 
 @kernel
 def _plane(
-    move: _Move, motion: Motion, yaw: float, drive: Drive, increment: Increment, belief: Belief, least: float
+    move: _Move, motion: Motion, yaw: float, drive: Travel, increment: Increment, belief: Belief, least: float
 ) -> float:
     """Move along x and y without an accelerometer, and return the new heading."""
     mean, transition, seconds = move.mean, move.transition, move.seconds
@@ -150,6 +164,20 @@ def _plane(
         move.noise[s.WHEEL_NOISE, axis, axis] += slip
         move.noise[s.VALUE, axis, axis] += slip + arc
     return yaw + turn
+
+
+@kernel
+def _spin(move: _Move) -> float:
+    """Keep the rate of turn, but for white acceleration, and return the turn.
+
+    The velocity does not turn with it, since what has no wheels need not go the way that it faces.
+    """
+    mean, turn = move.mean, move.mean[s.TURN_RATE] * move.seconds
+    move.transition[s.YAW, s.TURN_RATE] = move.seconds
+    _set_product(move.transition, s.LEAN, s.LEAN, _unit(turn))
+    _set_pair(mean, s.LEAN, complex(mean[s.LEAN], mean[s.LEAN + 1]) * _unit(turn))
+    _accelerate(move, s.YAW, s.TURNING, move.levels[s.TURNING])
+    return float(turn)
 
 
 @kernel
@@ -213,12 +241,15 @@ def _glide(move: _Move, axis: int, layer: int, least: float) -> None:
     _accelerate(move, axis, layer, max(move.levels[layer], least))
 
 
-@kernel
+@inner_kernel
 def _accelerate(move: _Move, axis: int, layer: int, density: float) -> None:
-    kick = np.zeros(s.MOVING)
-    for share in _GAUSS_POINTS:
-        kick[s.POSITION + axis], kick[s.VELOCITY + axis] = share * move.seconds, 1.0
-        _kick(move, kick, layer, density * move.seconds / 2)
+    """Add white acceleration along an axis of the position, or to the yaw."""
+    rate, seconds = s.TURN_RATE if axis == s.YAW else s.VELOCITY + axis, move.seconds
+    for each in (s.VALUE, layer):
+        move.noise[each, axis, axis] += density * seconds**3 / 3
+        move.noise[each, axis, rate] += density * seconds**2 / 2
+        move.noise[each, rate, axis] += density * seconds**2 / 2
+        move.noise[each, rate, rate] += density * seconds
 
 
 @inner_kernel
@@ -247,6 +278,18 @@ def _fold_attitude(move: _Move, turn: float) -> None:
     move.mean[s.ATTITUDE] = move.mean[s.ATTITUDE + 1] = move.mean[s.YAW] = 0.0
     for row in move.transition[: s.MOVING]:
         _set_pair(row, s.ATTITUDE, complex(row[s.ATTITUDE], row[s.ATTITUDE + 1]) * _unit(-turn))
+
+
+@inner_kernel
+def _keep_turn_unseen(transition: Floats, correction: Floats) -> None:
+    """Let a turn of the whole track swing the last row's correction too (first-estimates Jacobians).
+
+    One lamp cannot show a turn about itself. Slopes taken at ever new estimates would seem to, and the filter
+    would grow sure of a wrong place.
+    """
+    for row in transition[: s.MOVING]:
+        for x in (s.POSITION, s.VELOCITY):
+            row[s.YAW] += row[x + 1] * correction[x] - row[x] * correction[x + 1]
 
 
 @inner_kernel

@@ -4,6 +4,7 @@ A guard follows the same place as a plausible hypothesis, but allows for every c
 On an unchanged site it falls ever further behind. It is kept, since it shows what such a change could hide.
 """
 
+from luxfix.site.constants import WIDEST_HEADING_SD_RAD
 from luxfix.tracking import constants as c
 from luxfix.tracking.estimates import apart, turned_apart
 from luxfix.tracking.hypotheses import Hypothesis
@@ -22,7 +23,10 @@ def prune(hypotheses: list[Hypothesis], guarded: bool) -> list[Hypothesis]:
             each.cost = min(each.cost, c.DROPPED_COST)
             kept.append(each)
         elif each.cost < c.DROPPED_COST and not any(_repeats(each, better) for better in kept):
-            kept += [each] * (len(kept) < c.MOST_HYPOTHESES)
+            # However many places read alike, none is dropped for the sake of another.
+            rivals = (not apart(each.summary, better.summary) for better in kept)
+            if len(kept) < c.MOST_HYPOTHESES or sum(rivals) < c.MOST_HYPOTHESES:
+                kept.append(each)
     return kept
 
 
@@ -34,7 +38,8 @@ def _guards(guard: Hypothesis, kept: list[Hypothesis]) -> bool:
     alike = [
         each
         for each in beside
-        if each.motion == guard.motion and not turned_apart(each.summary, guard.summary, c.HEADING_LIMIT_RAD)
+        if each.motion == guard.motion
+        and not turned_apart(each.summary, guard.summary, WIDEST_HEADING_SD_RAD)
     ]
     if not alike or alike[0] is not beside[0] or any(each.condition >= IN_SERVICE for each in alike):
         return False

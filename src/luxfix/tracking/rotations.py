@@ -13,12 +13,17 @@ from luxfix.tracking.state import ATTITUDE, YAW, add_scaled
 def product(first: Floats, second: Floats) -> Floats:
     """Of two matrices."""
     out = np.zeros((first.shape[0], second.shape[1]))
+    _add_product(out, first, second)
+    return out
+
+
+@inner_kernel
+def _add_product(out: Floats, first: Floats, second: Floats) -> None:
     for row in range(first.shape[0]):
         for middle in range(first.shape[1]):
             factor = first[row, middle]
             if factor:
                 add_scaled(out[row], factor, second[middle])
-    return out
 
 
 @kernel

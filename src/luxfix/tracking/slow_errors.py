@@ -28,6 +28,7 @@ class Condition(NamedTuple):
 
     change: Floats
     rates: Floats  # the share of each that is new in a row
+    rates_per_m: Floats  # and in a metre
 
 
 class Decay(NamedTuple):
@@ -46,7 +47,7 @@ def decay_of(errors: Errors, condition: Condition, levels: Floats, stride: float
     for index in range(s.SLOW, len(errors.noise)):
         noise, whole = errors.noise[index], errors.noise[index] + errors.unknown[index]
         variance = condition.change[index]
-        flow = variance * (condition.rates[index] + stride / c.SLOPE_LENGTH_M * (index < s.COLUMNS))
+        flow = variance * (condition.rates[index] + stride * condition.rates_per_m[index])
         for layer, size, rate in (
             (s.PLACE_ERROR, whole, stride / c.ERROR_LENGTH_M),
             (s.TIME_ERROR, noise, 1 / c.ERROR_ROWS),

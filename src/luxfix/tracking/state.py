@@ -21,25 +21,28 @@ ATTITUDE, YAW = 6, 8  # the error of the belief's rotation: a tilt about x and y
 # The photodiode's lean is on the body if an IMU gives the tilt. Otherwise it is along the site's axes, so
 # that correcting a rough heading does not seem to reveal it.
 LEAN = 9
-MOVING = 11  # so many variables are changed by motion
-GAIN, OFFSET = 11, 12  # the receiver's, as in a pose
-ARM = 13  # on the body, from the axle or the IMU to the photodiode
-DISTANCE_SCALE, TURN_SCALE, VEER = 16, 17, 18  # the wheels' faults
-GYRO_BIAS, ACCELEROMETER_BIAS = 19, 22
-MOUNT, AXLE = 25, 26  # the turn from the IMU's x to the way ahead, and how far it is ahead of the axle
-CLOCK = 27  # the IMU's time of a reading, less the reading's own
-WINDOW = 28  # the seconds over which a reading is a mean
-WHITE = 29  # the level and two tilts: the part that is new in every row
-SLOW = 32  # the same, the part that lasts. Every variable from here on is such a slow error
-COLUMNS = 35  # one for each column in use, or for each axis of another method's fix
+TURN_RATE = 11  # where only the light shows the heading
+MOVING = 12  # so many variables are changed by motion
+GAIN, OFFSET = 12, 13  # the receiver's, as in a pose
+ARM = 14  # on the body, from the axle or the IMU to the photodiode
+DISTANCE_SCALE, TURN_SCALE, VEER = 17, 18, 19  # the wheels' faults
+GYRO_BIAS, ACCELEROMETER_BIAS = 20, 23
+MOUNT, AXLE = 26, 27  # the turn from the IMU's x to the way ahead, and how far it is ahead of the axle
+CLOCK = 28  # the IMU's time of a reading, less the reading's own
+WINDOW = 29  # the seconds over which a reading is a mean
+SKEW = 30  # the turn from the x of the wheels or the IMU to that of a receiver with several photodiodes
+WHITE = 31  # the level and two tilts: the part that is new in every row
+SLOW = 34  # the same, the part that lasts. Every variable from here on is such a slow error
+COLUMNS = 37  # one for each column and each channel in use, or for each axis of another method's fix
 
 # The layers of a belief: the value itself, then its derivative along each noise level.
-VALUE, AGILITY, CLIMB, WHEEL_NOISE, IMU_NOISE, WHITE_SHARE, PLACE_ERROR, TIME_ERROR = range(8)
+VALUE, AGILITY, CLIMB, TURNING, WHEEL_NOISE, IMU_NOISE, WHITE_SHARE, PLACE_ERROR, TIME_ERROR = range(9)
 _LEVELS = np.array(
     [
         (1, 1, 1, 0, 0),
         c.AGILITY,
         c.AGILITY,
+        c.TURNING,
         c.WHEEL_NOISE,
         c.IMU_NOISE,
         c.WHITE_SHARE,
@@ -71,6 +74,7 @@ class Belief(NamedTuple):
     levels: Floats  # (layers,)
     learning: Floats  # (4, layers)
     aside: Bools  # the columns that the last reading set aside
+    correction: Floats  # what measurements have added to the position and the velocity since the last step
     hidden_share: float = 0.0  # of a reading's calibrated variance, that may be lasting and so unseen
 
     def copy(self) -> "Belief":
@@ -106,13 +110,15 @@ def _first_sds() -> Floats:
 FIRST_SDS = _first_sds()  # of the sensors' faults, before any reading
 
 
-def first_belief(columns: int) -> Belief:
+def first_belief(columns: int, oriented: bool = False) -> Belief:
     """What is known of a vehicle and its sensors before any reading."""
     sds = np.pad(FIRST_SDS, (0, columns))
+    sds[SKEW] = c.MOUNT_SD_RAD * oriented
     means, learning = np.zeros((len(_LEVELS), len(sds))), np.zeros((4, len(_LEVELS)))
     covariances = np.zeros((len(_LEVELS), len(sds), len(sds)))
     covariances[VALUE], learning[DOUBT] = np.diag(sds**2), _LEVELS[:, _FIRST_SD] ** 2
-    return Belief(means, covariances, np.eye(3), _LEVELS[:, _FIRST].copy(), learning, np.zeros(columns, bool))
+    levels, aside = _LEVELS[:, _FIRST].copy(), np.zeros(columns, bool)
+    return Belief(means, covariances, np.eye(3), levels, learning, aside, np.zeros(ATTITUDE))
 
 
 @kernel
@@ -133,27 +139,34 @@ def transformed(belief: Belief, transition: Floats, learning: Floats) -> tuple[F
     """The means and covariances of the layers in use, through a map that only scales all but the MOVING."""
     layers, size = belief.means.shape
     means, covariances = np.zeros((layers, size)), np.zeros((layers, size, size))
-    scales, top = np.diag(transition), np.empty((MOVING, size))
+    work = np.diag(transition), np.empty((MOVING, size))
     for layer in range(layers):
-        if not learning[IN_USE, layer]:
-            continue
-        old, new = belief.covariances[layer], covariances[layer]
-        top.fill(0.0)
-        for row in range(MOVING):
-            means[layer, row] = inner(transition[row], belief.means[layer])
-            for middle in range(size):
-                if transition[row, middle]:
-                    add_scaled(top[row], transition[row, middle], old[middle])
-        for row in range(MOVING, size):
-            means[layer, row], source, target = scales[row] * belief.means[layer, row], old[row], new[row]
-            for column in range(size):
-                target[column] = scales[row] * scales[column] * source[column]
-        for row in range(MOVING):
-            for column in range(row + 1):
-                new[row, column] = new[column, row] = inner(top[row], transition[column])
-            for column in range(MOVING, size):
-                new[row, column] = new[column, row] = top[row, column] * scales[column]
+        if learning[IN_USE, layer]:
+            _transform(belief, layer, transition, work, means[layer], covariances[layer])
     return means, covariances
+
+
+@inner_kernel
+def _transform(
+    belief: Belief, layer: int, transition: Floats, work: tuple[Floats, Floats], mean: Floats, new: Floats
+) -> None:
+    (scales, top), old, size = work, belief.covariances[layer], len(mean)
+    for row in range(MOVING):
+        mean[row] = inner(transition[row], belief.means[layer])
+        clear(top[row])
+        for middle in range(size):
+            if transition[row, middle]:
+                add_scaled(top[row], transition[row, middle], old[middle])
+    for row in range(MOVING, size):
+        scale, source, target = scales[row], old[row], new[row]
+        mean[row] = scale * belief.means[layer, row]
+        for column in range(size):
+            target[column] = scale * scales[column] * source[column]
+    for row in range(MOVING):
+        for column in range(row + 1):
+            new[row, column] = new[column, row] = inner(top[row], transition[column])
+        for column in range(MOVING, size):
+            new[row, column] = new[column, row] = top[row, column] * scales[column]
 
 
 @kernel
@@ -165,9 +178,15 @@ def absorb(
     Its noise `variance` is proportional to the level of this `layer`, unless that is VALUE. Only what is
     `scored` counts as evidence of the noise levels.
     """
+    return _absorb(belief, slopes, innovation, variance, layer, scored, np.zeros((3, len(slopes))))
+
+
+@inner_kernel
+def _absorb(
+    belief: Belief, slopes: Floats, innovation: float, variance: float, layer: int, scored: bool, work: Floats
+) -> tuple[float, float]:
     means, covariances = belief.means, belief.covariances
     layers, size = means.shape
-    work = np.zeros((3, size))
     shared, gain, by_level = work[0], work[1], work[2]
     for row in range(size):
         if slopes[row]:
@@ -176,6 +195,7 @@ def absorb(
     squared = innovation**2 / spread
     add_scaled(gain, 1 / spread, shared)
     add_scaled(means[VALUE], innovation, gain)
+    add_scaled(belief.correction, innovation, gain)
     for row in range(size):
         if shared[row]:
             add_scaled(covariances[VALUE, row], -shared[row], gain)
@@ -183,7 +203,7 @@ def absorb(
     for each in range(1, layers):
         if not belief.learning[IN_USE, each]:
             continue
-        by_level.fill(0.0)
+        clear(by_level)
         for row in range(size):
             if slopes[row]:
                 add_scaled(by_level, slopes[row], covariances[each, row])
@@ -204,6 +224,12 @@ def absorb(
 
 
 @inner_kernel
+def clear(target: Floats) -> None:
+    for index in range(len(target)):
+        target[index] = 0.0
+
+
+@inner_kernel
 def add_scaled(target: Floats, factor: float, source: Floats) -> None:
     for index in range(len(target)):
         target[index] += factor * source[index]
@@ -217,7 +243,7 @@ def inner(first: Floats, second: Floats) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def variance_along(belief: Belief, slopes: Floats) -> float:
     """The variance of a linear function of the state."""
     total = 0.0

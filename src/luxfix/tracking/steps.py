@@ -19,8 +19,10 @@ _AT_REST = 0.0, 0.0, GRAVITY
 class Steps:
     """Takes the sensors' rows as they come, or from recorded tables as the readings' `t` reaches them."""
 
-    def __init__(self, odometry: Odometry | None, imu: Imu | None, warn: Callable[[str], None]) -> None:
-        self.odometry, self.imu, self._warn = odometry, imu, warn
+    def __init__(
+        self, odometry: Odometry | None, imu: Imu | None, oriented: bool, warn: Callable[[str], None]
+    ) -> None:
+        self.odometry, self.imu, self._oriented, self._warn = odometry, imu, oriented, warn
         self.has_wheels, self.has_gyro = odometry is not None, imu is not None
         self._has_accelerometer = imu is not None and imu.accelerations is not None
         self._odometer, self._rows_taken, self._preintegrator = Odometer(), 0, Preintegrator()
@@ -48,7 +50,7 @@ class Steps:
                 first = np.array(self._first_samples)
                 check_imu(Imu(first[:, 0], first[:, 4:], first[:, 1:4], "the IMU"))
 
-    def to(self, t: float, height: float, yaw: float) -> Step:
+    def to(self, t: float, height: float, yaw: float, yaw_sd: float) -> Step:
         """The step to a reading at this time, with what was measured there. Each may be NaN."""
         seconds = t - self._t
         self._t = self._t if math.isnan(t) else t
@@ -75,13 +77,23 @@ class Steps:
             None if "gyro" in self.faulty else increment,
         )
         felt = increment is not None and self._has_accelerometer and "accelerometer" not in self.faulty
-        sensed = Motion(seconds > 0, drive is not None, increment is not None, felt)
+        sensed = Motion(seconds > 0, drive is not None, increment is not None, felt, False, self._oriented)
         known = sensed.clock or sensed.wheels or self._odometer.in_step
         if not known and seconds == 0:
             self._warn("t repeats: a row with the t of the row before is located by itself, not tracked.")
         self._number, uneven = self._number + 1, self._even_rows < _PACE_ROWS
         return Step(
-            self._number, seconds, self._usual_seconds, drive, increment, sensed, uneven, known, height, yaw
+            self._number,
+            seconds,
+            self._usual_seconds,
+            drive,
+            increment,
+            sensed,
+            uneven,
+            known,
+            height,
+            yaw,
+            yaw_sd,
         )
 
     def _pace(self, seconds: float) -> None:

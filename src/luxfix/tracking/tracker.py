@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from luxfix import progress
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
-from luxfix.methods.locator import Locator, by_name
+from luxfix.methods.locator import Locator, by_name, given_headings
 from luxfix.records import (
     DEGRADED,
     GRAVITY,
@@ -25,6 +25,7 @@ from luxfix.records import (
     Readings,
 )
 from luxfix.tables import Source, as_imu, as_odometry, as_readings
+from luxfix.tracking import constants as c
 from luxfix.tracking.diagnosis import Diagnosis
 from luxfix.tracking.estimates import Estimate
 from luxfix.tracking.filtering import Filter
@@ -58,7 +59,7 @@ class Tracker:
     ) -> None:
         self.locator, self._sensor = locator, sensor_for(locator)
         self._filter = Filter(self._sensor, _hint(start, locator), self._recording)
-        self._steps = Steps(as_odometry(odometry), as_imu(imu), self._warn)
+        self._steps = Steps(as_odometry(odometry), as_imu(imu), self._sensor.oriented, self._warn)
         self._diagnosis, self._timed = Diagnosis(locator.dims, self._warn, self._steps.faulty), False
         self._warned: set[str] = set()
 
@@ -86,12 +87,14 @@ class Tracker:
         t: float | None = None,
         distance: float | None = None,
         turn_deg: float | None = None,
+        heading_deg: float | None = None,
         measured_z: float | None = None,
         measured_yaw_deg: float | None = None,
     ) -> Fixes:
         """The track's next row, from one reading with its time in seconds, or odometry, or both.
 
-        A reading by name (a dict or a row of a table) may carry these itself.
+        A reading by name (a dict or a row of a table) may carry these itself. With several photodiodes,
+        `normal` and `heading_deg` are both taken as given, as `locate` takes them.
         """
         reading = by_name(reading, self.locator.lamp_names)
         signals, normals = self.locator.arrays(reading, normal)
@@ -107,7 +110,8 @@ class Tracker:
         if "t" not in columns and not self._steps.has_wheels and not columns.keys() >= set(ODOMETRY):
             self._warn("A reading without t or odometry is located by itself, not tracked.")
         clipped = reading.clipped if isinstance(reading, Readings) else None
-        rows = self._with_steps(self._sensor.rows(signals, normals, clipped), columns)
+        headings = given_headings(reading, heading_deg, 1)
+        rows = self._with_steps(self._sensor.rows(signals, normals, headings, clipped), columns)
         return self._fixes([self._filter.update(*row) for row in rows], 1)
 
     def track(self, readings: Readings | Source) -> Fixes:
@@ -138,7 +142,11 @@ class Tracker:
             )
         if len(columns.keys() & set(ODOMETRY)) == 1 and not recorded:
             self._warn("Odometry needs both distance and turn_deg, so the track uses t alone.")
-        arrays = (*self.locator.arrays(readings, None), readings.clipped)
+        arrays = (
+            *self.locator.arrays(readings, None),
+            given_headings(readings, None, len(readings)),
+            readings.clipped,
+        )
         chunks = (
             [None if array is None else array[start : start + _CHUNK_ROWS] for array in arrays]
             for start in range(0, len(readings), _CHUNK_ROWS)
@@ -156,7 +164,8 @@ class Tracker:
             )
             if driven:
                 self._steps.move(columns["distance"][row], columns["turn_deg"][row], math.nan)
-            step = self._steps.to(t, height, math.radians(yaw))
+            heading = fix.given_heading or (math.radians(yaw), c.MEASURED_YAW_SD_RAD)
+            step = self._steps.to(t, height, *heading)
             yield fix, step
             if self._filter.row:
                 self._diagnosis.add(self._filter.hypotheses[0], fix, step)
@@ -169,7 +178,7 @@ class Tracker:
         )
         radii, headings, codes, reasons = (
             np.empty(count),
-            np.empty(count),
+            np.empty((2, count)),
             np.empty(count, int),
             np.empty(count, object),
         )
@@ -179,17 +188,20 @@ class Tracker:
                 summary.velocity,
                 summary.covariance,
             )
-            radii[row], headings[row] = radius, math.degrees(math.remainder(summary.heading, math.tau))
+            radii[row], headings[0, row] = radius, math.degrees(math.remainder(summary.heading, math.tau))
+            headings[1, row] = math.degrees(summary.heading_sd)
             codes[row], reasons[row] = NO_FIX if math.isnan(radius) else DEGRADED * bool(reason), reason
+        headed = self._steps.has_wheels or self._steps.has_gyro or self._sensor.oriented
         return Fixes(
             positions,
             radii,
             STATUS_NAMES[codes],
-            headings if self._steps.has_wheels or self._steps.has_gyro else None,
+            headings[0] if headed else None,
             covariances,
             reasons,
             self.locator.dims,
             velocities if self._timed else None,
+            headings[1] if headed else None,
         )
 
     def _warn(self, message: str) -> None:

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Floats, Ints
+from luxfix.arrays import Bools, Floats, Ints
 from luxfix.compiled import inner_kernel, kernel
 from luxfix.positioning.refine import NO_SLOT, Reading
 from luxfix.site import constants as twin
 from luxfix.site.likelihood import TERM, compare, student
 from luxfix.site.optics import Optics
-from luxfix.site.pose import LEVEL, OFFSET, POSE, TILT_A, tangents
+from luxfix.site.pose import HEADING, LEVEL, OFFSET, POSE, TILT_A, X, Y, tangents
 from luxfix.site.signals import illuminate, new_light
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.inertial import Moment, moment_of
-from luxfix.tracking.motion import Motion
-from luxfix.tracking.rotations import add_block, applied, attitude_of, crossing, product
+from luxfix.tracking.motion import Motion, has_heading
+from luxfix.tracking.rotations import add_block, applied, attitude_of, crossing, product, yaw_of
 from luxfix.tracking.state import Belief
 
 _NUDGE_S = 0.05  # for slopes along the clock and the window: long enough to pass over an IMU's noise
@@ -32,6 +32,8 @@ class Innovation(NamedTuple):
     newly_aside: int
     suspect: int  # the slot of the column set aside that agrees least, or NO_SLOT
     suspect_dim: bool
+    lone_seat: int  # of the channel that all those columns read, or NO_SLOT
+    adrift: bool  # whether the track could be turned about that lamp, for all that has been seen
 
 
 class Light(NamedTuple):
@@ -39,6 +41,7 @@ class Light(NamedTuple):
 
     reading: Reading
     seats: Ints  # each slot's place among the state's columns
+    channel_seats: Ints  # that of its channel, which with one photodiode is the same
     noise: Floats
     precisions: Floats  # reciprocal deviations, from the noise and what is unknown together
     dims: int
@@ -64,10 +67,11 @@ def receiver_pose(
         slopes[LEVEL + axis, s.SLOW + axis] = 1.0
     slopes[LEVEL, s.GAIN] = slopes[OFFSET, s.OFFSET] = 1.0
     axes = moment.rotation if motion.accelerometer else np.eye(3)
-    add_block(
-        slopes, TILT_A, s.LEAN, product(across, axes[:, :2].copy()), 1.0 * (motion.wheels or motion.gyro)
-    )
+    add_block(slopes, TILT_A, s.LEAN, product(across, axes[:, :2].copy()), 1.0 * has_heading(motion))
     pose = applied(slopes, mean)
+    if motion.oriented:
+        pose[HEADING] = yaw_of(moment.rotation) + mean[s.SKEW]
+        slopes[HEADING, s.YAW] = slopes[HEADING, s.SKEW] = 1.0
 
     if motion.accelerometer:  # these are slopes alone: the pose and the normal already hold their effect
         for row in slopes[TILT_A : TILT_A + 2]:
@@ -88,6 +92,9 @@ def receiver_pose(
                     slopes[axis, variable] += other.shift[axis] / (2 * nudge)
                 for part in range(2 * from_imu):
                     slopes[TILT_A + part, variable] += tilts[part] / (2 * nudge)
+                if motion.oriented:
+                    turn = _wrapped(yaw_of(other.rotation) - yaw_of(moment.rotation))
+                    slopes[HEADING, variable] += turn / (2 * nudge)
         # A velocity that may be only noise must not move the clock.
         velocity, doubt = mean[s.VELOCITY : s.ATTITUDE], 0.0
         for index in range(s.VELOCITY, s.ATTITUDE):
@@ -95,6 +102,11 @@ def receiver_pose(
         for axis in range(dims):
             slopes[axis, s.CLOCK] -= velocity[axis] * min(doubt / (s.inner(velocity, velocity) + 1e-12), 1.0)
     return pose, slopes, normal
+
+
+@inner_kernel
+def _wrapped(angle: float) -> float:
+    return (angle + math.pi) % math.tau - math.pi
 
 
 @kernel
@@ -109,7 +121,7 @@ def _facing(rotation: Floats, upward: float) -> Floats:
 def update_by_light(
     belief: Belief, motion: Motion, around: Floats, seed: Floats, optics: Optics, light: Light
 ) -> Innovation:
-    """Take a reading, in place, by an iterated update. It starts from the position `seed`, unless NaN."""
+    """Take a reading, in place, by an iterated update. It starts from the pose `seed`, unless NaN."""
     reading, mean = light.reading, belief.means[s.VALUE]
     from_imu = motion.accelerometer and not light.normal_given
     prior, by_state, normal = receiver_pose(belief, motion, reading.normal, from_imu, around, light.dims)
@@ -117,6 +129,9 @@ def update_by_light(
     for axis in range(3):
         prior[axis] -= light.correction[axis]
         pose[axis] = prior[axis] if math.isnan(seed[axis]) else seed[axis]
+    continues = math.isnan(seed[X])
+    if motion.oriented and not math.isnan(seed[HEADING]):
+        pose[HEADING] += _wrapped(seed[HEADING] - pose[HEADING])
     expected, terms = new_light(optics, count), np.zeros(count, TERM)
     by_pose, innovations = np.zeros((count, POSE)), np.zeros(count)
     for iteration in range(c.MOST_ITERATIONS):
@@ -132,6 +147,15 @@ def update_by_light(
             own, says = s.COLUMNS + light.seats[slot], terms[slot].by_signal > 0
             slopes[slot, own] = says * reading.measured.roots[0, slot] * light.precisions[slot] / 2
             innovations[slot] -= slopes[slot, own] * mean[own]
+            if (
+                motion.oriented and continues
+            ):  # as at the prediction, so that a turn about a lamp stays unseen
+                slopes[slot, s.YAW] += by_pose[slot, Y] * (pose[X] - prior[X] + belief.correction[X])
+                slopes[slot, s.YAW] -= by_pose[slot, X] * (pose[Y] - prior[Y] + belief.correction[Y])
+            common = s.COLUMNS + light.channel_seats[slot]
+            if common != own:
+                slopes[slot, common] = by_pose[slot, LEVEL]
+                innovations[slot] -= slopes[slot, common] * mean[common]
         shared = product(slopes, belief.covariances[s.VALUE])
         screened = _screen(belief, light, slopes, shared, innovations)
         step = applied(by_state, product(screened.pulls, shared)[0])
@@ -147,7 +171,7 @@ def update_by_light(
             pose[part] += shrink * step[part]
 
     cost, misfit, used, newly_aside, suspect = screened.cost, screened.misfit, 0, 0, NO_SLOT
-    before, narrowest = mean.copy(), 1.0
+    before, narrowest, lone_seat = mean.copy(), 1.0, NO_SLOT
     for slot in range(count):
         aside, seat = math.isinf(screened.variances[slot]), light.seats[slot]
         newly_aside += aside and not belief.aside[seat]
@@ -163,12 +187,16 @@ def update_by_light(
             )
             cost, misfit = cost + squared + math.log(spread), misfit + squared
             narrowest = min(narrowest, spread)
-            used += (
-                reading.measured.roots[0, slot] > reading.measured.floor_root and reading.signals[slot] > 0
-            )
+            if reading.measured.roots[0, slot] > reading.measured.floor_root and reading.signals[slot] > 0:
+                alone = not used or light.channel_seats[slot] == lone_seat
+                used, lone_seat = used + 1, light.channel_seats[slot] if alone else NO_SLOT
+    if not continues:
+        s.clear(belief.correction)
     # A shaded lamp costs what a sound one does, or in time any other account of it would win.
     cost += screened.excused * (twin.COST_PER_LAMP + math.log(narrowest))
-    return Innovation(cost, misfit, used, newly_aside, suspect, screened.errors[suspect] < 0)
+    return Innovation(
+        cost, misfit, used, newly_aside, suspect, screened.errors[suspect] < 0, lone_seat, False
+    )
 
 
 class _Screened(NamedTuple):
@@ -179,7 +207,7 @@ class _Screened(NamedTuple):
     pulls: Floats  # (1, slots): the innovations over their covariance
     cost: float  # of the columns set aside, and what the tails add to the Gaussian cost of the rest
     misfit: float  # what the tails add to the squared innovations
-    excused: int  # the lamps that are still shaded, which was paid for when it began
+    excused: int  # the columns whose shade was paid for in an earlier row, or by another photodiode
 
 
 @kernel
@@ -187,45 +215,92 @@ def _screen(belief: Belief, light: Light, slopes: Floats, shared: Floats, innova
     """Weigh the columns, the most surprising first, each by its error when it is left out."""
     count = len(innovations)
     variances, errors, precision = np.empty(count), np.full(count, np.nan), np.empty((count, count))
+    work = precision, np.empty((4, count)), np.zeros(len(belief.aside), np.bool_)
+    cost, misfit, excused = _weigh(belief, light, slopes, shared, innovations, variances, errors, work)
+    pulls = applied(precision, innovations).reshape(1, count)
+    return _Screened(variances, errors, pulls, cost, misfit, excused)
+
+
+@inner_kernel
+def _weigh(
+    belief: Belief,
+    light: Light,
+    slopes: Floats,
+    shared: Floats,
+    innovations: Floats,
+    variances: Floats,
+    errors: Floats,
+    work: tuple[Floats, Floats, Bools],
+) -> tuple[float, float, int]:
+    count = len(innovations)
+    precision, rows, shaded = work  # the last goes by the seats of the channels
+    column, pulls, left_out, surprises = rows[0], rows[1], rows[2], rows[3]
     for slot in range(count):
         variances[slot] = belief.levels[s.WHITE_SHARE] * light.noise[slot] * light.precisions[slot] ** 2
-        for other in range(count):
-            precision[slot, other] = s.inner(shared[slot], slopes[other]) + variances[slot] * (slot == other)
+        for other in range(slot + 1):
+            precision[slot, other] = precision[other, slot] = s.inner(shared[slot], slopes[other])
+        precision[slot, slot] += variances[slot]
     _invert(precision)
-    cost, misfit, excused, shade = 0.0, 0.0, 0, False
+    cost, misfit, excused, long_shaded, shade = 0.0, 0.0, 0, 0, False
+    stale = True  # the others' errors change only when a column loses weight
     for _ in range(count):
-        worst, error, most = 0, 0.0, -np.inf
+        worst, most = 0, -np.inf
+        for slot in range(count * stale):
+            pulls[slot] = s.inner(precision[slot], innovations)
         for slot in range(count):
             if math.isnan(errors[slot]):
-                own = s.inner(precision[slot], innovations) / math.sqrt(precision[slot, slot])
-                surprise = (
-                    own**2 - math.log(precision[slot, slot]) - _outlier_cost(belief, light, slot, own, shade)
-                )
-                if not surprise <= most:
-                    worst, error, most = slot, own, surprise
+                if stale:
+                    own = pulls[slot] / math.sqrt(precision[slot, slot])
+                    if light.channel_seats[slot] != light.seats[slot]:
+                        common = _common_error(light, slopes, precision, pulls, light.channel_seats[slot])
+                        own = common if common < min(own, -twin.TOO_DIM) else own
+                    as_outlier = _outlier_cost(belief, light, slot, own, shade)
+                    left_out[slot], surprises[slot] = (
+                        own,
+                        own**2 - math.log(precision[slot, slot]) - as_outlier,
+                    )
+                if not surprises[slot] <= most:
+                    worst, most = slot, surprises[slot]
+        error = left_out[worst]
         errors[worst], spread = error, 1 / precision[worst, worst]
         as_usual, as_outlier = (
             student(error**2) + math.log(spread),
             _outlier_cost(belief, light, worst, error, shade),
         )
         widening = (twin.TAILS + max(error**2, 1.0)) / (twin.TAILS + 1)
-        far = as_outlier < as_usual or not -twin.TOO_DIM < error < twin.TOO_BRIGHT
+        in_same_shade = error < 0 and shaded[light.channel_seats[worst]]
+        far = in_same_shade or as_outlier < as_usual or not -twin.TOO_DIM < error < twin.TOO_BRIGHT
         if far and error**2 * spread > c.LEAST_OUTLIER**2:
-            still_shaded = error < 0 and belief.aside[light.seats[worst]] and excused + 2 < count
-            cost += c.SHADED_ROW_COST * (excused > 0) if still_shaded else min(as_usual, as_outlier)
-            excused, shade, widening = excused + still_shaded, shade or error < 0, np.inf
+            paid = (in_same_shade or (error < 0 and belief.aside[light.seats[worst]])) and excused + 2 < count
+            if not paid:
+                cost += min(as_usual, as_outlier)
+            elif not in_same_shade:
+                cost, long_shaded = cost + c.SHADED_ROW_COST * (long_shaded > 0), long_shaded + 1
+            shaded[light.channel_seats[worst]] |= error < 0
+            excused, shade, widening = excused + paid, shade or error < 0, np.inf
         elif widening > 1:
             tails = student(error**2) - error**2 / widening
             cost, misfit = cost + tails - math.log(widening), misfit + tails
-        if widening > 1:
+        stale = widening > 1
+        if stale:
             variances[worst] += (widening - 1) * spread
-            column = precision[worst].copy()
             for row in range(count):
-                for other in range(count):
-                    precision[row, other] -= column[row] * column[other] * spread * (1 - 1 / widening)
-    return _Screened(
-        variances, errors, applied(precision, innovations).reshape(1, count), cost, misfit, excused
-    )
+                column[row] = precision[worst, row]
+            for row in range(count):
+                s.add_scaled(precision[row], -column[row] * spread * (1 - 1 / widening), column)
+    return cost, misfit, excused
+
+
+@inner_kernel
+def _common_error(light: Light, slopes: Floats, precision: Floats, pulls: Floats, seat: int) -> float:
+    """The error of a channel's gain, in deviations. Judged one by one, its columns vouch for each other."""
+    gains, pull, information = slopes[:, s.COLUMNS + seat], 0.0, 1e-300
+    for slot in range(len(pulls)):
+        if light.channel_seats[slot] == seat:
+            pull += gains[slot] * pulls[slot]
+            for other in range(len(pulls)):
+                information += gains[slot] * precision[slot, other] * gains[other]
+    return pull / math.sqrt(information)
 
 
 @inner_kernel
@@ -280,4 +355,4 @@ def update_by_fix(
         variance += spread * max(squared - 1, 0.0) / (twin.TAILS + 1)
         s.absorb(belief, slopes[axis], innovation, variance, s.WHITE_SHARE, True)
         cost, misfit = cost + student(squared) + math.log(spread), misfit + squared
-    return Innovation(cost, misfit, dims, 0, NO_SLOT, False)
+    return Innovation(cost, misfit, dims, 0, NO_SLOT, False, NO_SLOT, False)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from luxfix.methods.locator import Locator
 from luxfix.positioning.solution import WORDS, Reason
+from luxfix.site.constants import WIDEST_HEADING_SD_RAD
+from luxfix.site.pose import HEADING
 from luxfix.tracking import constants as c
 from luxfix.tracking.estimates import Estimate, Floor, Summary, apart, excess_misfit, turned_apart
 from luxfix.tracking.hypotheses import Hypothesis
@@ -48,7 +50,10 @@ def row_of(
     for other in kept[1:]:
         elsewhere, changed = apart(other.summary, best), other.condition > leader.condition
         # In ordinary service, the odds against a change of the site are no reason to rule out a place.
-        limit = c.DROPPED_COST if sensor.guarded and elsewhere and changed else c.RULED_OUT_COST
+        lookalike = sensor.shared and other.origin.reading is leader.origin.reading  # it may yet recover
+        limit = (
+            c.DROPPED_COST if elsewhere and (lookalike or (sensor.guarded and changed)) else c.RULED_OUT_COST
+        )
         if other.cost < limit:
             origins.add(other.origin)
             if elsewhere or other.condition == leader.condition:
@@ -63,7 +68,7 @@ def row_of(
         allowance=reach - best.radius,
         lamp=sensor.locator.lamp_names[sensor.column_of(suspect)] if suspect >= 0 else "a lamp",
         rivals=rivals,
-        headings_agree=not any(turned_apart(each, best, c.HEADING_LIMIT_RAD) for each in rivals),
+        headings_agree=not any(turned_apart(each, best, WIDEST_HEADING_SD_RAD) for each in rivals),
         contested=len(origins) > 1,
         merged=any(each.cost < c.RULED_OUT_COST and each.origin not in origins for each in tried),
     )
@@ -84,8 +89,14 @@ def judge(
         # from the fix, it may be the one at fault, and so takes on the fix's own error as well.
         trusted = max(1 - (miss / fix.own_radius) ** 2, 0.0) if fix.own_radius else 0.0
         radius = max(radius, miss + fix.radius95 - trusted * fix.own_radius)
-    if not summary.heading_sd < c.HEADING_LIMIT_RAD or (rivals and not row.headings_agree):
-        summary = summary._replace(heading=math.nan)
+    if innovation.adrift and len(fix.places):
+        radius = max(radius, miss + fix.radius95)
+    if (
+        innovation.adrift
+        or not summary.heading_sd < WIDEST_HEADING_SD_RAD
+        or (rivals and not row.headings_agree)
+    ):
+        summary = summary._replace(heading=math.nan, heading_sd=math.nan)
 
     contradicted = fix.binding and miss > fix.radius95 + summary.radius
     # A sensor of motion checks the lamps, as a spare lamp would.
@@ -100,7 +111,7 @@ def judge(
         reason = WORDS[Reason.LAMP_DIM if innovation.suspect_dim else Reason.LAMP_BRIGHT].format(
             lamp=row.lamp
         )
-    elif not checked:
+    elif not checked or innovation.adrift:
         reason = WORDS[Reason.UNCHECKED]
     elif radius > locator.max_radius:
         reason = WORDS[
@@ -117,7 +128,10 @@ def untracked(fix: Fix, sensor: Sensor) -> Estimate:
     if not len(fix.places):
         return Estimate(summary, math.nan, reason)
     reason = reason or WORDS[Reason.TOO_WIDE] * (fix.radius95 > sensor.locator.max_radius)
-    return Estimate(summary._replace(position=fix.position, covariance=fix.covariance), fix.radius95, reason)
+    summary = summary._replace(position=fix.position, covariance=fix.covariance)
+    if fix.heading_sd < WIDEST_HEADING_SD_RAD:
+        summary = summary._replace(heading=fix.places[0, HEADING], heading_sd=fix.heading_sd)
+    return Estimate(summary, fix.radius95, reason)
 
 
 def _words(fix: Fix, locator: Locator) -> str:
