@@ -43,7 +43,7 @@ def _photodiodes_table(names: tuple[str, ...], mounts: Mounts) -> Table:
     x, y, z = mounts.normals.T
     leans, bearings = np.degrees([np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)])
     each = zip(names, mounts.gains / np.median(mounts.gains), leans, bearings, strict=True)
-    rows = [[name, f"{gain:.2f}", f"{lean:.1f}", f"{bearing:.0f}"] for name, gain, lean, bearing in each]
+    rows = [[name, f"{gain:.2f}", f"{lean:.1f}", f"{bearing:z.0f}"] for name, gain, lean, bearing in each]
     note = "As calibrated. The lean is from the body's z axis, and the bearing counter-clockwise from its x."
     return Table(["photodiode", "gain", "lean (°)", "bearing (°)"], rows, [note])
 
