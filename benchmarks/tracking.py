@@ -1,4 +1,4 @@
-"""The tracker beside single fixes and a plain EKF. Name any of: sensors, service, measured, speed.
+"""The tracker beside single fixes and a plain EKF. Name any of: sensors, service, photodiodes, channels, measured, speed.
 
 Each cell is the median / mean / worst error in cm, the median radius, and the shares `ok` and misleading.
 """
@@ -9,7 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 from common import public
-from vehicles import errors, fitted, in_service, patrol, record, room, three_ways
+from vehicles import (
+    aisle,
+    errors,
+    fitted,
+    heading_errors,
+    in_service,
+    patrol,
+    record,
+    room,
+    three_ways,
+    under_lamps,
+)
 
 import luxfix
 
@@ -105,11 +116,7 @@ def sensors():
             chosen = [(run.rows, run.sensors(name)) for run in runs]
             compare(f"{method}, {name}", fitted(scene, method), chosen, name in ("t", "wheels"))
     for name in "t", "imu", "wheels":
-        chosen = []
-        for run in runs:
-            light = run.rows.readings
-            hidden = (light < np.sort(light)[:, [-2]]) & (run.rows.extras[["t"]].to_numpy() > 10)
-            chosen.append((run.with_light(np.where(hidden, np.nan, light)).rows, run.sensors(name)))
+        chosen = [(under_lamps(run, 2, after_s=10).rows, run.sensors(name)) for run in runs]
         compare(f"two lamps after 10 s, {name}", fitted(scene), chosen, name != "imu")
 
 
@@ -121,6 +128,41 @@ def service():
                 runs.setdefault(change, []).append((run.rows, run.sensors(name)))
         for change, chosen in runs.items():
             compare(f"{layout}, {method}, {change}", fitted(scene, method), chosen, peer=False)
+
+
+def photodiodes():
+    scene = room("six", noise=0.03, rosette=True)
+    locator, runs = (
+        fitted(scene),
+        [record(scene, patrol(scene, seed, seconds=25), seed) for seed in SEEDS[:2]],
+    )
+    for lamps in 6, 2, 1:
+        for name in "t", "wheels", "imu":
+            chosen = [under_lamps(run, lamps, after_s=8) for run in runs]
+            results = [(run.rows, three_ways(locator, run.rows, **run.sensors(name))) for run in chosen]
+            show(f"four photodiodes, {lamps} lamps, {name}", results)
+            turns = [
+                [heading_errors(way, run) for way in ways]
+                for run, (_, ways) in zip(chosen, results, strict=True)
+            ]
+            print("  mean error of the heading, in degrees:", np.nanmean(turns, axis=(0, 2)).round(2))
+
+
+def channels():
+    scene = room("periodic")
+    middle = record(scene, aisle(6, 12, 2.4), SEEDS[0])
+    there_and_back = record(scene, aisle(13, 17.4, 2), SEEDS[1]).then(
+        record(scene, aisle(17.4, 8, 2), SEEDS[2])
+    )
+    hint = {"start": middle.rows.positions[0, :2] + 0.2}
+    for label, run, aids in (
+        ("in the middle", middle, {}),
+        ("with a hint", middle, hint),
+        ("to the end and back", there_and_back, {}),
+        ("hinted, then carried off", middle.then(there_and_back), hint),
+    ):
+        for name in "t", "wheels":
+            compare(f"{label}, {name}", fitted(scene), [(run.rows, run.sensors(name) | aids)], peer=False)
 
 
 def measured():
@@ -159,6 +201,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in sensors, service, measured, speed:
+    for part in sensors, service, photodiodes, channels, measured, speed:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -8,6 +8,7 @@ loses only by rows that decide against it: the single fix rules it out, or it ne
 import math
 from collections import defaultdict
 
+from luxfix.positioning.solution import Reason
 from luxfix.site.pose import LEVEL
 from luxfix.tracking import constants as c
 from luxfix.tracking.estimates import apart
@@ -58,4 +59,5 @@ def _weigh(places: list[list[Hypothesis]], fix: Fix) -> None:
 
 def _is_listed(hypothesis: Hypothesis, fix: Fix) -> bool:
     position, reach = hypothesis.summary.position, hypothesis.summary.radius + fix.own_radius + c.JUMP_M
-    return any(math.dist(position, place[:LEVEL]) < reach for place in fix.places)
+    places = fix.places[:1] if fix.reason == Reason.NONE else fix.places  # an `ok` fix has ruled out the rest
+    return any(math.dist(position, place[:LEVEL]) < reach for place in places)
