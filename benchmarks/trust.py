@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from trust_changes import IN_SERVICE, changed_rows
 from trust_drives import driven_site
+from trust_equipment import EQUIPMENT, equipped_site
 from trust_measured import MEASURED, measured_site
 from trust_sites import draw_site
 
@@ -125,11 +126,14 @@ def as_steady(locator):
     return locator.model_copy(update={"steady": True, "model": model})
 
 
-def run_named(name, method, driven):
-    """`run_site` for a seed, or for the name of a measured site. A site in 3D cannot be driven."""
+def run_named(name, method, driven, equipment=None):
+    """`run_site` for a seed, or for the name of a measured site. None if the site does not qualify."""
     logging.getLogger("luxfix").setLevel(logging.ERROR)
     try:
-        site = (measured_site if name in MEASURED else driven_site if driven else draw_site)(name)
+        if equipment:
+            site = equipped_site(name, equipment, driven)
+        else:
+            site = (measured_site if name in MEASURED else driven_site if driven else draw_site)(name)
         return site and run_site(site, method)
     except Exception as fault:
         fault.add_note(f"The site was {name}.")
@@ -140,7 +144,7 @@ def group_of(site):
     """Sites in one group can be asked for the same share of `ok` fixes."""
     if site.kind == "one-row corridor":
         return "flat, one row"
-    lamps = "4 lamps" if len(site.survey.lamp_names) == 4 else "5 or more"
+    lamps = "4 lamps" if site.light.shape[1] == 4 else "5 or more"
     return f"{'3D' if site.survey.dims == 3 else 'flat'}, {lamps}"
 
 
@@ -281,13 +285,18 @@ def main():
         "--measured", nargs="*", choices=MEASURED, help="these measured sites instead, or all"
     )
     parser.add_argument("--driven", action="store_true", help="calibrate the flat sites from a drive")
+    parser.add_argument(
+        "--equipment", choices=EQUIPMENT, help="give the sites shared channels or photodiodes"
+    )
     parser.add_argument("--method", default="twin")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--each", action="store_true", help="describe each site and its result")
     options = parser.parse_args()
     names = options.seeds if options.measured is None else options.measured or MEASURED
     results, in_order = [], joblib.Parallel(options.jobs, return_as="generator")
-    runs = (joblib.delayed(run_named)(name, options.method, options.driven) for name in names)
+    runs = (
+        joblib.delayed(run_named)(name, options.method, options.driven, options.equipment) for name in names
+    )
     for result in filter(None, in_order(runs)):
         results.append(result)
         if options.each:

@@ -22,39 +22,38 @@ def all_lamps_at(level, site, rng):
 
 def aged(site, rng):
     """Each lamp has lost up to 10% of its light, the same in every row."""
-    return site.read(site.light * ageing(site, rng), rng)
+    return site.read(aged_light(site.light, rng), rng)
 
 
 def offset(site, rng):
     """Every channel reads higher by 2% of a strong reading."""
-    return site.read(site.light + SERVICE_OFFSET * strong_reading(site.light), rng)
+    return site.read(site.light, rng, offset=service_offset(site))
 
 
 def shaded(site, rng):
     """In each row, one of the two strongest lamps gives 30 to 80% of its light."""
     light, rows = site.light.copy(), np.arange(len(site.light))
-    lamps = np.argsort(-light, axis=1)[rows, rng.integers(2, size=len(rows))]
-    light[rows, lamps] *= rng.uniform(0.3, 0.8, len(rows))
+    lamps = np.argsort(-by_lamp(light), axis=1)[rows, rng.integers(2, size=len(rows))]
+    light.T[..., lamps, rows] *= rng.uniform(0.3, 0.8, len(rows))
     return site.read(light, rng)
 
 
 def dead(site, rng):
     """One lamp is dark in every row. It was the strongest somewhere."""
     light = site.light.copy()
-    light[:, rng.choice(light).argmax()] = 0
+    light[:, rng.choice(by_lamp(light)).argmax()] = 0
     return site.read(light, rng)
 
 
 def together(site, rng):
     """The tilt, the ageing and the offset at once, with all lamps at 0.9."""
-    light = 0.9 * site.tilted * ageing(site, rng)
-    return site.read(light + SERVICE_OFFSET * strong_reading(site.light), rng)
+    return site.read(0.9 * aged_light(site.tilted, rng), rng, offset=service_offset(site))
 
 
 def swapped(site, rng):
     """The strongest lamp at some place has changed channels with one of the next three."""
     light = site.light.copy()
-    pair = np.argsort(-rng.choice(light))[[0, rng.integers(1, 4)]]
+    pair = np.argsort(-rng.choice(by_lamp(light)))[[0, rng.integers(1, 4)]]
     light[:, pair] = light[:, pair[::-1]]
     return site.read(light, rng)
 
@@ -81,8 +80,17 @@ def outside(site, rng):
     return site.read(light, rng, positions)
 
 
-def ageing(site, rng):
-    return 1 - rng.uniform(0, SERVICE_AGEING, site.light.shape[1])
+def aged_light(light, rng):
+    return (light.T * (1 - rng.uniform(0, SERVICE_AGEING, (light.shape[1], 1)))).T
+
+
+def service_offset(site):
+    return SERVICE_OFFSET * strong_reading(site.in_columns(site.light))
+
+
+def by_lamp(light):
+    """Each lamp's light at the photodiode that sees it best."""
+    return np.atleast_3d(light).max(axis=2)
 
 
 IN_SERVICE = {
@@ -101,7 +109,7 @@ SIMULATED_ONLY = {"one moved": moved, "another height": raised, "outside": outsi
 
 def changed_rows(site):
     """The site's test rows under each change that it can be put through, by name."""
-    changes = IN_SERVICE | PAST_SERVICE | (SIMULATED_ONLY if site.built else {})
+    changes = IN_SERVICE | PAST_SERVICE | (SIMULATED_ONLY if site.raised else {})
     return {
         name: change(site, np.random.default_rng([site.seed, zlib.crc32(name.encode())]))
         for name, change in changes.items()

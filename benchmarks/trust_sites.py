@@ -14,6 +14,7 @@ import numpy as np
 from trust_geometry import SERVICE_TILT_DEG, demanded_radius, leaning, strong_reading
 
 from luxfix.channel import noise_std, solve
+from luxfix.channel.receiver import in_columns, reading_noise
 from luxfix.records import Survey
 from luxfix.scene import Scene
 
@@ -36,7 +37,7 @@ KINDS = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Site:
-    """A survey, and the light at test rows. Light is (rows, lamps), before the receiver has read it."""
+    """A survey, and the light at test rows. Light is (rows, lamps), or (rows, lamps, photodiodes)."""
 
     name: str
     seed: int
@@ -55,12 +56,17 @@ class Site:
     raised: tuple[np.ndarray, np.ndarray] | None = None  # positions above those surveyed, and their light
     outside: tuple[np.ndarray, np.ndarray] | None = None  # positions beyond the lit area, and their light
 
-    def read(self, light, rng, positions=None):
-        """The test rows that the receiver gives in this light."""
+    def read(self, light, rng, positions=None, offset=0.0):
+        """The test rows that the receiver gives in this light, with an offset in every column."""
         positions = self.positions if positions is None else positions
         return Survey(
-            lamp_names=self.survey.lamp_names, readings=self.detect(light, rng), positions=positions
+            lamp_names=self.survey.lamp_names,
+            readings=self.detect(self.in_columns(light) + offset, rng),
+            positions=positions,
         )
+
+    def in_columns(self, light):
+        return in_columns(self.built.lamp_table(), np.atleast_3d(light)) if self.built else light
 
     def detect(self, light, rng):
         return noisy(self.built, light, rng)
@@ -270,7 +276,7 @@ def solve_coarsely(scene):
 
 
 def noisy(scene, light, rng):
-    return light + noise_std(scene, light) * rng.standard_normal(light.shape)
+    return light + reading_noise(scene, light) * rng.standard_normal(light.shape)
 
 
 def log_uniform(low, high, rng):
