@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from common import DATA, public, show
 from self_calibration import simulated_drive
-from twin_speed import hall_scene
 
 import luxfix
 from luxfix.channel import random_poses, solve
@@ -48,13 +47,6 @@ def warehouse():
     each = surveyed("warehouse, a tone each", own, stops)
     for label, scene in (("12 tones in turn", in_turn), ("12 tones assigned", tones(own, 12))):
         print(f"    {surveyed(f'warehouse, {label}', scene, stops) / each:.2f} times the error")
-
-
-def hall():
-    own = hall_scene(20, 12)
-    stops = random_poses(own, 2 * len(own.lamps), seed=2)[0]
-    each = surveyed("240 lamps, a tone each", own, stops)
-    print(f"    {surveyed('240 lamps, 16 tones', tones(own, 16), stops) / each:.2f} times the error")
 
 
 def driven():
@@ -133,7 +125,7 @@ def measured():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (warehouse, hall, driven, bound, measured)}
+    parts = {part.__name__: part for part in (warehouse, driven, bound, measured)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all")
     for name in parser.parse_args().parts or parts:

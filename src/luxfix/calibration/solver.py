@@ -107,13 +107,9 @@ def _lamps_seen(problem: Problem, rows: Ints) -> Bools:
     if not optics.shared:
         return np.asarray(measured)
     distances = cdist(problem.poses[rows, :LEVEL], optics.positions)
-    near = strongest(-distances, c.MOST_LAMPS_IN_ROW).any(axis=0)
-    near[
-        [
-            first + distances[:, first:last].min(axis=0).argmin()
-            for first, last in pairwise(optics.lamp_ranges)
-        ]
-    ] = True
+    near = np.asarray(strongest(-distances, c.MOST_LAMPS_IN_ROW).any(axis=0))
+    for first, last in pairwise(optics.lamp_ranges):  # each channel keeps its nearest lamp
+        near[first + distances[:, first:last].min(axis=0).argmin()] = True
     return np.asarray(measured.repeat(counts) & near)
 
 

@@ -15,7 +15,7 @@ from luxfix.positioning.solution import NO_LAMP, Reason, Solution
 from luxfix.site import constants as c
 from luxfix.site.model import Site
 from luxfix.site.noise import Measurements
-from luxfix.site.pose import HEADING, LEVEL, POSE, distance2, wrapped
+from luxfix.site.pose import HEADING, LEVEL, POSE, X, Y, distance2, wrapped
 from luxfix.site.signals import lamps_of, photodiode_count
 
 
@@ -43,34 +43,28 @@ class Positioner:
         headings: Floats | None = None,
     ) -> Located:
         """Fixes for (rows, columns) signals. Headings are in radians. A NaN normal or heading is unknown."""
-        normals, unknown = np.full((len(signals), 3), np.nan) if normals is None else normals, np.nan
-        headings = np.full(
-            len(signals), unknown if headings is None or not self.site.optics.oriented else headings
-        )
+        normals = np.full((len(signals), 3), np.nan) if normals is None else normals
+        if headings is None or not self.site.optics.oriented:
+            headings = np.full(len(signals), np.nan)
         located = self._locate(signals, normals, headings, max_radius)
         # A given heading may be wrong, and then the light alone explains the reading better.
         rows = np.flatnonzero(np.isfinite(headings) & (located.solution.reasons >= Reason.LAMP_DIM))
         if len(rows):
-            free = self._locate(signals[rows], normals[rows], np.full(len(rows), unknown), max_radius)
+            free = self._locate(signals[rows], normals[rows], np.full(len(rows), np.nan), max_radius)
             found, sds = free.solution.headings.T
-            turned = np.abs(wrapped(found - headings[rows])) > c.FIT_TEST_Z * np.hypot(
-                sds, self.site.heading_sd
-            )
-            turned &= free.solution.reasons < Reason.LAMP_DIM
+            deviations = np.abs(wrapped(found - headings[rows])) / np.hypot(sds, self.site.heading_sd)
+            turned = (deviations > c.FIT_TEST_Z) & (free.solution.reasons < Reason.LAMP_DIM)
             free.solution.reasons[:] = Reason.TURNED
-            for whole, part in zip(
-                (*located.solution, *located[1:]), (*free.solution, *free[1:]), strict=True
-            ):
+            wholes, parts = ((*each.solution, *each[1:]) for each in (located, free))
+            for whole, part in zip(wholes, parts, strict=True):
                 whole[rows[turned]] = part[turned]
         return located
 
     def _locate(self, signals: Floats, normals: Floats, headings: Floats, max_radius: float) -> Located:
         measured, limits = self.site.noise.measurements(signals), (self.steady, float(max_radius))
-        places, *found, plain = _locate(
-            self.site, self.cells, self.hypotheses, signals, measured, normals, headings, *limits
-        )
-        poses = places[:, 0].copy()
-        return Located(Solution(poses[:, :LEVEL].copy(), *found), poses, plain, places)
+        found = _locate(self.site, self.cells, self.hypotheses, signals, measured, normals, headings, *limits)
+        poses = found[0][:, 0].copy()
+        return Located(Solution(poses[:, :LEVEL].copy(), *found[1:6]), poses, found[6], found[0])
 
 
 class _Search(NamedTuple):
@@ -216,6 +210,8 @@ def _try_hypotheses(
             slot = _next_channel(site, reading.columns, slot)
             if slot >= lit:
                 break
+        if index == h.AS_CALIBRATED:
+            count = _solve_lookalikes(site, reading, hypotheses[index], search, work, count)
         for candidate in found[:count]:
             least_cost = min(least_cost, candidate.cost) if index == h.AS_CALIBRATED else least_cost
             explained |= explains(candidate, unknowns)
@@ -259,6 +255,29 @@ def _solve(
         candidate.hypothesis, places = index, _note(tried, places, pose)
         if refine(site, reading, hypothesis, shaded, hopeless, work, found[: count + 1]):
             count, places = count + 1, _note(tried, places, pose)
+
+
+@inner_kernel
+def _solve_lookalikes(
+    site: Site, reading: Reading, hypothesis: Any, search: _Search, work: Workspace, earlier: int
+) -> int:
+    """Solve again beside each candidate under another lamp, from the best pose carried over to that lamp.
+
+    Where a ceiling repeats itself, no place must win only because its cell was the better start.
+    """
+    found, lamps, count = search.found, site.optics.positions, earlier
+    best = found[_most_probable(found[:earlier], np.inf, search.tried[:0], 0.0)]
+    for rival in found[:earlier]:
+        if rival.lead != best.lead:
+            candidate = found[count]
+            for part in range(POSE):
+                candidate.pose[part] = best.pose[part]
+            for axis in (X, Y):
+                candidate.pose[axis] += lamps[rival.lead, axis] - lamps[best.lead, axis]
+            candidate.hypothesis = h.AS_CALIBRATED
+            if distance2(candidate.pose, rival.pose) < (c.CELL_REACH * search.cells.pitch_m) ** 2:
+                count += refine(site, reading, hypothesis, NO_CHANNEL, np.inf, work, found[: count + 1])
+    return count
 
 
 @inner_kernel
