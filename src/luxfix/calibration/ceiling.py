@@ -154,8 +154,8 @@ class Ceiling:
 
     def _take(self, lamps: Ints, names: tuple[str, ...], table: Lamps | None) -> Self:
         counts = np.array(list(Counter((table and table.channels) or names).values()))
-        site, each = with_lamps(self.site, lamps, counts), (self.gain_variances, self.listed, self.added)
-        return type(self)(names, table, self.receiver, site, *(values[lamps] for values in each))
+        site, variances = with_lamps(self.site, lamps, counts), self.gain_variances[lamps]
+        return type(self)(names, table, self.receiver, site, variances, self.listed[lamps], self.added[lamps])
 
     def _enough(self, advice: str) -> Self:
         if len(self.columns) <= self.site.dims:

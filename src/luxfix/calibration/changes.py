@@ -77,7 +77,7 @@ class Baseline(NamedTuple):
         """The columns that cannot help to locate the log: those that are silent or of an unknown lamp."""
         optics = self.site.optics
         unknown = channel_sums(optics, 1.0 * ~self.unknown[None])[0] == 0
-        return silent(self.site, log) | unknown.repeat(optics.photodiodes)
+        return np.asarray(silent(self.site, log) | unknown.repeat(optics.photodiodes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +161,7 @@ class Comparison:
     @property
     def lit(self) -> Bools:
         """The lamps that shine at enough spots for anything to be said of them."""
-        spots = self.spots_with(self.shining(self.problem.signals).any(axis=2))
+        spots = self.spots_with(np.asarray(self.shining(self.problem.signals).any(axis=2)))
         return np.asarray((spots >= c.FEWEST_SPOTS) & ~self.baseline.off)
 
     def spots_with(self, cells: Bools) -> Ints:

@@ -117,8 +117,8 @@ class Diagnosis:
     def blind(self) -> Bools:
         """The photodiodes that read nothing, though they were measured and should have."""
         solved, count = self.solved, len(self.solved.mounts)
-        dark = by_lamp(solved.site.optics, silent(solved.site, solved.log)).all(axis=0)
-        sure = solved.spots_with(solved.due(solved.light).any(axis=1)) >= c.FEWEST_SPOTS
+        dark = np.asarray(by_lamp(solved.site.optics, silent(solved.site, solved.log)).all(axis=0))
+        sure = solved.spots_with(np.asarray(solved.due(solved.light).any(axis=1))) >= c.FEWEST_SPOTS
         return np.asarray(dark[:count] & (sure[:count] | self.was_blind))
 
     @property
