@@ -154,6 +154,7 @@ def _cells(cells: Cells, optics: Optics, ambiguous: Bools) -> Struct:
         "low": lattice[0, 0, 0].tolist(),
         "steps": steps.tolist(),
         "pitch_m": cells.pitch_m,
+        "slack": cells.slack,
         **_roots(cells, optics),
         "spans": cells.spans.astype(np.int32),
         "ambiguous": ambiguous.astype(np.uint8),

@@ -50,6 +50,19 @@ static float objection(const Candidate *candidate)
     return INFINITY;
 }
 
+/* How much worse a candidate must fit to be left outside the radius. To take one lamp of a shared channel for
+   another is to be metres off, which needs decisive evidence. */
+static inline float ruled_out_cost(const Site *site, const Candidate *candidate, const Candidate *best)
+{
+#if SHARED
+    if (candidate->lead != best->lead)
+        return OTHER_LAMP_COST * (candidate->hypothesis == AS_CALIBRATED ? square(greater(site->radius_scale, 1)) : 1);
+#else
+    (void)site, (void)candidate, (void)best;
+#endif
+    return RULED_OUT_COST;
+}
+
 /* Fill in a fix about the best of the candidates, and return its reason. */
 static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate *found, int count,
                  const Candidate *best, const Reading *reading, luxfix_fix *fix)
@@ -86,13 +99,13 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
         explained |= explains(candidate, unknowns) && !hypotheses[candidate->hypothesis].reason;
     }
     for (const Candidate *candidate = found; candidate < found + count; candidate++) {
-        const float excess = objection(candidate) - least;
-        if (excess < RULED_OUT_COST) {
+        const float excess = objection(candidate) - least, ruled_out = ruled_out_cost(site, candidate, best);
+        if (excess < ruled_out) {
             const float apart = sqrtf(distance2(candidate->pose, best->pose));
             const float wider2 = greater(square(radius_of(candidate->covariance)) - square(unscaled), 0);
             const float around2 = square(own) + wider2 + BIAS_CROSS_TERM * sqrtf(unseen * wider2);
             /* A candidate that fits worse has less of the cost left to spend on the places around it. */
-            const float around = sqrtf(around2 * (1 - excess / RULED_OUT_COST));
+            const float around = sqrtf(around2 * (1 - excess / ruled_out));
             if (apart + around > fix->radius95)
                 fix->radius95 = apart + around, second_place = apart > around;
             if (ORIENTED) { /* two deviations reach the other candidates, as the radius does */

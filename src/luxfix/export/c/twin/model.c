@@ -62,6 +62,7 @@ typedef struct {
     int shape[3];
     float low[3], steps[3][3]; /* the first cell, and the move to the next along each axis of the lattice */
     float pitch_m;
+    float slack; /* a cell is worth a start up to START_RATIO times the best cost, plus this */
     const float *peaks;   /* each cell's largest root, over 255 */
     const uint8_t *roots; /* (cells, channels), in steps of the cell's peak */
     /* If ORIENTED, those are each channel's largest. Its profile gives the others, in 256ths of that. */

@@ -15,6 +15,9 @@ typedef struct {
     int16_t hypothesis;
     int16_t used, aside; /* the lit columns that agree with it, and those set aside */
     int16_t suspect;     /* the slot of the column that agrees least */
+#if SHARED
+    int16_t lead; /* the path that gives the strongest column most of its light */
+#endif
 } Candidate;
 
 typedef struct {
@@ -139,6 +142,13 @@ static void gather(const Site *site, const Reading *reading, const Hypothesis *h
     float misfit = 0, excused = 0, density = 1;
     candidate->used = candidate->aside = 0, candidate->suspect = NO_SLOT;
     candidate->suspect_error = candidate->strong_cost = candidate->surprise = 0;
+#if SHARED
+    const Path *lead = work->light.paths;
+    for (const Path *path = lead; path < work->light.paths + first_path(&reading->slots, 1); path++)
+        if (path->seen * path->direct[LEVEL] > lead->seen * lead->direct[LEVEL])
+            lead = path;
+    candidate->lead = (int16_t)(lead - work->light.paths);
+#endif
     UNROLLED for (int row = 0; row < POSE; row++) {
         work->gradient[row] = work->stiffness[row] * off_prior(reading, hypothesis, pose, row);
         misfit += work->gradient[row] * off_prior(reading, hypothesis, pose, row);

@@ -176,15 +176,16 @@ static inline int beats(int32_t cost, int32_t *neighbour)
     return lower;
 }
 
-static inline void tighten(Minima *minima, float cost)
+static inline void tighten(Minima *minima, const Cells *cells, float cost)
 {
-    const int32_t limit = (int32_t)(WHOLE * (START_RATIO * cost + START_SLACK));
+    const int32_t limit = (int32_t)(WHOLE * (START_RATIO * cost + cells->slack));
     minima->limit = limit < minima->limit ? limit : minima->limit;
 }
 
 /* Take in the next cell, which takes the place in the slab of its neighbour along the first axis. */
-static inline void visit(Minima *minima, const int *shape, int place, long cell, int32_t cost)
+static inline void visit(Minima *minima, const Cells *cells, int place, long cell, int32_t cost)
 {
+    const int *shape = cells->shape;
     int32_t *slab = minima->slab + place, mark = -NO_LIMIT;
     if (cost < minima->limit) {
         int lowest = beats(cost, slab);
@@ -193,7 +194,7 @@ static inline void visit(Minima *minima, const int *shape, int place, long cell,
         if (place % shape[2])
             lowest &= beats(cost, slab - 1);
         mark = lowest ? cost : -cost;
-        tighten(minima, (float)cost / WHOLE);
+        tighten(minima, cells, (float)cost / WHOLE);
     }
     retire(minima, place, cell - shape[1] * shape[2]);
     *slab = mark;
@@ -223,8 +224,8 @@ static int find_starts(const Twin *twin, const long *span, const Pattern *patter
     any_level.limit = same_level.limit = NO_LIMIT;
     for (Start *start = starts; start < starts + earlier; start++) {
         match(twin, pattern, start->cell, start);
-        tighten(&any_level, start->mismatch);
-        tighten(&same_level, start->mismatch + off_level(start->gain));
+        tighten(&any_level, &twin->cells, start->mismatch);
+        tighten(&same_level, &twin->cells, start->mismatch + off_level(start->gain));
     }
     for (int other = 0; other < size; other++)
         any_level.slab[other] = same_level.slab[other] = -NO_LIMIT;
@@ -240,8 +241,8 @@ static int find_starts(const Twin *twin, const long *span, const Pattern *patter
             const int32_t limit = larger(any_level.limit, same_level.limit - level_cost);
             mismatch = mismatch_of(pattern, cell_at(twin, cell, 0), factor, limit);
         }
-        visit(&any_level, shape, place, cell, mismatch);
-        visit(&same_level, shape, place, cell, mismatch + level_cost);
+        visit(&any_level, &twin->cells, place, cell, mismatch);
+        visit(&same_level, &twin->cells, place, cell, mismatch + level_cost);
     }
     for (int which = 0; which < 2; which++) {
         Minima *minima = both[which];

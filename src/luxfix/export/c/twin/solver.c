@@ -120,7 +120,7 @@ static int next_start(const Twin *twin, const Search *search, const Hypothesis *
 #endif
         }
     }
-    return least < START_RATIO * lowest + START_SLACK;
+    return least < START_RATIO * lowest + twin->cells.slack;
 }
 
 /* Drop the candidates that fit worst, but never the most probable, until a hypothesis has room for its own. */
