@@ -5,6 +5,7 @@ Usage: firmware.py [MODEL ...], where each model was fitted in the lobby. With n
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from luxfix.export import export_c
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from firmware import missing_tools, on_cortex
+from firmware.comparison import agreement
 from rooms import warehouse
 
 CASES = [
@@ -76,6 +78,34 @@ def measure_warehouse():
         )
 
 
+def equipped():
+    """Twins of shared channels and of several photodiodes, each with its test rows."""
+    for folder, survey in (("dense/nine_channels", "survey_50"), ("rosette", "survey_16")):
+        receiver = public("rosette/receiver.csv") if folder == "rosette" else None
+        lamps = public(f"{folder}/lamps.csv")
+        locator = luxfix.fit(public(f"{folder}/{survey}.csv"), lamps=lamps, receiver=receiver)
+        test = luxfix.read_survey(public(f"{folder}/test.csv"), locator.lamp_names)
+        yield folder, locator, test.with_lamps(locator.lamp_names)
+    yield "warehouse, 12 tones", *warehouse("twelve_tones")
+
+
+def measure_equipped(label, locator, test):
+    """With no heading given, from nothing and then from each row's own fix, as when standing still."""
+    test = replace(test, heading_deg=None)
+    with tempfile.TemporaryDirectory() as folder:
+        export_c(locator, folder).save()
+        done = on_cortex(folder, test.readings)
+        show(label, done, locator, test)
+        show("  from the last fix", on_cortex(folder, test.readings, last=done.structs), locator, test)
+    errors, ok = np.linalg.norm(done.fixes[:, :3] - test.positions, axis=1), done.status == 0
+    print(
+        f"{'':28} as in Python {agreement(locator, done, test.readings):.1%}  "
+        f"same status {np.mean(done.status == locator.solve(test).codes):.1%}  "
+        f"ok {ok.mean():.1%}  worst ok {100 * errors[ok].max():.0f} cm",
+        flush=True,
+    )
+
+
 def measure_from_samples():
     """The whole chain on the walk: a twin behind the demodulator, with 2,000 16-bit samples a window."""
     lamps, truth = luxfix.read_lamps(public("walk/lamps.csv")), pd.read_csv(public("walk/truth.csv"))
@@ -100,4 +130,6 @@ if __name__ == "__main__":
         measure(*case)
     if not sys.argv[1:]:
         measure_warehouse()
+        for case in equipped():
+            measure_equipped(*case)
         measure_from_samples()

@@ -253,6 +253,7 @@ static void locate_reading(const Twin *twin, const float *rss, const Reading *re
         correct(twin, rss, best->pose, reading->normal, fix);
 }
 
+#if ORIENTED
 /* A given heading may be wrong, and then the light alone explains the reading better. */
 static void doubt_heading(const Twin *twin, const float *rss, Reading *reading, int given, luxfix_fix *fix)
 {
@@ -266,6 +267,7 @@ static void doubt_heading(const Twin *twin, const float *rss, Reading *reading, 
     if (square(wrapped(unaided.heading_deg / DEGREES - heading)) > square(FIT_TEST_Z) * variance)
         *fix = unaided, fix->reason = LUXFIX_REASON_TURNED;
 }
+#endif
 
 static int locate(const Twin *twin, const float *rss, const float *normal, float heading_deg,
                   const luxfix_fix *last, luxfix_fix *fix)
@@ -281,8 +283,10 @@ static int locate(const Twin *twin, const float *rss, const float *normal, float
         reading.heading = isfinite(heading_deg) ? remainderf(heading_deg, 360) / DEGREES : NAN;
 
     locate_reading(twin, rss, &reading, given, last, fix);
+#if ORIENTED
     if (has_heading(&reading) && fix->reason >= LUXFIX_REASON_LAMP_DIM)
         doubt_heading(twin, rss, &reading, given, fix);
+#endif
     if (fix->reason >= LUXFIX_REASON_DARK)
         return no_fix(fix, fix->reason);
     if (ORIENTED && !(fix->heading_sd_deg < DEGREES * WIDEST_HEADING_SD_RAD))
