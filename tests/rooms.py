@@ -85,9 +85,9 @@ def furnished():
 
 
 @cache
-def warehouse():
+def warehouse(tones="own_tones"):
     scene, stops = (
-        luxfix.read_scene(CASES / "warehouse/own_tones.toml"),
+        luxfix.read_scene(CASES / f"warehouse/{tones}.toml"),
         pd.read_csv(CASES / "warehouse/stops.csv"),
     )
     stops = stops.assign(z=scene.heights[0])[["x", "y", "z"]]

@@ -32,8 +32,8 @@ _PARTS = (
 _ROUNDING_ROOM = 1 + 4 * float(np.finfo(np.float32).eps)
 # Bytes on the emulated Cortex-M4. Those of code err on the large side, so that a limit on flash holds.
 _CODE, _BEAM_TABLE_CODE, _ORIENTED_CODE = 24_600, 2_400, 9_000
-_STACK, _ORIENTED_STACK, _CORRECTION_STACK = 2_700, 900, 800
-_STACK_PER_START, _STACK_PER_SLOT, _STACK_PER_PATH = 830, 64, 32
+_STACK, _CORRECTION_STACK = 2_600, 800
+_STACK_PER_START, _STACK_PER_SLOT, _STACK_PER_PATH = 920, 64, 32
 _HEADING_GROWTH = 1.1  # of the stack, for one more part in each pose
 
 
@@ -67,7 +67,7 @@ def stack_bytes(twin: Twin) -> int:
     light = _STACK_PER_SLOT * sizes["SLOTS"] + _STACK_PER_PATH * sizes["PATHS"]
     total = _STACK + _STACK_PER_START * sizes["MOST_STARTS"] + _CORRECTION_STACK * bool(twin.correction)
     total += max(light, 8 * sizes["SLAB"])
-    return round(_HEADING_GROWTH * total) + _ORIENTED_STACK if twin.site.optics.oriented else total
+    return round(_HEADING_GROWTH * total) if twin.site.optics.oriented else total
 
 
 def _buffers(twin: Twin) -> dict[str, int]:

@@ -6,6 +6,13 @@
 #define UNROLLED
 #endif
 
+/* For a function whose arrays would otherwise stay on its caller's stack during deeper calls. */
+#ifdef __GNUC__
+#define OUT_OF_LINE __attribute__((noinline))
+#else
+#define OUT_OF_LINE
+#endif
+
 /* Let a product and a sum be one instruction, as in Python's kernels. GCC does so by itself, but not under
    -std=c99, and only from version 12 does this leave its other options alone. */
 #if defined(__GNUC__) && __GNUC__ >= 12 && defined(__STRICT_ANSI__)

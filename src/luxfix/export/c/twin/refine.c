@@ -205,7 +205,7 @@ static int repeats(const Candidate *found, const Candidate *candidate, float cos
 }
 
 /* Set the next trial pose, within the site's bounds, and return the fall in cost that it promises. */
-static float propose(const Site *site, const float *pose, float damping, Workspace *work)
+static OUT_OF_LINE float propose(const Site *site, const float *pose, float damping, Workspace *work)
 {
     const float *low = site->bounds[0], *high = site->bounds[1];
     float matrix[POSE][POSE], step[POSE], promised = 0, longest = 1;
