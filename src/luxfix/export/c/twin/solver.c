@@ -166,6 +166,28 @@ static void solve(const Twin *twin, const Reading *reading, const Hypothesis *hy
     search->tried_count = 0;
 }
 
+#if SHARED
+/* Solve again beside each candidate under another lamp, from the best pose carried over to that lamp. Where a
+   ceiling repeats itself, no place must win only because its cell was the better start. */
+static void solve_lookalikes(const Twin *twin, const Reading *reading, const Hypothesis *hypothesis, Search *search)
+{
+    const Candidate *best = most_probable(twin, search, search->count, INFINITY);
+    const Candidate *end = search->found + search->count;
+    const float *lamps = lamp_of(&twin->site.optics, reading->slots.columns[0]);
+    for (const Candidate *rival = search->found; rival < end; rival++) {
+        Candidate *candidate = search->found + search->count;
+        if (rival->lead == best->lead)
+            continue;
+        copy_pose(candidate->pose, best->pose);
+        for (int axis = X; axis <= Y; axis++)
+            candidate->pose[axis] += lamps[3 * rival->lead + axis] - lamps[3 * best->lead + axis];
+        candidate->hypothesis = AS_CALIBRATED;
+        if (distance2(candidate->pose, rival->pose) < square(CELL_REACH * twin->cells.pitch_m))
+            search->count += refine(&twin->site, reading, hypothesis, NO_SLOT, INFINITY, search->found, candidate);
+    }
+}
+#endif
+
 /* Solve under as many hypotheses as the reading calls for. */
 static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypothesis *hypotheses,
                            Search *search)
@@ -194,6 +216,10 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
             make_room(twin, search);
             solve(twin, reading, hypotheses, index, shaded, search);
         }
+#if SHARED
+        if (index == AS_CALIBRATED)
+            solve_lookalikes(twin, reading, hypotheses + index, search);
+#endif
         for (int each = 0; each < search->count; each++) {
             const Candidate *candidate = search->found + each;
             explained |= explains(candidate, unknowns);
