@@ -138,7 +138,7 @@ class Run:
         return replace(self, rows=replace(self.rows, extras=self.rows.extras.assign(t=t)))
 
     def then(self, later):
-        """This run and at once another, as if the cart were carried there. The IMU is left out."""
+        """This run and at once another, as if the cart were carried there. The IMU ends with the first."""
         tables, seconds = (
             [run.rows.to_frame() for run in (self, later)],
             len(self.rows) * self.rows.extras["t"][1],
@@ -148,7 +148,7 @@ class Run:
             for first, second in (tables, (self.wheels, later.wheels))
         )
         yaw_deg, velocities = np.r_[self.yaw_deg, later.yaw_deg], np.r_[self.velocities, later.velocities]
-        return Run(luxfix.read_survey(rows), wheels, None, yaw_deg, velocities)
+        return Run(luxfix.read_survey(rows), wheels, self.imu, yaw_deg, velocities)
 
     def sensors(self, name):
         """The keywords for a track by "t", "wheels", "gyro", "imu", or two of them, as in "wheels+imu"."""

@@ -297,7 +297,7 @@ def jumped(parent: Hypothesis, place: Floats | None, seconds: float, dims: int) 
 
 def restarted(parent: Hypothesis, place: Floats, condition: int, sensor: Sensor) -> Hypothesis:
     """The hypothesis that the receiver is at this place, wherever it was before."""
-    child = parent.branch(UNUSUAL_COST * (condition != AS_CALIBRATED))
+    child = parent.branch(UNUSUAL_COST * (condition != AS_CALIBRATED) + sensor.outside_cost(place[:LEVEL]))
     child.motion = child.sensed = UNSENSED._replace(oriented=sensor.oriented)
     child.condition, child.restarted = condition, True
     free, change = np.arange(3) < sensor.dims, sensor.conditions[condition].change

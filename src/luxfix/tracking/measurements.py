@@ -82,6 +82,7 @@ class Sensor(Protocol):
     def update(self, belief: Belief, motion: Motion, around: Floats, seed: Floats) -> Innovation: ...
     def column_of(self, slot: int) -> int: ...
     def read_alike(self, poses: Floats) -> bool: ...
+    def outside_cost(self, position: Floats) -> float: ...
 
 
 def sensor_for(locator: Locator) -> Sensor:
@@ -154,6 +155,9 @@ class FixSensor:
 
     def read_alike(self, poses: Floats) -> bool:
         return False
+
+    def outside_cost(self, position: Floats) -> float:
+        return 0.0
 
 
 class LightSensor:
@@ -246,6 +250,11 @@ class LightSensor:
         unknown = values_at(site.uncertainty, poses[:, :LEVEL]).repeat(site.optics.photodiodes, axis=1)
         variances = site.radius_scale**2 * (site.noise.variance(signals) + unknown * signals**2).sum(axis=0)
         return bool(((signals[0] - signals[1]) ** 2 / variances).sum() < most_cost(len(variances)))
+
+    def outside_cost(self, position: Floats) -> float:
+        """The prior cost of a place beyond the area surveyed, as single fixes have it."""
+        beyond = math.dist(position, np.clip(position, *self.site.area))
+        return twin.OUTSIDE_COST * beyond / self.site.optics.height
 
 
 def _conditions(size: int, channels: int, dims: int, shared: bool) -> list[Condition]:
