@@ -1,5 +1,6 @@
-"""The tracker beside single fixes and a plain EKF. Name any of: sensors, service, photodiodes, channels, measured, speed.
+"""The tracker beside single fixes and a plain EKF.
 
+Name any of: sensors, service, photodiodes, channels, measured, speed.
 Each cell is the median / mean / worst error in cm, the median radius, and the shares `ok` and misleading.
 """
 
