@@ -33,17 +33,26 @@ def map_error(problem: Problem, site: Site, seed: int, framing: Framing | None =
     site_errors = np.linalg.cholesky(linear.covariance) @ rng.standard_normal(
         (len(linear.gradient), c.MAP_DRAWS)
     )
-    pulls = np.zeros_like(site_errors)
+    pulls, misfit = np.zeros_like(site_errors), 0.0
     for patch in linear.patches:
-        on_site, on_poses = patch.pulls(missing.errors(problem, patch))
+        errors = missing.errors(problem, patch)
+        on_site, on_poses = patch.pulls(errors)
         pulls[patch.variables] += on_site - np.tensordot(patch.couplings, on_poses, ((0, 1), (0, 1)))
-    site_errors = c.POSTERIOR_SCALE * site_errors + linear.covariance @ pulls
+        misfit += float(np.sum(errors**2) - np.vdot(on_poses, patch.chains.solve(on_poses)))
+    shifts, terms = linear.covariance @ pulls, problem.terms
+    # What the fit cannot absorb of that light would show as misfit, so the real misfit limits it.
+    real = problem.row_weights @ np.sum(terms["weight"] * terms["error"] ** 2, axis=1)
+    share = min(
+        1.0,
+        c.MISSING_LIGHT_MARGIN * np.sqrt(c.MAP_DRAWS * real / max(misfit - np.vdot(pulls, shifts), 1e-30)),
+    )
+    site_errors = c.POSTERIOR_SCALE * site_errors + share * shifts
 
     nodes, pitch = uncertainty_lattice(site.bounds, site.optics.height, 1)
     probe = _probe(problem, site, nodes.reshape(-1, 3))
     errors = np.zeros((len(probe.signals), 3, c.MAP_DRAWS))
     for patch in linearise(probe).patches:
-        own = patch.chains.solve(patch.pulls(missing.errors(probe, patch))[1])
+        own = share * patch.chains.solve(patch.pulls(missing.errors(probe, patch))[1])
         errors[patch.rows] = (own - patch.couplings @ site_errors[patch.variables])[:, :LEVEL]
     if framing:
         across = framing(_lamp_errors(linear, site_errors), on_floor(probe.positions), on_floor(errors))

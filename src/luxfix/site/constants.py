@@ -197,6 +197,7 @@ SHARED_ERROR_REACH = 0.35  # heights within which rows share the light that the 
 MAP_DRAWS, MAP_WAVES = 100, 24  # calibrations imagined, and waves summed for the light that each one lacks
 # That light, as shares of what the model has, and the heights over which it changes. From simulated sites.
 MISSING_OF_DIRECT, MISSING_OF_DIFFUSE, MISSING_LIGHT_LENGTH = 0.02, 0.22, 0.7
+MISSING_LIGHT_MARGIN = 3.0  # real reflections are smoother than those imagined, so a fit hides more of them
 POSTERIOR_SCALE = 1.6  # it takes the learned priors as known, and falls short by this on simulated sites
 LOOSEST_ROW = 0.15  # heights: a row whose position has a larger deviation was not found at all
 MEDIAN_OVER_RMS, P90_OVER_RMS = 0.83, 1.52  # of the length of a Gaussian error in a plane
