@@ -20,11 +20,20 @@ _WINDOWS_PORT = re.compile(r"(COM\d+):?|[\\/]{2}[.?][\\/](\w+)[\\/]?", re.IGNORE
 _UNIX_PORT = re.compile(r"/dev/(tty.+|cu\..+|serial.+|rfcomm\d+|pts/\d+)", re.IGNORECASE)
 
 
+class LostPortError(InputError):
+    """A port that was open has gone, as when its cable is pulled."""
+
+
 def is_port(name: str | Path) -> bool:
     """Whether a name means a serial port, plugged in or not, rather than a file."""
     if _WINDOWS_PORT.fullmatch(str(name)) or _UNIX_PORT.fullmatch(str(name)):
         return True
     return Path(name).is_char_device() and str(name) not in ("/dev/stdin", "/dev/null")
+
+
+def is_url(name: str | Path) -> bool:
+    """Whether a name starts with a scheme such as mqtt://. A Windows drive has one letter, and is none."""
+    return bool(re.match(r"[a-z][a-z+]+:/", str(name), re.IGNORECASE))
 
 
 def device_name(name: str | Path) -> str:
@@ -61,7 +70,7 @@ def port_bytes(port: Any, fresh: bool = False) -> Iterator[bytes]:
         while True:
             yield port.read(port.in_waiting or 1)
     except OSError:
-        raise InputError(f"Lost the port {port.name}. Check the cable, and start again.") from None
+        raise LostPortError(f"Lost the port {port.name}. Check the cable, and start again.") from None
 
 
 def port_lines(name: str | Path, baud: int = DEFAULT_BAUD) -> Iterator[str]:

@@ -99,7 +99,7 @@ def demodulate(
         step,
         adc_range=adc_range,
         mains_hz=mains,
-        turns=_turns(slot, pause, steady),
+        turns=turns_of(slot, pause, steady),
         receiver=photodiodes,
         source=source,
     )
@@ -146,7 +146,7 @@ def survey(
 
     check_outputs([output], [stops, lamps, receiver])
     tables.check_table_path(output)
-    lamp_table, turns = tables.read_lamps(lamps), _turns(slot, pause, steady)
+    lamp_table, turns = tables.read_lamps(lamps), turns_of(slot, pause, steady)
     photodiodes = tables.as_receiver(receiver)
     poses = read_stops(stops, photodiodes) if stops else None
     demodulator_at = partial(
@@ -188,7 +188,7 @@ def survey(
         log.info("Wrote %d stops to %s", len(rows), output)
 
 
-def _turns(slot: float | None, pause: float, steady: bool) -> "Turns | None":
+def turns_of(slot: float | None, pause: float, steady: bool) -> "Turns | None":
     from luxfix.demodulation import Turns
 
     if slot is None and (pause or steady):

@@ -70,6 +70,11 @@ class Demodulator:
         """The true sampling rate by the lamps' tones, in the last window that had a clear one."""
         return self._reader.measured_rate_hz if isinstance(self._reader, ToneReader) else None
 
+    @property
+    def awaited(self) -> int:
+        """How many more samples complete the next window."""
+        return round(self._next) + self.length - self.samples
+
     def restart(self, source: str) -> None:
         """Forget all samples and set the clock to zero, for another capture."""
         self.source = source
@@ -134,7 +139,7 @@ class Demodulator:
         for chunk in chunks:  # a port delivers a few samples at a time: too few to be worth a table each
             waiting.append(self._rows(chunk).copy())
             count += len(waiting[-1])
-            if self.samples + count >= round(self._next) + self.length:
+            if count >= self.awaited:
                 if len(readings := self.feed(np.concatenate(waiting))):
                     yield readings
                 waiting, count = [], 0

@@ -17,7 +17,7 @@ _UNITS = {"g": 1.0, "mg": 1000.0}  # what gravity reads
 def read_imu(source: Source) -> Imu:
     """A table of `t,ax,ay,az,gx,gy,gz`, in m/s² and rad/s. A gyro alone needs only `t` and `gz`."""
     blocks = [block.without_empty_rows() for block in read_blocks(source, ())]
-    name, table = blocks[0].source, np.concatenate([_samples(block) for block in blocks])
+    name, table = blocks[0].source, np.concatenate([imu_samples(block) for block in blocks])
     felt = bool(blocks[0].places(*IMU[:3]))
     # A logger that merges several sensors leaves the others' cells empty.
     table = table[np.isfinite(table).all(axis=1)]
@@ -31,7 +31,7 @@ def read_imu(source: Source) -> Imu:
     )
 
 
-def _samples(block: Block) -> Floats:
+def imu_samples(block: Block) -> Floats:
     """Rows of t, three accelerations and three rates, with 0 for what a gyro alone lacks."""
     columns = {role: block.quantity(role) for role in ("t", *IMU)}
     for role in columns if block.places(*IMU[:3]) else ("t", "gz"):

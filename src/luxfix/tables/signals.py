@@ -1,6 +1,7 @@
 """The readings in a block of rows, with what else each row says of them."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from luxfix.arrays import Bools, Floats
 from luxfix.records import MEASURED, ODOMETRY, Readings, photodiodes_in
 from luxfix.tables.attitude import heading_of, normals_of, plain_heading
-from luxfix.tables.blocks import Block
+from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import is_missing
 from luxfix.tables.decibels import linear_readings
 
@@ -20,6 +21,13 @@ _NO_EXTRAS = pd.DataFrame()  # copying is several times cheaper than building
 
 def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
     """The readings in a block, with their normals, times, ids and odometry."""
+    signals, extras = signals_of(block, lamps, dbm), extras_of(block, list(lamps.values()))
+    columns = {name: pd.array(own, "str") if isinstance(own, list) else own for name, own in extras.items()}
+    return replace(signals, extras=pd.DataFrame(columns) if extras else _NO_EXTRAS.copy(deep=False))
+
+
+def signals_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
+    """The readings without their extras, whose DataFrame costs a live reading more than its fix does."""
     places = list(lamps.values())
     values = block.numbers(places, logarithms=dbm)
     codes = (values == -999) | (values == -9999)
@@ -29,7 +37,7 @@ def readings_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
         readings=linear_readings(block, places, values, dbm),
         normals=normals_of(block),
         heading_deg=_heading(block, tuple(lamps)),
-        extras=_extras(block, places),
+        extras=_NO_EXTRAS,
         clipped=_clipped(block),
         source=block.source,
     )
@@ -55,21 +63,22 @@ def _clipped(block: Block) -> Bools | None:
     return np.array([flags[text] for text in texts], bool)
 
 
-def _extras(block: Block, lamps: list[int]) -> pd.DataFrame:
-    extras: dict[str, object] = {}
+def extras_of(block: Block, lamps: list[int]) -> dict[str, Column]:
+    """The times, ids and odometry in the columns that are not these lamps'."""
+    extras: dict[str, Column] = {}
     for place in (place for place in block.places("t", "id", *ODOMETRY, *MEASURED) if place not in lamps):
         if (heading := block.headings[place]).role == "id":
             block.only([other for other, twin in enumerate(block.headings) if twin.text == heading.text])
-            extras[heading.text] = _ids(block, place)
+            extras[heading.text] = ids_of(block, place)
         else:
             extras[heading.role] = block.quantity(heading.role)
-    return pd.DataFrame(extras) if extras else _NO_EXTRAS.copy(deep=False)
+    return extras
 
 
-def _ids(block: Block, place: int) -> object:
+def ids_of(block: Block, place: int) -> Column:
     if isinstance(column := block.columns[place], np.ndarray):
         return column
     ids = block.texts(place)
     if damaged := [row for row, text in enumerate(ids) if _DAMAGED.search(text)]:
         raise block.bad_cell(damaged[0], place, "has a damaged character. Save the table as UTF-8")
-    return pd.array(ids, "str")
+    return ids

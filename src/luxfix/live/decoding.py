@@ -1,0 +1,192 @@
+"""From what a source delivers to readings, odometry and IMU samples."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+
+from luxfix.errors import InputError
+from luxfix.live.messages import Event, ImuSample, Reading, Travel
+from luxfix.live.samples import Sampler
+from luxfix.live.sources import MAX_RECEIVERS, Source
+from luxfix.live.transports import Delivery, Lines, Samples
+from luxfix.records import IMU, ODOMETRY, Readings, find_lamps, natural_order
+from luxfix.tables.blocks import Block
+from luxfix.tables.decibels import refuse_decibels
+from luxfix.tables.headers import name_key
+from luxfix.tables.imu import imu_samples
+from luxfix.tables.lamp_columns import lamp_columns
+from luxfix.tables.reading import coordinates
+from luxfix.tables.signals import extras_of, ids_of, signals_of
+from luxfix.tables.streams import Garbled, LineReader
+
+Role = Literal["readings", "odometry", "imu"]
+Row = Reading | Travel | ImuSample
+_LONGEST_NAME = 200  # characters of a receiver's name
+
+
+class Decoder:
+    """Reads one source. Each topic has a header of its own, and its faults are its own too."""
+
+    def __init__(self, source: Source, role: Role, columns: tuple[str, ...]) -> None:
+        self.source, self.role, self.name, self.kind = source, role, source.name, source.kind
+        self.columns = columns  # to read; none is every signal
+        self._readers: dict[str, LineReader[Sequence[Row]]] = {}
+        self._samplers: dict[str, Sampler] = {}
+        self._lamps: dict[tuple[Any, ...], dict[str, int]] = {}  # by the columns wanted, and the header
+        self._last_block: Block | None = None
+        self._seen_light = False
+
+    def decode(self, delivery: Delivery, now: float) -> Iterator[Row | Event]:
+        """The rows in a delivery that arrived at the monotonic time `now`."""
+        try:
+            if isinstance(delivery, Event):
+                yield delivery
+            elif isinstance(delivery, Block):
+                yield from self._judged(self._read(delivery))
+            elif isinstance(delivery, Lines):
+                yield from self._lines(delivery)
+            else:
+                yield from self._samples(delivery, now)
+        except InputError as error:
+            if self.kind != "mqtt" or not isinstance(delivery, Lines | Samples):
+                raise
+            # Anyone may publish, so no message ends the stream. The topic's next one starts afresh.
+            self._readers.pop(getattr(delivery, "topic", ""), None)
+            self._samplers.pop(delivery.receiver, None)
+            yield Event("bad_line", str(error), delivery.receiver or None)
+
+    def finish(self) -> None:
+        """Refuse a stream that ended before it gave anything."""
+        if self.kind == "pipe" and not (self._readers or self._samplers):
+            raise InputError(f"{self.name} ended before it sent anything, not even a header.")
+        for reader in self._readers.values():
+            reader.finish()
+        for sampler in self._samplers.values():
+            sampler.finish()
+
+    def check_has(self, columns: Sequence[str]) -> None:
+        """Refuse a model whose columns the stream is known to lack."""
+        if self._last_block is not None:
+            lamp_columns(self._last_block, columns)
+        for sampler in list(self._samplers.values())[:1]:
+            find_lamps(columns, sampler.demodulator.columns, sampler.demodulator.lamps.source)
+
+    def _lines(self, delivery: Lines) -> Iterator[Row | Event]:
+        wanted = {"readings": self.columns, "odometry": ODOMETRY, "imu": ("t", *IMU)}[self.role]
+        reader = self._readers.pop(delivery.topic, None) or LineReader(
+            self._read, wanted, delivery.topic or self.name, self.source.names
+        )
+        _remember(self._readers, delivery.topic, reader)
+        for part in reader.feed(delivery.lines, delivery.cut):
+            if not isinstance(part, Garbled):
+                rows = self._judged(part)
+            elif self.role == "imu" or (not delivery.receiver and self._receivers(part.blank)[0] is not None):
+                yield Event("bad_line", f"{part.problem} The line is left out.", delivery.receiver or None)
+                continue
+            else:
+                message = f"{part.problem} The line counts as nothing measured."
+                yield Event("bad_line", message, delivery.receiver or None)
+                rows = self._read(part.blank)
+            if delivery.receiver:
+                rows = [row._replace(receiver=delivery.receiver[:_LONGEST_NAME]) for row in rows]
+            yield from rows
+
+    def _samples(self, delivery: Samples, now: float) -> Iterator[Reading]:
+        assert self.source.sampling
+        if not (sampler := self._samplers.pop(delivery.receiver, None)):
+            demodulator = self.source.sampling.demodulator(delivery.rate_hz)
+            if not self._samplers:
+                demodulator.warn_of_plan()
+            sampler = Sampler(demodulator, delivery.receiver, self.name, self.kind in ("port", "mqtt"))
+        _remember(self._samplers, delivery.receiver, sampler)
+        return sampler.feed(delivery.samples, delivery.cut, now)
+
+    def _judged(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """The rows, unless they are the first with light in them and look like dBm."""
+        if self.role == "readings" and not self._seen_light and rows:
+            signals = np.array([row.signals for row in rows if isinstance(row, Reading)])
+            next(refuse_decibels([Readings(lamp_names=(), readings=signals, source=self.name)]))
+            self._seen_light = not np.isnan(signals).all()
+        return rows
+
+    def _read(self, block: Block) -> Sequence[Row]:
+        place, receivers = self._receivers(block)
+        if self.role == "odometry":
+            return _travels(block, receivers)
+        if self.role == "imu":
+            felt, rows = (
+                bool(block.places(*IMU[:3])),
+                zip(receivers, imu_samples(block).tolist(), strict=True),
+            )
+            return [ImuSample(name, row[0], row[1:4] if felt else None, row[4:]) for name, row in rows]
+        lamps = self._lamps_in(block, place)
+        signals, count = signals_of(block, lamps, self.source.dbm), len(block)
+        extras = extras_of(block, list(lamps.values()))
+        cells = [own.tolist() if isinstance(own, np.ndarray) else own for own in extras.values()]
+        fields = (
+            receivers,
+            [signals.lamp_names] * count,
+            signals.readings,
+            [{name: own[row] for name, own in zip(extras, cells, strict=True)} for row in range(count)],
+            [None] * count if signals.normals is None else signals.normals,
+            [None] * count if signals.heading_deg is None else signals.heading_deg.tolist(),
+            [False] * count if signals.clipped is None else signals.clipped.tolist(),
+            [None] * count,
+            _surveyed(block),
+        )
+        self._last_block = block
+        return list(map(Reading._make, zip(*fields, strict=True)))
+
+    def _receivers(self, block: Block) -> tuple[int | None, list[str]]:
+        """The column that tells a fleet apart, if there is one, and each row's receiver."""
+        keys = [name_key(heading.text) for heading in block.headings]
+        for key in map(name_key, self.source.receiver_columns):
+            if key in keys:
+                ids = ids_of(block, keys.index(key))
+                return keys.index(key), [str(each)[:_LONGEST_NAME] for each in ids]
+        return None, [""] * len(block)
+
+    def _lamps_in(self, block: Block, receiver_place: int | None) -> dict[str, int]:
+        key = (self.columns, *block.header)
+        if lamps := self._lamps.get(key):
+            return lamps
+        if self.columns:
+            found = lamp_columns(block, self.columns)
+            lamps = {name: found[name] for name in self.columns}
+        else:
+            shares = {p: block.share_of_numbers(p) for p in block.places("signal") if p != receiver_place}
+            places = {block.headings[place].name: place for place, share in shares.items() if share != 0}
+            if not places:
+                raise block.lacks("lamp readings", "Give each lamp a column of numbers")
+            lamps = {name: places[name] for name in natural_order(places)}
+            if not any(shares.values()):  # a row with numbers has yet to show which columns are text
+                return lamps
+        _remember(self._lamps, key, lamps)
+        return lamps
+
+
+def _remember(known: dict[Any, Any], key: Any, value: Any) -> None:
+    """Add to a dict whose oldest entry gives way, so that strangers cannot make it grow for ever."""
+    known[key] = value
+    if len(known) > MAX_RECEIVERS:
+        del known[next(iter(known))]
+
+
+def _travels(block: Block, receivers: list[str]) -> list[Travel]:
+    t, distance, turn_deg = (block.quantity(role) for role in ("t", *ODOMETRY))
+    if distance is None or turn_deg is None:
+        missing = "distance" if distance is None else "turn_deg"
+        raise block.lacks(f"column {missing}", "Odometry needs distance and turn_deg, and best has t too")
+    times = [math.nan] * len(block) if t is None else t.tolist()
+    return list(map(Travel, receivers, times, distance.tolist(), turn_deg.tolist()))
+
+
+def _surveyed(block: Block) -> Sequence[tuple[float, ...] | None]:
+    """Each row's own position. No fix depends on it, so a fault in it costs nothing more."""
+    if block.places("x", "y"):
+        with suppress(InputError):
+            return list(map(tuple, coordinates(block).tolist()))
+    return [None] * len(block)

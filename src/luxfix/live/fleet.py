@@ -1,0 +1,178 @@
+"""The receivers of a stream: their rows in, their updates out, and word when one falls silent."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from luxfix.errors import InputError
+from luxfix.live.health import RunningHealth, expected_at
+from luxfix.live.messages import Event, Fix, ImuSample, Reading, Travel, Update
+from luxfix.live.receivers import Pulse, Receiver, Tracking
+from luxfix.live.sources import MAX_RECEIVERS
+from luxfix.methods.locator import Locator
+from luxfix.methods.twin import Twin
+from luxfix.positioning.solution import Reason
+from luxfix.records import find_lamps
+
+_NO_NORMAL = np.full(3, np.nan)
+
+
+class Arrived(NamedTuple):
+    """When something arrived."""
+
+    monotonic: float
+    unix: float
+
+
+class Fleet:
+    """One receiver or many. `tell` takes its events."""
+
+    def __init__(self, tracking: Tracking, track: bool, stall_s: float | None, tell: Callable[[Event], None]):
+        self._tracking, self._track, self._stall_s, self._tell = tracking, track, stall_s, tell
+        self._receivers: dict[str, Receiver] = {}
+        self.latest: dict[str, Update] = {}
+        self.locator: Locator | None = None
+        self.health: RunningHealth | None = None
+        self.alone = False  # whether recorded motion or a start ties the tracking to one receiver
+
+    def use(self, locator: Locator | None) -> None:
+        """Change the model. Each track starts again."""
+        self.locator, self.health = locator, None
+        if locator and isinstance(locator.model, Twin):
+            self.health = RunningHealth(locator.model.site, locator.channel_names)
+
+    def hold(self, row: Travel | ImuSample, arrived: Arrived) -> None:
+        """Keep motion for the receiver's next reading."""
+        if not row.receiver and any(self.latest):
+            self._tell(Event("refused", "The odometry or the IMU does not say which receiver it is of."))
+        elif receiver := self._admit(row.receiver, arrived):
+            receiver.hold(row)
+
+    def updates(self, rows: Sequence[tuple[Reading, Arrived]]) -> list[Update]:
+        """An update for each reading, in order. Those that are not tracked are located together."""
+        admitted = [(self._admit(reading.receiver, at), reading, at) for reading, at in rows]
+        taken = [(receiver, self._as_modelled(reading), at) for receiver, reading, at in admitted if receiver]
+        readings, travels = [reading for _, reading, _ in taken], []
+        for receiver, reading, at in taken:
+            travels.append(receiver.travels_to(reading.extras.get("t", math.nan), self._tracking.recorded))
+            if receiver.pulse.beat(at.monotonic):
+                self._tell(Event("resumed", f"{_of(receiver.name)} have resumed.", receiver.name))
+        fixes: Sequence[Fix | None] = [None] * len(taken)
+        expected: Sequence[None] | np.ndarray = [None] * len(taken)
+        if taken and (locator := self.locator):
+            if self._track:
+                found = [self._tracked(locator, *row, own) for row, own in zip(taken, travels, strict=True)]
+            else:
+                found = _located(locator, readings)
+            fixes = found
+            if self.health and isinstance(locator.model, Twin):
+                expected = expected_at(locator.model.site, found, readings)
+                signals = np.array([reading.signals for reading in readings])
+                signals[[reading.clipped for reading in readings]] = np.nan
+                self.health.add(signals, expected, len(self.latest))
+        updates = [
+            _update(reading, at, *rest)
+            for (_, reading, at), *rest in zip(taken, fixes, expected, travels, strict=True)
+        ]
+        self.latest = self.latest | {update.receiver: update for update in updates}
+        return updates
+
+    def stalls(self, now: Arrived) -> list[Update]:
+        """Withdraw the fixes of the receivers that have just been silent for too long."""
+        withdrawn = []
+        for name, receiver in self._receivers.items():
+            if receiver.pulse.stalls(now.monotonic) and name in self.latest:
+                silence = f"{now.monotonic - receiver.pulse.last:.1f} s"
+                self._tell(Event("stalled", f"{_of(name)} have stalled: none for {silence}.", name))
+                withdrawn += self.withdraw([name], "the readings have stalled", now)
+        return withdrawn
+
+    def withdraw(self, names: Sequence[str], reason: str, now: Arrived) -> list[Update]:
+        """Updates that say that these receivers' last fixes no longer hold."""
+        updates = []
+        for last in (self.latest[name] for name in names if not self.latest[name].stale):
+            self._receivers[last.receiver].pulse.stalled = True
+            nothing, fix = np.full(len(last.columns), np.nan), Fix.missing(reason) if self.locator else None
+            updates.append(Update(last.receiver, math.nan, now.unix, last.columns, nothing, fix, stale=True))
+        self.latest = self.latest | {update.receiver: update for update in updates}
+        return updates
+
+    def _admit(self, name: str, arrived: Arrived) -> Receiver | None:
+        if receiver := self._receivers.get(name):
+            return receiver
+        if self.alone and self._receivers:
+            raise InputError(
+                f"The stream has several receivers, among them {name!r}, but a start or a table of odometry "
+                "or IMU samples is one receiver's. Send the motion as a stream with a receiver column."
+            )
+        if len(self._receivers) == MAX_RECEIVERS:
+            quietest = min(self._receivers.values(), key=lambda receiver: receiver.pulse.last)
+            if not quietest.pulse.stalled:
+                message = (
+                    f"Receiver {name!r} is left out, as {MAX_RECEIVERS} at once is the limit. "
+                    "If an id column only numbers the rows, give --receiver-column none."
+                )
+                self._tell(Event("refused", message, name))
+                return None
+            del self._receivers[quietest.name]
+            self.latest = {other: last for other, last in self.latest.items() if other != quietest.name}
+        receiver = self._receivers[name] = Receiver(
+            name, Pulse(arrived.monotonic, self._stall_s), lambda why: self._tell(Event("refused", why, name))
+        )
+        return receiver
+
+    def _as_modelled(self, reading: Reading) -> Reading:
+        if not self.locator or reading.columns == self.locator.lamp_names:
+            return reading
+        places = find_lamps(self.locator.lamp_names, reading.columns, "The stream")
+        return reading._replace(columns=self.locator.lamp_names, signals=reading.signals[places])
+
+    def _tracked(
+        self, locator: Locator, receiver: Receiver, reading: Reading, at: Arrived, travels: tuple[Travel, ...]
+    ) -> Fix:
+        try:
+            return receiver.track(locator, self._tracking, reading, travels, at.unix)
+        except (ValueError, ArithmeticError) as error:
+            if not receiver.name:
+                raise
+            # One receiver's fault must not stop the others.
+            receiver.forget_track()
+            self._tell(Event("refused", f"{receiver.name}: {error}", receiver.name))
+            return Fix.missing("the reading could not be tracked")
+
+
+def _located(locator: Locator, readings: Sequence[Reading]) -> list[Fix]:
+    normals = headings = None
+    if any(reading.normal is not None for reading in readings):
+        normals = np.array([_NO_NORMAL if reading.normal is None else reading.normal for reading in readings])
+    if any(reading.heading_deg is not None for reading in readings):
+        headings = np.array([reading.heading_deg for reading in readings], float)
+    solution = locator.solve(np.array([reading.signals for reading in readings]), normals, headings)
+    clipped = np.array([reading.clipped for reading in readings])
+    solution.reasons[clipped & (solution.reasons < Reason.DARK)] = Reason.CLIPPED
+    return Fix.each_of(locator.fixes(solution))
+
+
+def _update(
+    reading: Reading, at: Arrived, fix: Fix | None, expected: np.ndarray | None, travels: tuple[Travel, ...]
+) -> Update:
+    return Update(
+        reading.receiver,
+        reading.extras.get("t", math.nan),
+        at.unix,
+        reading.columns,
+        reading.signals,
+        fix,
+        expected,
+        reading.clipped,
+        reading.window,
+        reading.extras,
+        reading.surveyed,
+        travels,
+    )
+
+
+def _of(receiver: str) -> str:
+    return f"The readings of {receiver!r}" if receiver else "The readings"

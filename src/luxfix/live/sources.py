@@ -1,0 +1,80 @@
+"""Where a stream comes from, and how to read it."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from luxfix import ports
+from luxfix.demodulation import Capture, Demodulator
+from luxfix.errors import InputError
+from luxfix.files import PathLike
+from luxfix.records import Photodiodes
+from luxfix.tables import is_stream
+from luxfix.tables.headers import Names
+
+RECEIVER_COLUMNS = ("receiver", "receiver_id", "id")
+MAX_RECEIVERS = 256  # at once; one that has stalled gives way to a newcomer
+
+
+@dataclass(frozen=True)
+class BrokerAccess:
+    """How to log in to an MQTT broker, and which certificates to trust."""
+
+    user: str | None = None  # the URL's own comes first
+    password: str | None = field(default=None, repr=False)
+    ca_file: PathLike | None = None  # None trusts the system's authorities
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Says that a source gives raw samples."""
+
+    demodulator: Callable[[float], Demodulator]  # makes one for a sample rate, once for each receiver
+    rate_hz: float | None = None  # which a file may know itself
+    raw: str | None = None  # the type of binary samples
+    column: str | None = None
+    photodiodes: Photodiodes | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A serial port, a pipe, "-", an `mqtt://` or `mqtts://` URL, or a recording to replay."""
+
+    address: PathLike | pd.DataFrame | Capture
+    names: Names = None
+    dbm: bool = False
+    baud: int = ports.DEFAULT_BAUD
+    receiver_columns: tuple[str, ...] = RECEIVER_COLUMNS  # the first that a stream has tells a fleet apart
+    sampling: Sampling | None = None
+    access: BrokerAccess = BrokerAccess()
+    speed: float = 1.0  # of a replay; infinity does not wait
+    loop: bool = False  # whether a replay starts again at its end
+
+    def __post_init__(self) -> None:
+        if not 0 < self.speed <= math.inf:
+            raise InputError(f"--speed is {self.speed:g}. Give a factor above 0, such as 2.")
+
+    @property
+    def kind(self) -> Literal["mqtt", "port", "pipe", "replay"]:
+        if not isinstance(self.address, str | os.PathLike):
+            return "replay"
+        if ports.is_url(str(self.address)):
+            return "mqtt"
+        if ports.is_port(Path(self.address)):
+            return "port"
+        return "pipe" if is_stream(self.address) else "replay"
+
+    @property
+    def name(self) -> str:
+        """What messages call it. A URL loses its user, and with it any password."""
+        if not isinstance(self.address, str | os.PathLike):
+            return "the recording"
+        if self.kind == "mqtt":
+            scheme, _, rest = str(self.address).partition(":")
+            return f"{scheme}://{rest.rpartition('@')[2].lstrip('/')}"
+        return "standard input" if str(self.address) == "-" else str(self.address)

@@ -1,0 +1,150 @@
+"""What a port, a pipe or a recording delivers. Each is followed by a thread of its own."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise, takewhile
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from luxfix import ports, tables
+from luxfix.arrays import Floats
+from luxfix.demodulation import Capture, captures
+from luxfix.demodulation.binary import raw_samples, raw_type
+from luxfix.demodulation.columns import Wanted
+from luxfix.demodulation.timing import agreed_rate
+from luxfix.errors import InputError
+from luxfix.live.messages import Event
+from luxfix.live.sources import Source
+from luxfix.tables.blocks import Block
+from luxfix.tables.sources import read_blocks
+from luxfix.tables.streams import lines_in, pipe_bytes
+
+_REOPEN_S = 0.25  # between tries
+_UNTIMED_ROW_S = 0.1  # the pace of a recording without t
+_LONGEST_PAUSE_S = 5.0  # a replay cuts a longer one short
+_REPLAY_CHUNK_S = 0.05  # of samples
+_REPLAY_ROWS = 256  # at most, at once
+
+
+class Lines(NamedTuple):
+    lines: list[str]
+    cut: bool = False  # whether the first may have lost its start
+    topic: str = ""
+    receiver: str = ""  # as the topic names it
+
+
+class Samples(NamedTuple):
+    samples: Floats
+    rate_hz: float
+    cut: bool = False  # whether some before these were lost
+    receiver: str = ""
+
+
+Delivery = Lines | Samples | Block | Event
+
+
+def deliveries(source: Source, columns: tuple[str, ...], stop: threading.Event) -> Iterator[Delivery]:
+    """All that a source delivers, until it ends or is stopped. `columns` help to find a file's header."""
+    if source.kind == "replay":
+        return _replay(source, columns, stop)
+    if source.sampling and source.sampling.rate_hz is None:
+        raise InputError("A stream does not say its sample rate. Give it with --rate HZ.")
+    if source.sampling and source.sampling.column and _wanted(source).count == 1:
+        raise InputError(f"--column is for files. Send {source.name} the samples alone, one a line.")
+    if source.kind == "mqtt":
+        from luxfix.live.mqtt import topic_deliveries
+
+        return topic_deliveries(source, stop)
+    if source.kind == "port":
+        return _port(source, stop)
+    return decoded(source, pipe_bytes(str(source.address)))
+
+
+def decoded(source: Source, arrivals: Iterable[bytes]) -> Iterator[Lines | Samples]:
+    """The lines or the samples in bytes."""
+    if not (sampling := source.sampling):
+        return map(Lines, lines_in(arrivals))
+    rate_hz, wanted = cast(float, sampling.rate_hz), _wanted(source)
+    if source.kind == "port":
+        runs = captures.port_samples(arrivals, source.name, rate_hz, source.baud, sampling.raw, wanted)
+    elif sampling.raw:
+        runs = raw_samples(arrivals, raw_type(sampling.raw), source.name, wanted)
+    else:
+        runs = captures.decode_samples(arrivals, source.name, wanted)
+    return (Samples(run, rate_hz) for run in runs if len(run))
+
+
+def _wanted(source: Source) -> Wanted:
+    assert source.sampling
+    return Wanted.of(source.sampling.column, source.sampling.photodiodes)
+
+
+def _port(source: Source, stop: threading.Event) -> Iterator[Delivery]:
+    """A port that cannot be opened at first is an error. One that is lost later is waited for."""
+    name, was_open = str(source.address), False
+    while not stop.is_set():
+        is_open = False
+        try:
+            with ports.open_port(name, source.baud) as port:
+                is_open = True
+                yield (
+                    Event("reopened", f"{name} is back.") if was_open else Event("opened", f"Opened {name}.")
+                )
+                was_open = True
+                arrivals = takewhile(lambda _: not stop.is_set(), ports.port_bytes(port))
+                for order, delivery in enumerate(decoded(source, arrivals)):
+                    yield delivery._replace(cut=order == 0)
+        except ports.LostPortError:
+            yield Event("lost", f"Lost the port {name}. Check the cable: it is reopened when it comes back.")
+        except InputError:
+            if is_open or not was_open:
+                raise
+        stop.wait(_REOPEN_S)
+
+
+def _replay(source: Source, columns: tuple[str, ...], stop: threading.Event) -> Iterator[Delivery]:
+    play: Callable[[], Iterator[tuple[float, Delivery]]]
+    play = (
+        (lambda: _recorded_samples(source)) if source.sampling else (lambda: _recorded_rows(source, columns))
+    )
+    while True:
+        due = time.monotonic()
+        for pause_s, delivery in play():
+            due += pause_s / source.speed
+            if stop.wait(max(due - time.monotonic(), 0.0)):
+                return
+            yield delivery
+        if not source.loop or stop.wait(_UNTIMED_ROW_S):
+            return
+
+
+def _recorded_rows(source: Source, columns: tuple[str, ...]) -> Iterator[tuple[float, Delivery]]:
+    """The rows of each moment in a table, with the seconds since those before."""
+    last, table = np.nan, tables.Named(source.address, source.names)  # type: ignore[arg-type]
+    for block in read_blocks(table, columns, whole=False):
+        pauses = np.full(len(block), _UNTIMED_ROW_S)
+        if len(block) and (t := block.quantity("t")) is not None:
+            # Receivers' rows may be a little out of order, so the clock is the latest t so far.
+            clock = np.fmax.accumulate(np.append(last, t))
+            pauses, last = np.nan_to_num(np.diff(clock)).clip(0, _LONGEST_PAUSE_S), clock[-1]
+            pauses[~(t > clock[1:] - _LONGEST_PAUSE_S)] = _UNTIMED_ROW_S  # no t, or a clock that restarted
+        starts = np.union1d(np.flatnonzero(pauses), np.arange(0, len(block), _REPLAY_ROWS)).tolist()
+        for start, end in pairwise([*starts, len(block)]):
+            cells = [column[start:end] for column in block.columns]
+            yield float(pauses[start]), replace(block, columns=cells, lines=block.lines[start:end])
+
+
+def _recorded_samples(source: Source) -> Iterator[tuple[float, Delivery]]:
+    sampling, capture = source.sampling, source.address
+    assert sampling
+    if not isinstance(capture, Capture):
+        capture = captures.read_capture(
+            str(capture), sampling.column, raw=sampling.raw, receiver=sampling.photodiodes
+        )
+    rate_hz = agreed_rate(capture, sampling.rate_hz)
+    size = max(round(rate_hz * _REPLAY_CHUNK_S), 1)
+    for start in range(0, len(capture.samples), size):
+        yield size / rate_hz, Samples(capture.samples[start : start + size], rate_hz, cut=start == 0)
