@@ -15,6 +15,13 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# For the node's tests. These wheels restart every Python that sees them, so they get an environment of their own.
+.venv/ros/installed: | $(BIN)/pip
+	$(BIN)/python -m venv .venv/ros
+	.venv/ros/bin/pip install --quiet --no-compile "ros-rclpy==9.1.*" ros-rmw-fastrtps-cpp ros-diagnostic-msgs \
+		ros-geometry-msgs ros-nav-msgs ros-sensor-msgs
+	touch $@
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 

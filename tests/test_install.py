@@ -64,6 +64,7 @@ def survey(run):
     ("module", "extra", "command"),
     [
         ("onnx", "onnx", "export net.lfx -o net.onnx"),
+        ("rosbags", "ros", "locate net.lfx survey.csv -o fixes.mcap"),
         ("serial", "serial", "locate net.lfx COM999"),
         ("distributed", "cluster", "sweep survey.csv --method wknn --vary k=2 -o out --scheduler inproc://"),
     ],

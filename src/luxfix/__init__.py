@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from luxfix.records import Lamps as Lamps
     from luxfix.records import Photodiodes as Photodiodes
     from luxfix.records import Survey as Survey
+    from luxfix.ros2.node import ros as ros
+    from luxfix.ros2.trajectories import write_trajectory as write_trajectory
     from luxfix.scene import Scene as Scene
     from luxfix.scene import preset as preset
     from luxfix.scene import read_scene as read_scene
@@ -80,11 +82,13 @@ _HOMES = {
     "read_scene": "scene",
     "read_survey": "tables",
     "register": "methods.registry",
+    "ros": "ros2.node",
     "simulate": "channel",
     "smooth": "tracking",
     "study": "studies.running",
     "sweep": "sweeps.grid",
     "update": "methods.upkeep",
+    "write_trajectory": "ros2.trajectories",
 }
 __all__ = list(_HOMES)
 

@@ -99,9 +99,21 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode())
 
 
+def split_topic(path: Path) -> tuple[Path, str | None]:
+    """`BAG:/TOPIC` as the bag and the topic. Any other path has no topic."""
+    bag, colon, topic = path.as_posix().rpartition(":")
+    if not colon or path.exists() or not bag or not Path(bag).exists():
+        return path, None
+    return Path(bag), "/" + topic.lstrip("/")
+
+
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work is done, an output that cannot be written or would replace an input."""
-    sources = [path for path in inputs if path is not None and path.exists()]
+    named = [split_topic(path)[0] for path in inputs if path is not None]
+    parts = [
+        part for path in named if (path / "metadata.yaml").is_file() for part in path.iterdir()
+    ]  # of bags
+    sources = [path for path in named + parts if path.exists()]
     for output in filter(None, outputs):
         if output.is_dir():
             raise InputError(f"{output} is a folder. Name a file to write.")

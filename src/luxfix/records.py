@@ -21,6 +21,7 @@ GRAVITY = 9.80665  # m/s²
 ODOMETRY = ("distance", "turn_deg")
 IMU = ("ax", "ay", "az", "gx", "gy", "gz")
 MEASURED = ("measured_z", "measured_yaw")  # of the receiver, by a sensor: unlike z and yaw, a track uses them
+STAMP = "header_stamp_ns"  # a ROS message's time, of which `t` as a float keeps only the microseconds
 # Tables give these columns another meaning, so no lamp can have their names.
 _RESERVED = {"x", "y", "z", "nx", "ny", "nz", "t", *ODOMETRY, "radius95", "status", "reason"}
 _RESERVED |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}

@@ -26,6 +26,7 @@ _COMMANDS = {
     "survey": "captures",
     "fit": "models",
     "locate": "models",
+    "ros": "robots",
     "health": "upkeep",
     "update": "upkeep",
     "evaluate": "scores",
@@ -35,6 +36,8 @@ _COMMANDS = {
     "study": "studies",
     "reproduce": "papers",
 }
+# What a launch file appends, from --ros-args on, is for ROS to parse.
+_SETTINGS = {"ros": {"allow_extra_args": True, "ignore_unknown_options": True}}
 
 app = typer.Typer(
     help="Indoor positioning by visible light. Start with: luxfix demo",
@@ -47,7 +50,8 @@ app = typer.Typer(
 for _name, _module in _COMMANDS.items():
     _command = getattr(import_module(f"luxfix.cli.{_module}"), _name)
     # A summary that is given wraps on a narrow terminal, where one taken from the docstring is cut short.
-    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
+    _summary = (_command.__doc__ or "").partition("\n")[0]
+    app.command(_name, short_help=_summary, context_settings=_SETTINGS.get(_name))(_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from luxfix.tables import Named, Source
 
 
-def _parse_names(option: str | None) -> list[str] | dict[str, str] | None:
+def parse_names(option: str | None) -> list[str] | dict[str, str] | None:
     """`--names A,B` as a list, or `--names OLD=NEW` as a mapping."""
     if option is None:
         return None
@@ -38,7 +38,7 @@ def named(path: Path | None, option: str | None) -> Named | None:
 
     if path is None and option is not None:
         raise InputError(f"There is no table for the names {option}. Name the table too.")
-    return None if path is None else Named(path, _parse_names(option))
+    return None if path is None else Named(path, parse_names(option))
 
 
 def split_names(option: str) -> list[str]:

@@ -78,9 +78,13 @@ def fit(
 def locate(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model from `luxfix fit`.")],
     readings: Annotated[
-        Path, Argument(metavar="READINGS", help="A table, a serial port, or - for standard input.")
+        Path,
+        Argument(metavar="READINGS", help="A table, a ROS 2 bag, a serial port, or - for standard input."),
     ],
-    output: Annotated[Path | None, Option("--output", "-o", metavar="TABLE", help="Where to write.")] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="A table, or a trajectory as .tum or .mcap."),
+    ] = None,
     track: TrackOption = False,
     smooth: SmoothOption = False,
     odometry: OdometryOption = None,
@@ -97,10 +101,15 @@ def locate(
     from luxfix.files import check_outputs
     from luxfix.methods.loading import load
     from luxfix.records import Fixes, Readings
+    from luxfix.ros2 import trajectories
 
     on_port = ports.is_port(readings)
     check_outputs([output], [model, None if on_port else readings, odometry, imu])
-    check_format(output, form)
+    trajectory = output if trajectories.is_trajectory(output) else None
+    if trajectory:
+        trajectories.check_trajectory_path(trajectory, form)
+    else:
+        check_format(output, form)
     live = not smooth and (on_port or tables.is_stream(readings))
     if smooth and on_port:
         raise InputError("--smooth needs a whole recorded run, and a port never ends. Use --track.")
@@ -131,7 +140,9 @@ def locate(
         chunks = tables.iter_readings(table, lamps, dbm=dbm)
         chunks = progress.track(chunks, "Locating, batch") if output else chunks
     frames = (solve(chunk).to_frame(locator.has_z, chunk.extras) for chunk in chunks)
-    if live:
+    if trajectory:
+        trajectories.write_trajectory(frames, trajectory, live)
+    elif live:
         tables.write_live_table(frames, output, form == "jsonl")
     else:
         tables.write_table(frames, output, form == "jsonl")

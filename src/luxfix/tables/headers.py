@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from luxfix.errors import InputError
-from luxfix.records import GRAVITY, IMU
+from luxfix.records import GRAVITY, IMU, STAMP
 from luxfix.tables.cells import is_missing, is_number, unescape
 
 Names = Sequence[str] | Mapping[str, str] | None  # for all columns in order, or by their old names
@@ -71,6 +71,7 @@ _BRACKETED = re.compile(r"(.+?)[\s_]*[(\[]\s*(.*?)\s*[)\]]")
 _SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|[\s_/]+)([^\s_/]+)")
 _ID = re.compile(
     r"(.*_)?(id|uuid)|id_\D+|index|idx|name|label|(row|point|sample|stop)(_?(no|nr|number|name))?"
+    rf"|{STAMP}"
 )
 _BOOKKEEPING = re.compile(
     r"(.*_)?(time|timestamp|stamp|date|datetime|epoch|utc|millis|micros|elapsed|yaw|pitch|roll|heading|tilt"

@@ -5,6 +5,7 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
 from luxfix.records import GRAVITY, IMU, Imu
+from luxfix.tables.bags import Content
 from luxfix.tables.blocks import Block
 from luxfix.tables.sources import Source, read_blocks
 
@@ -16,7 +17,7 @@ _UNITS = {"g": 1.0, "mg": 1000.0}  # what gravity reads
 
 def read_imu(source: Source) -> Imu:
     """A table of `t,ax,ay,az,gx,gy,gz`, in m/s² and rad/s. A gyro alone needs only `t` and `gz`."""
-    blocks = [block.without_empty_rows() for block in read_blocks(source, ())]
+    blocks = [block.without_empty_rows() for block in read_blocks(source, content=Content.IMU)]
     name, table = blocks[0].source, np.concatenate([imu_samples(block) for block in blocks])
     felt = bool(blocks[0].places(*IMU[:3]))
     # A logger that merges several sensors leaves the others' cells empty.

@@ -28,6 +28,7 @@ from luxfix.records import (
     resolved_channels,
 )
 from luxfix.tables.attitude import plain_heading, unit_vectors
+from luxfix.tables.bags import Content
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import is_missing
 from luxfix.tables.decibels import refuse_decibels
@@ -47,7 +48,9 @@ def read_survey(
     With `unlabelled`, rows or the whole table may lack x and y, which are then NaN.
     """
     parts, lines = [], []
-    for block, readings in _with_readings(filled_blocks(source, columns or ()), columns, dbm):
+    for block, readings in _with_readings(
+        filled_blocks(source, columns or (), _content(columns)), columns, dbm
+    ):
         positions = coordinates(block, "" if unlabelled and not _may_have_positions(block) else "xy")
         _refuse_totals(block, np.nan_to_num(np.hstack([positions[:, :2], readings.readings])))
         parts.append(Survey(**vars(readings), positions=positions))
@@ -70,7 +73,7 @@ def read_poses(source: Source) -> Survey:
 def read_truth(source: Source) -> Survey:
     """A tracker's poses, as a survey without lamps. Where it lost the receiver, the position is NaN."""
     try:
-        blocks = _with_readings(filled_blocks(source), (), False)
+        blocks = _with_readings(filled_blocks(source, content=Content.POSES), (), False)
         poses = joined([Survey(**vars(rows), positions=coordinates(block)) for block, rows in blocks])
     except InputError as error:
         raise InputError(str(error).replace(" --names", " --truth-names")) from None
@@ -80,7 +83,7 @@ def read_truth(source: Source) -> Survey:
 def read_readings(source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False) -> Readings:
     """Readings to locate, one per row: a row of empty cells is one in which nothing was measured."""
     if not (is_stream(source) and columns):
-        parts = _with_readings(read_blocks(source, columns or ()), columns, dbm)
+        parts = _with_readings(read_blocks(source, columns or (), content=_content(columns)), columns, dbm)
         return joined(list(refuse_decibels(part for _, part in parts)))
     if arrived := list(iter_readings(source, columns, dbm=dbm)):
         return joined(arrived)
@@ -127,7 +130,7 @@ def read_lamps(source: Source) -> Lamps:
 def read_odometry(source: Source) -> Odometry:
     """A table of `t,distance,turn_deg`, each row the motion since the row before."""
     parts, roles = [], ("t", *ODOMETRY)
-    for block in read_blocks(source):
+    for block in read_blocks(source, content=Content.ODOMETRY):
         if missing := [role for role in roles if block.find(role) is None]:
             raise block.lacks(f"column {' or '.join(missing)}", "Odometry needs t, distance and turn_deg")
         parts.append(pd.DataFrame({role: block.quantity(role) for role in roles}))
@@ -145,7 +148,7 @@ def read_odometry(source: Source) -> Odometry:
 
 def read_fixes(source: Source) -> tuple[Fixes, bool]:
     """Any program's fixes, row for row, and whether they have z. Empty coordinates are `no_fix`."""
-    parts = [_fix_columns(block) for block in read_blocks(source)]
+    parts = [_fix_columns(block) for block in read_blocks(source, content=Content.POSES)]
     positions, radius95, codes, headings = (np.concatenate(column) for column in zip(*parts, strict=True))
     has_z = _fill_z(positions)
     lost = np.isnan(positions).any(axis=1) | (codes == NO_FIX)
@@ -161,15 +164,22 @@ def is_stream(source: Source) -> bool:
     return str(path) == "-" or Path(path).is_fifo() or Path(path).is_char_device()
 
 
-def filled_blocks(source: Source, lamps: Sequence[str] = ()) -> Iterator[Block]:
+def filled_blocks(
+    source: Source, lamps: Sequence[str] = (), content: Content = Content.READINGS
+) -> Iterator[Block]:
     """The blocks of a table in which an empty row means nothing, and which needs some rows."""
     rows = 0
-    for block in map(Block.without_empty_rows, read_blocks(source, lamps)):
+    for block in map(Block.without_empty_rows, read_blocks(source, lamps, content=content)):
         if len(block):
             rows += len(block)
             yield block
     if not rows:
         raise InputError(f"{block.source} has no rows under its header. Add some, or check the file.")
+
+
+def _content(columns: Sequence[str] | None) -> Content:
+    """A table that is read for no lamps at all is read for its poses."""
+    return Content.READINGS if columns is None or len(columns) else Content.POSES
 
 
 def _with_readings(

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from luxfix.errors import InputError
 from luxfix.files import PathLike
+from luxfix.tables.bags import Content, bag_table, is_bag
 from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import decimal_mark
 from luxfix.tables.delimited import text_blocks
@@ -21,6 +23,7 @@ from luxfix.tables.parquet import parquet_frames
 from luxfix.tables.workbooks import workbook_block
 
 FRAME = "the DataFrame"
+_TUM_COLUMNS = ["t", "x", "y", "z", "qx", "qy", "qz", "qw"]
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median):?", re.IGNORECASE)
 
 
@@ -41,8 +44,13 @@ def as_named(source: Source) -> Named:
     return source if isinstance(source, Named) else Named(source, None)
 
 
-def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -> Iterator[Block]:
-    """At least one block. `lamps` help to find the header; a table to be held `whole` has size limits."""
+def read_blocks(
+    source: Source, lamps: Sequence[str] = (), whole: bool = True, content: Content = Content.READINGS
+) -> Iterator[Block]:
+    """At least one block. `lamps` help to find the header; a table to be held `whole` has size limits.
+
+    In a bag, `content` chooses the topic.
+    """
     table, names = (named := as_named(source)).table, named.names
     if isinstance(table, pd.DataFrame):
         check_size(FRAME, len(table) if whole else 0, table.shape[1])
@@ -50,6 +58,13 @@ def read_blocks(source: Source, lamps: Sequence[str] = (), whole: bool = True) -
         return
     if not isinstance(table, str | os.PathLike):
         raise InputError(f"A table cannot be of type {type(table).__name__}. Give a path, or a DataFrame.")
+    if is_bag(Path(table)):
+        topic, frame = bag_table(Path(table), content, lamps, names)
+        block = replace(_frame_block(frame, topic, first_row=1), counted_in="message")
+        yield block if isinstance(names, list) and content is Content.READINGS else block.renamed(names)
+        return
+    if names is None and Path(table).suffix.lower() == ".tum":
+        names = _TUM_COLUMNS
     for order, block in enumerate(_file_blocks(Path(table), lamps, names, whole)):
         if order == 0:
             _refuse_row_of_dashes(block)

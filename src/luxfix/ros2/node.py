@@ -1,0 +1,186 @@
+"""The ROS 2 node, on the user's own rclpy."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from luxfix.errors import InputError
+from luxfix.methods.locator import Locator
+from luxfix.ros2 import messages
+from luxfix.ros2.follower import Follower
+from luxfix.tables.headers import Names
+from luxfix.tables.messages import IMU_TYPE, NANOSECONDS, ODOMETRY_TYPE, POSE_TYPE, READING_TYPES
+
+log = logging.getLogger(__name__)
+
+_WATCH_S = 0.5  # between looks for a stall, or for the readings' publisher
+_STALL_S = 2.0  # two readings of the slowest receivers
+_READINGS_DEPTH = 5  # as in ROS's profile for sensor data: a late reading is of little use
+_MOTION_DEPTH = 200  # an IMU's samples queue up while a fix is solved, and each of them counts
+_OUTPUT_DEPTH = 10
+_PACKAGES = ("rclpy", "diagnostic_msgs.msg", "geometry_msgs.msg", "nav_msgs.msg", "sensor_msgs.msg")
+
+
+def ros(
+    locator: Locator,
+    readings: str = "light",
+    *,
+    odometry: str | None = None,
+    imu: str | None = None,
+    track: bool = False,
+    start: Sequence[float] | None = None,
+    names: Names = None,
+    dbm: bool = False,
+    ros_args: Sequence[str] = (),
+) -> None:
+    """Run the node until Ctrl-C or a shutdown. `readings`, `odometry` and `imu` are topics.
+
+    `ros_args` are as on a command line, from `--ros-args` on, and their parameters overrule the topics here.
+    """
+    rclpy = import_rclpy()
+    from rclpy.exceptions import NameValidationException, ParameterException
+    from rclpy.executors import ExternalShutdownException
+
+    try:
+        rclpy.init(args=["luxfix", *ros_args])
+    except RuntimeError as error:
+        raise InputError(f"ROS did not start: {error}") from None
+    try:
+        try:
+            node = rclpy.create_node("luxfix")
+            topics = [
+                _parameter(node, f"{name}_topic", default or "")
+                for name, default in (("readings", readings), ("odometry", odometry), ("imu", imu))
+            ]
+            follower = Follower(locator, track or start is not None or any(topics[1:]), start, names, dbm)
+            follower.warm_up(imu=bool(topics[2]))
+            _Wiring(node, follower, *topics)
+        except (NameValidationException, ParameterException) as error:
+            raise InputError(str(error)) from None
+        rclpy.spin(node)
+    except ExternalShutdownException:
+        pass
+    except RuntimeError:
+        if rclpy.ok():  # otherwise a signal has shut ROS down under a call
+            raise
+    finally:
+        rclpy.try_shutdown()
+
+
+def import_rclpy() -> Any:
+    """rclpy, which comes with ROS and not with pip, or an error that says so."""
+    try:
+        rclpy, *_ = map(import_module, _PACKAGES)
+    except ImportError as error:
+        raise InputError(
+            f"The node needs ROS 2, and {sys.executable} cannot import {error.name or 'rclpy'}. Source ROS's "
+            "setup.bash, and install luxfix for the version of Python that ROS uses."
+        ) from None
+    return rclpy
+
+
+@cache
+def _message_class(kind: str) -> Any:
+    package, _, name = kind.rpartition("/")
+    return getattr(import_module(package.replace("/", ".")), name)
+
+
+def _parameter(node: Any, name: str, default: Any) -> Any:
+    """A parameter's value. It is read once, so it refuses to be set later."""
+    descriptor = _message_class("rcl_interfaces/msg/ParameterDescriptor")(read_only=True)
+    return node.declare_parameter(name, default, descriptor).value
+
+
+class _Wiring:
+    """The node's subscriptions, publishers and watch. The node keeps it alive through their callbacks."""
+
+    def __init__(self, node: Any, follower: Follower, readings: str, odometry: str, imu: str) -> None:
+        from rclpy.clock import Clock, ClockType
+
+        self._node, self._follower, self._readings = node, follower, readings
+        self._composer = messages.Composer(
+            _message_class,
+            _parameter(node, "frame_id", messages.MAP_FRAME),
+            node.get_fully_qualified_name().lstrip("/"),
+            _parameter(node, "cover_radius", False),
+        )
+        self._stall_s = _parameter(node, "stall_s", _STALL_S)
+        pose_topic = _parameter(node, "pose_topic", messages.POSE_TOPIC)
+        self._poses = node.create_publisher(_message_class(POSE_TYPE), pose_topic, _OUTPUT_DEPTH)
+        self._reports = node.create_publisher(
+            _message_class(messages.DIAGNOSTICS_TYPE), messages.DIAGNOSTICS_TOPIC, _OUTPUT_DEPTH
+        )
+        self._topics = {"fix": node.resolve_topic_name(readings)}  # by the name of their diagnostics
+        self._heard_ns: dict[str, int] = {}
+        self._subscribed, self._problems = False, dict[str, str]()
+        for part, topic, kind, take in (
+            ("odometry", odometry, ODOMETRY_TYPE, follower.take_odometry),
+            ("imu", imu, IMU_TYPE, follower.take_imu),
+        ):
+            if topic:
+                self._topics[part] = node.resolve_topic_name(topic)
+                self._subscribe(part, topic, kind, take, _MOTION_DEPTH)
+        # The watch must also run while a simulation's clock has not started.
+        node.create_timer(_WATCH_S, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        log.info("Following %s, and publishing %s", ", ".join(self._topics.values()), self._poses.topic_name)
+
+    def _subscribe(
+        self, part: str, topic: str, kind: str, take: Callable[[Any, int], None], depth: int
+    ) -> None:
+        from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+        def hear(message: Any) -> None:
+            self._heard_ns[part] = self._now_ns()
+            take(message, self._heard_ns[part])
+
+        # Best effort, as for all sensor data, also hears a reliable publisher.
+        qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._node.create_subscription(_message_class(kind), topic, hear, qos)
+
+    def _answer(self, message: Any, received_ns: int) -> None:
+        try:
+            fix = self._follower.take_reading(message, received_ns)
+            if (stamp := messages.stamp_of(fix)) is None:
+                raise InputError("its t is not a number.")
+            pose, diagnosis = self._composer.pose(fix, stamp), self._composer.diagnosis(fix, stamp)
+        except InputError as error:
+            self._report("fix", "ERROR", f"A reading on {self._topics['fix']} is refused: {error}")
+            return
+        if pose is not None:
+            self._poses.publish(pose)
+        self._reports.publish(diagnosis)
+
+    def _watch(self) -> None:
+        wrong_type = "" if self._subscribed else self._find_readings()
+        faults = {"fix": wrong_type, "imu": self._follower.imu_fault}
+        for part, topic in self._topics.items():
+            if fault := faults.get(part):
+                self._report(part, "ERROR", fault)
+            elif part not in self._heard_ns:
+                self._report(part, "STALE", f"Nothing has come on {topic} yet.")
+            elif abs(self._now_ns() - self._heard_ns[part]) > self._stall_s * NANOSECONDS:
+                self._report(part, "STALE", f"Nothing has come on {topic} for over {self._stall_s:g} s.")
+            elif part != "fix":  # which each reading reports
+                self._report(part, "OK", "ok")
+
+    def _find_readings(self) -> str:
+        """Subscribe with the type that the readings' publisher has, or say why that type will not do."""
+        topic = self._topics["fix"]
+        for kind in (kinds := [info.topic_type for info in self._node.get_publishers_info_by_topic(topic)]):
+            if kind in READING_TYPES:
+                self._subscribe("fix", self._readings, kind, self._answer, _READINGS_DEPTH)
+                self._subscribed = True
+                return ""
+        return f"{topic} carries {kinds[0]}. Readings are {', '.join(READING_TYPES)}." if kinds else ""
+
+    def _report(self, part: str, level: str, text: str) -> None:
+        if level != "OK" and self._problems.get(part) != text:
+            log.warning("%s", text)
+        self._problems[part] = text
+        self._reports.publish(self._composer.report(level, text, self._now_ns(), {}, part))
+
+    def _now_ns(self) -> int:
+        return int(self._node.get_clock().now().nanoseconds)

@@ -1,0 +1,1 @@
+from ros_site import table as table

@@ -1,0 +1,109 @@
+"""The node: its work on messages, and the whole of it against a real rclpy."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from ros_robot import stamp
+from ros_site import MAKE, NAMES, locator, write_bag
+
+import luxfix
+from luxfix.ros2.follower import Follower
+
+HERE = Path(__file__).resolve().parent
+ROS_PYTHON = Path(os.environ.get("LUXFIX_ROS_PYTHON", HERE.parents[1] / ".venv/ros/bin/python"))
+
+
+def follow(follower, messages):
+    takers = {"/light": follower.take_reading, "/odom": follower.take_odometry, "/imu": follower.take_imu}
+    answers = (takers[topic](message, ns) for topic, ns, message in messages if topic in takers)
+    return pd.DataFrame(filter(None, answers))
+
+
+def test_late_readings_get_the_track_of_a_recording(table):
+    messages = [message for message in MAKE.run(table, NAMES) if message[0] != "/imu"]
+    recorded = luxfix.Tracker(locator(), write_bag("run", messages)).track("run")
+    late = sorted(messages, key=lambda message: message[1] + 250_000_000 * (message[0] == "/light"))
+    fixes = follow(Follower(locator(), True, None, None, False), late)
+    np.testing.assert_allclose(fixes[["x", "y", "z"]], recorded.positions, atol=1e-9)
+    assert np.isfinite(fixes.heading_deg.iloc[-1])
+
+
+def test_an_imu_that_is_upside_down_is_dropped(table):
+    messages = [(t, ns, MAKE.imu(ns, az=-9.81) if t == "/imu" else m) for t, ns, m in MAKE.run(table, NAMES)]
+    fixes = follow(follower := Follower(locator(), True, None, None, False), messages)
+    assert "z axis points down" in follower.imu_fault
+    assert np.hypot(fixes.x - table.x, fixes.y - table.y)[-10:].max() < 0.1
+
+
+def test_a_bare_array_is_located_at_its_time_of_arrival(table):
+    values = table.loc[0, NAMES].to_numpy(float)
+    fix = Follower(locator(), False, None, NAMES[::-1], False).take_reading(
+        MAKE.array(values[::-1]), stamp(0)
+    )
+    assert fix["header_stamp_ns"] == stamp(0)
+    assert [fix["x"], fix["y"], fix["z"]] == pytest.approx(locator().locate(values).positions[0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [("site.lfx", "Source ROS's setup.bash"), ("site.lfx --trak", "Cannot place --trak")],
+)
+def test_a_node_that_cannot_start_says_why(run, monkeypatch, arguments, words):
+    monkeypatch.setitem(sys.modules, "rclpy", None)
+    outcome = run("ros", *arguments.split())
+    assert outcome.code == 2 and words in outcome.err
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not ROS_PYTHON.exists(), reason="there is no rclpy: run `make .venv/ros/installed`")
+def test_the_node_with_a_real_rclpy(table):
+    dark = 30
+    table.loc[dark, NAMES] = np.nan
+    table.to_csv("run.csv", index=False)
+    luxfix.Tracker(locator(), imu=write_bag("run", MAKE.run(table, NAMES))).warm_up()
+    paths = [Path(luxfix.__file__).parents[1], sysconfig.get_path("purelib")]
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("ROS_", "FAST"))
+    } | {
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
+        "FASTDDS_DEFAULT_PROFILES_FILE": str(HERE / "loopback.xml"),
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+        "ROS_DOMAIN_ID": str(1 + os.getpid() % 100),
+        "ROS_HOME": str(Path.cwd()),
+    }
+    command = "-m luxfix ros site.lfx --odometry odom --ros-args -p imu_topic:=imu -p use_sim_time:=true"
+    command += " -p frame_id:=hall -r luxfix/pose:=fix"
+    with subprocess.Popen(
+        [ROS_PYTHON, *command.split()], env=environment, stderr=subprocess.PIPE, text=True
+    ) as node:
+        try:
+            assert "Following /light, /odom, /imu, and publishing /fix" in node.stderr.readline()
+            subprocess.run([ROS_PYTHON, HERE / "ros_peer.py", *NAMES], env=environment, check=True)
+            node.send_signal(signal.SIGINT)
+            said = node.communicate(timeout=30)[1]
+        finally:
+            node.kill()
+    assert node.returncode in (0, 130) and "Traceback" not in said, said
+
+    heard = json.loads(Path("heard.json").read_text())
+    reports = [report for report in heard["reports"] if report[1] == "luxfix: fix"]
+    levels = {ns: level for ns, _, level, text in reports if level < 3 and "refused" not in text}
+    assert list(levels) == [stamp(row) for row in range(len(table))] and levels[stamp(dark)] > 0
+    poses = pd.DataFrame(heard["poses"])
+    assert poses[0].tolist() == [ns for ns in levels if levels[ns] == 0] and len(poses) > 30
+    truth = table.set_index(np.array(list(levels))).loc[poses[0]]
+    assert set(poses[1]) == {"hall"}
+    assert np.hypot(poses[2] - truth.x.to_numpy(), poses[3] - truth.y.to_numpy()).max() < 0.15
+    variances = np.diag(poses.iloc[-1, 4:].to_numpy(float).reshape(6, 6))
+    assert (variances[[0, 1, 5]] < 0.1).all() and (variances[3:5] == 1e6).all()
+    assert reports[0][2:] == [3, "Nothing has come on /light yet."]
+    assert reports[-1][2:] == [3, "Nothing has come on /light for over 2 s."]
