@@ -1,6 +1,5 @@
 """Serial ports, opened by name."""
 
-import codecs
 import re
 import time
 from collections.abc import Iterator
@@ -12,7 +11,6 @@ from luxfix.errors import InputError
 from luxfix.extras import require
 
 DEFAULT_BAUD = 115_200
-_LONGEST_LINE = 1 << 17  # characters; at a wrong baud rate a line may never end
 _MOST_BUFFERS = 200
 _NEARLY_DRY = 256  # bytes
 # On Windows, pathlib ends \\.\COM10 with one more backslash. Virtual ports have names such as \\.\CNCA0.
@@ -71,13 +69,3 @@ def port_bytes(port: Any, fresh: bool = False) -> Iterator[bytes]:
             yield port.read(port.in_waiting or 1)
     except OSError:
         raise LostPortError(f"Lost the port {port.name}. Check the cable, and start again.") from None
-
-
-def port_lines(name: str | Path, baud: int = DEFAULT_BAUD) -> Iterator[str]:
-    """The lines from a serial port as they arrive. Bytes that are not UTF-8 become U+FFFD."""
-    with open_port(name, baud) as port:
-        pending = ""
-        for text in codecs.iterdecode(port_bytes(port), "utf-8", "replace"):
-            *lines, pending = re.split(r"[\r\n]", pending + text)
-            yield from (line + "\n" for line in lines if line)
-            pending = pending[:_LONGEST_LINE]

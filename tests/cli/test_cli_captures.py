@@ -111,19 +111,22 @@ def test_a_stream_is_answered_before_it_ends():
     assert [row["A"] and round(row["A"], 2) for row in rows] == [10, None, 10]
 
 
-def test_demodulate_a_port_until_it_is_lost(run, device, monkeypatch):
-    read = ports.port_bytes
+def test_demodulate_a_port_that_is_lost_and_comes_back(run, device, monkeypatch):
+    read, endings = ports.port_bytes, iter([ports.LostPortError("Lost."), InputError("Enough.")])
 
     def unplugged(port):
         count = 0
         for arrival in read(port):
             yield arrival
             if (count := count + len(arrival)) > 30_000:
-                raise InputError("Lost the port.")
+                raise next(endings)
 
-    monkeypatch.setattr("luxfix.demodulation.captures.port_bytes", unplugged)
-    assert run("demodulate", device.name, *OPTIONS, *FAST, "-o", "out.csv").code == 2
-    assert pd.read_csv("out.csv")[["A", "B"]].iloc[-1].tolist() == pytest.approx([10, 20], abs=0.01)
+    monkeypatch.setattr(ports, "port_bytes", unplugged)
+    assert "is back" in run("demodulate", device.name, *OPTIONS, *FAST, "-o", "out.csv").err
+    table = pd.read_csv("out.csv")
+    assert table["A"].isna().sum() == 1
+    assert table["t"].dropna().is_monotonic_increasing
+    assert table[["A", "B"]].iloc[-1].tolist() == pytest.approx([10, 20], abs=0.01)
 
 
 def test_ports(device):
@@ -133,12 +136,8 @@ def test_ports(device):
         False,
         False,
     ]
-    lines = ports.port_lines(device.name)
-    next(lines)  # may be cut
-    assert 870 <= float(next(lines)) <= 930
-    lines.close()
-    with pytest.raises(InputError, match="Cannot open the port"):
-        next(ports.port_lines("no-such-port"))
+    with pytest.raises(InputError, match="Cannot open the port"), ports.open_port("no-such-port"):
+        pass
 
 
 def test_binary_samples_through_a_pipe(run, monkeypatch):

@@ -73,39 +73,40 @@ def demodulate(
     """Turn the raw samples of one photodiode or several into each lamp's readings."""
     from luxfix import progress, tables
     from luxfix.demodulation import captures
-    from luxfix.demodulation.columns import Wanted
     from luxfix.demodulation.timing import agreed_rate
     from luxfix.demodulation.windows import Demodulator, readings_table
     from luxfix.files import check_outputs
 
-    check_outputs([output], [None if ports.is_port(capture) else capture, lamps, receiver])
+    if ports.is_url(capture):
+        raise InputError("`demodulate` reads a file, a pipe or a port. For samples over MQTT, use `serve`.")
+    on_port = ports.is_port(capture)
+    check_outputs([output], [None if on_port else capture, lamps, receiver])
     check_format(output, form)
     lamp_table, photodiodes = tables.read_lamps(lamps), tables.as_receiver(receiver)
-    source = "standard input" if str(capture) == "-" else str(capture)
-    if live := captures.is_live(capture):
-        wanted = Wanted.of(column, photodiodes)
-        if column and wanted.count == 1:
-            raise InputError(f"--column is for files. Send {source} the samples alone, one a line.")
-        rate = _needed(rate)
-        chunks = captures.live_samples(capture, source, rate, baud, raw, wanted)
-    else:
-        recording = captures.read_capture(capture, column, raw=raw, receiver=photodiodes)
-        rate, runs = agreed_rate(recording, rate), recording.chunks()
-        chunks = progress.track(runs, "Demodulating, batch") if output else iter(runs)
-    demodulator = Demodulator(
+    demodulator_at = partial(
+        Demodulator,
         lamp_table,
-        rate,
-        window,
-        step,
+        window_s=window,
+        step_s=step,
         adc_range=adc_range,
         mains_hz=mains,
         turns=turns_of(slot, pause, steady),
         receiver=photodiodes,
-        source=source,
+        source=str(capture),
     )
+    if on_port or tables.is_stream(capture):
+        from luxfix.live import Engine, Sampling, Source
+        from luxfix.live.frames import reading_frames
+
+        sampling = Sampling(demodulator_at, rate, raw, column, photodiodes)
+        engine = Engine(Source(capture, baud=baud, sampling=sampling))
+        tables.write_live_table(reading_frames(engine, stale_rows=on_port), output, form == "jsonl")
+        return
+    recording = captures.read_capture(capture, column, raw=raw, receiver=photodiodes)
+    demodulator, runs = demodulator_at(agreed_rate(recording, rate)), recording.chunks()
     demodulator.warn_of_plan()
-    write = tables.write_live_table if live else tables.write_table
-    write(map(readings_table, demodulator.stream(chunks)), output, form == "jsonl")
+    chunks = progress.track(runs, "Demodulating, batch") if output else iter(runs)
+    tables.write_table(map(readings_table, demodulator.stream(chunks)), output, form == "jsonl")
 
 
 def survey(

@@ -1,7 +1,7 @@
 """The options of the commands that follow a stream. Use each group through `groups.with_groups`."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -68,6 +68,9 @@ class StreamOptions:
         Path | None,
         Option(metavar="FILE", help=f"Holds the broker's password. [default: ${PASSWORD_VARIABLE}]"),
     ] = None
+    mqtt_cleartext: Annotated[
+        bool, Option("--mqtt-cleartext", help="Let the password cross the network without TLS.")
+    ] = False
 
     @property
     def access(self) -> "BrokerAccess":
@@ -77,7 +80,7 @@ class StreamOptions:
         password = os.environ.get(PASSWORD_VARIABLE) or None
         if self.mqtt_password_file:
             password = read_text(self.mqtt_password_file).rstrip("\r\n")
-        return BrokerAccess(password=password, ca_file=self.mqtt_ca)
+        return BrokerAccess(password, self.mqtt_ca, self.mqtt_cleartext)
 
     def source(
         self,
@@ -89,11 +92,11 @@ class StreamOptions:
         ids_label_rows: bool = False,
     ) -> "Source":
         """The readings' source. With `ids_label_rows`, a column `id` is not by itself a receiver's name."""
-        from dataclasses import replace
+        from luxfix.live.sources import NAMING_COLUMNS
 
         source = replace(self._source(address, self.names), dbm=self.dbm, sampling=sampling)
         if ids_label_rows and self.receiver_column is None:
-            source = replace(source, receiver_columns=("receiver", "receiver_id"))
+            source = replace(source, receiver_columns=NAMING_COLUMNS)
         return replace(source, speed=speed, loop=loop)
 
     def engine(self, source: "Source", locator: "Locator | None") -> "Engine":
@@ -116,7 +119,7 @@ class StreamOptions:
 
         if self.publish is None:
             return nullcontext()
-        from luxfix.live.publishing import Publisher
+        from luxfix.live import Publisher
 
         return Publisher(engine, self.publish, self.access)
 

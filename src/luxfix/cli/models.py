@@ -1,31 +1,29 @@
 """`luxfix fit` and `luxfix locate`."""
 
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from luxfix import ports
 from luxfix.cli.groups import FitOptions, SiteOptions, parse_anchors, with_groups
 from luxfix.cli.inputs import named, parse_start
-from luxfix.cli.options import (
-    BaudOption,
-    DbmOption,
-    FormatOption,
-    ImuOption,
-    MaxRadiusOption,
-    NamesOption,
-    OdometryOption,
-    SmoothOption,
-    StartOption,
-    TrackOption,
-)
+from luxfix.cli.live import StreamOptions
+from luxfix.cli.options import FormatOption, MaxRadiusOption, SmoothOption
 from luxfix.cli.outputs import check_apart, check_format, save_report
 from luxfix.errors import InputError
 from luxfix.methods.registry import DEFAULT_METHOD, method_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from luxfix.methods.locator import Locator
+    from luxfix.records import Fixes, Readings
 
 log = logging.getLogger(__name__)
 
@@ -75,74 +73,85 @@ def fit(
     log.info("Wrote %s", output)
 
 
+@with_groups
 def locate(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model from `luxfix fit`.")],
     readings: Annotated[
-        Path,
-        Argument(metavar="READINGS", help="A table, a ROS 2 bag, a serial port, or - for standard input."),
+        str,
+        Argument(
+            metavar="READINGS",
+            help="A table, a ROS 2 bag, a serial port, mqtt[s]://HOST/TOPIC, or - for standard input.",
+        ),
     ],
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="A table, or a trajectory as .tum or .mcap."),
     ] = None,
-    track: TrackOption = False,
-    smooth: SmoothOption = False,
-    odometry: OdometryOption = None,
-    imu: ImuOption = None,
-    start: StartOption = None,
-    max_radius: MaxRadiusOption = None,
     form: FormatOption = None,
-    baud: BaudOption = ports.DEFAULT_BAUD,
-    names: NamesOption = None,
-    dbm: DbmOption = False,
+    max_radius: MaxRadiusOption = None,
+    smooth: SmoothOption = False,
+    *,
+    stream: StreamOptions,
 ) -> None:
     """Turn readings into positions, from a table or live."""
-    from luxfix import progress, tables, tracking
+    from luxfix import progress, tables
     from luxfix.files import check_outputs
     from luxfix.methods.loading import load
-    from luxfix.records import Fixes, Readings
     from luxfix.ros2 import trajectories
 
-    on_port = ports.is_port(readings)
-    check_outputs([output], [model, None if on_port else readings, odometry, imu])
+    inputs = [Path(name) for name in (readings, stream.odometry, stream.imu) if name and not _is_link(name)]
+    check_outputs([output], [model, *inputs, stream.mqtt_ca, stream.mqtt_password_file])
     trajectory = output if trajectories.is_trajectory(output) else None
     if trajectory:
         trajectories.check_trajectory_path(trajectory, form)
     else:
         check_format(output, form)
-    live = not smooth and (on_port or tables.is_stream(readings))
-    if smooth and on_port:
-        raise InputError("--smooth needs a whole recorded run, and a port never ends. Use --track.")
+    motion = [name for name in (stream.odometry, stream.imu) if name]
+    paced = bool(stream.publish) or any(_is_link(name) or tables.is_stream(name) for name in motion)
+    followed = paced or _is_link(readings) or stream.receiver_column is not None
+    if smooth and followed:
+        raise InputError("--smooth needs one receiver's whole recorded run, not a stream. Use --track.")
+    live = followed or (tables.is_stream(readings) and not smooth)
     locator = load(model).with_max_radius(max_radius)
-    table = named(readings, names)
-    lamps, place = locator.lamp_names, parse_start(start)
+    with ExitStack() as cleanup:
+        if live:
+            from luxfix.live.frames import fix_frames
+
+            source = stream.source(readings, speed=1.0 if paced else math.inf, ids_label_rows=True)
+            engine = stream.engine(source, locator)
+            cleanup.enter_context(stream.publishing(engine))
+            # A program at the other end of a pipe may count on one answer for each of its lines.
+            stale_rows = _is_link(readings) or stream.stall is not None
+            frames = cleanup.enter_context(closing(fix_frames(engine, locator, stale_rows, not trajectory)))
+        else:
+            frames = _recorded_frames(locator, Path(readings), smooth, stream)
+        shown = progress.track(frames, "Locating, batch") if output and not (live or smooth) else frames
+        if trajectory:
+            trajectories.write_trajectory(shown, trajectory, live)
+        else:
+            (tables.write_live_table if live else tables.write_table)(shown, output, form == "jsonl")
+
+
+def _is_link(name: str) -> bool:
+    """Whether a name is a broker's topic or a serial port, which never end."""
+    return ports.is_url(name) or ports.is_port(name)
+
+
+def _recorded_frames(
+    locator: "Locator", readings: Path, smooth: bool, options: StreamOptions
+) -> "Generator[pd.DataFrame]":
+    """The fixes of a table, a chunk at a time unless they are smoothed."""
+    from luxfix import tables, tracking
+
+    table, lamps, start = named(readings, options.names), locator.lamp_names, parse_start(options.start)
+    odometry = named(Path(options.odometry) if options.odometry else None, options.odometry_names)
+    imu = named(Path(options.imu) if options.imu else None, options.imu_names)
     solve: Callable[[Readings], Fixes] = locator.locate
     if smooth:
-        solve = partial(tracking.smooth, locator, odometry=odometry, imu=imu, start=place)
-    elif track or odometry or imu or place:
-        tracker = tracking.Tracker(locator, odometry, imu=imu, start=place)
-        solve = tracker.track
-        if live:
-            tracker.warm_up()
-
-    if smooth:
-        chunks = iter([tables.read_readings(table, lamps, dbm=dbm)])
-    elif live:
-        locator.locate([1.0] * len(lamps))  # loads the kernels, for which the first line should not wait
-        if on_port:
-            lines = ports.port_lines(readings, baud)
-            if isinstance(table.names, list):  # no header shows where whole lines begin
-                next(lines, None)
-            chunks = tables.stream_readings(lines, lamps, dbm=dbm, source=str(readings), names=table.names)
-        else:
-            chunks = tables.iter_readings(table, lamps, dbm=dbm)
+        solve = partial(tracking.smooth, locator, odometry=odometry, imu=imu, start=start)
+        chunks = iter([tables.read_readings(table, lamps, dbm=options.dbm)])
     else:
-        chunks = tables.iter_readings(table, lamps, dbm=dbm)
-        chunks = progress.track(chunks, "Locating, batch") if output else chunks
-    frames = (solve(chunk).to_frame(locator.has_z, chunk.extras) for chunk in chunks)
-    if trajectory:
-        trajectories.write_trajectory(frames, trajectory, live)
-    elif live:
-        tables.write_live_table(frames, output, form == "jsonl")
-    else:
-        tables.write_table(frames, output, form == "jsonl")
+        if options.track or odometry or imu or start:
+            solve = tracking.Tracker(locator, odometry, imu=imu, start=start).track
+        chunks = tables.iter_readings(table, lamps, dbm=options.dbm)
+    return (solve(chunk).to_frame(locator.has_z, chunk.extras) for chunk in chunks)

@@ -3,14 +3,11 @@
 import codecs
 import io
 import re
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +27,6 @@ from luxfix.demodulation.text import MONITOR_STAMP, is_table, parse_samples, val
 from luxfix.demodulation.timing import Capture, timed_capture
 from luxfix.errors import InputError
 from luxfix.files import PathLike, read_text
-from luxfix.ports import DEFAULT_BAUD, is_port, open_port, port_bytes
 from luxfix.records import Photodiodes
 from luxfix.tables import Source, as_receiver
 from luxfix.tables.cells import decimal_mark, is_number
@@ -136,34 +132,6 @@ def _bare_values(text: str, source: str) -> Floats:
             "numbers. Give one sample a line or one comma-separated line; for binary samples, give --raw."
         )
     return samples
-
-
-def is_live(name: PathLike) -> bool:
-    """Whether a name is standard input ("-"), a pipe or a port."""
-    return str(name) == "-" or is_port(str(name)) or Path(name).is_fifo() or Path(name).is_char_device()
-
-
-def live_samples(
-    name: PathLike,
-    source: str,
-    rate_hz: float,
-    baud: int = DEFAULT_BAUD,
-    raw: str | None = None,
-    wanted: Wanted = _ONE_SIGNAL,
-) -> Iterator[Floats]:
-    """The samples from standard input, a pipe or a port, as they arrive."""
-    if is_port(str(name)):
-        with open_port(str(name), baud) as port:
-            yield from port_samples(port_bytes(port), source, rate_hz, baud, raw, wanted)
-    else:
-        pipe: Any
-        with nullcontext(sys.stdin.buffer) if str(name) == "-" else Path(name).open("rb") as pipe:
-            arrivals = iter(partial(pipe.read1, _PIECE), b"")
-            yield from (
-                raw_samples(arrivals, raw_type(raw), source, wanted)
-                if raw
-                else decode_samples(arrivals, source, wanted)
-            )
 
 
 def port_samples(

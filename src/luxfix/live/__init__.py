@@ -2,6 +2,7 @@
 
 from luxfix.live.engine import Engine, Snapshot
 from luxfix.live.messages import Event, Fix, LampState, Update, Window
+from luxfix.live.publishing import Publisher
 from luxfix.live.sources import BrokerAccess, Sampling, Source
 from luxfix.live.subscriptions import Subscription
 
@@ -11,6 +12,7 @@ __all__ = [
     "Event",
     "Fix",
     "LampState",
+    "Publisher",
     "Sampling",
     "Snapshot",
     "Source",

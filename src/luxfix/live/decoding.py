@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from luxfix.errors import InputError
-from luxfix.live.messages import Event, ImuSample, Reading, Travel
+from luxfix.live.messages import Event, ImuSample, Lines, Reading, Samples, Travel
 from luxfix.live.samples import Sampler
-from luxfix.live.sources import MAX_RECEIVERS, Source
-from luxfix.live.transports import Delivery, Lines, Samples
+from luxfix.live.sources import MAX_RECEIVERS, NAMING_COLUMNS, RECEIVER_COLUMNS, Source
+from luxfix.live.transports import Delivery
 from luxfix.records import IMU, ODOMETRY, Readings, find_lamps, natural_order
 from luxfix.tables.blocks import Block
 from luxfix.tables.decibels import refuse_decibels
@@ -77,21 +78,22 @@ class Decoder:
     def _lines(self, delivery: Lines) -> Iterator[Row | Event]:
         wanted = {"readings": self.columns, "odometry": ODOMETRY, "imu": ("t", *IMU)}[self.role]
         reader = self._readers.pop(delivery.topic, None) or LineReader(
-            self._read, wanted, delivery.topic or self.name, self.source.names
+            partial(self._read, sender=delivery.receiver),
+            wanted,
+            delivery.topic or self.name,
+            self.source.names,
         )
         _remember(self._readers, delivery.topic, reader)
         for part in reader.feed(delivery.lines, delivery.cut):
             if not isinstance(part, Garbled):
                 rows = self._judged(part)
-            elif self.role == "imu" or (not delivery.receiver and self._receivers(part.blank)[0] is not None):
+            elif self.role == "imu" or self._receivers(part.blank, delivery.receiver)[0] is not None:
                 yield Event("bad_line", f"{part.problem} The line is left out.", delivery.receiver or None)
                 continue
             else:
                 message = f"{part.problem} The line counts as nothing measured."
                 yield Event("bad_line", message, delivery.receiver or None)
-                rows = self._read(part.blank)
-            if delivery.receiver:
-                rows = [row._replace(receiver=delivery.receiver[:_LONGEST_NAME]) for row in rows]
+                rows = self._read(part.blank, delivery.receiver)
             yield from rows
 
     def _samples(self, delivery: Samples, now: float) -> Iterator[Reading]:
@@ -112,8 +114,8 @@ class Decoder:
             self._seen_light = not np.isnan(signals).all()
         return rows
 
-    def _read(self, block: Block) -> Sequence[Row]:
-        place, receivers = self._receivers(block)
+    def _read(self, block: Block, sender: str = "") -> Sequence[Row]:
+        place, receivers = self._receivers(block, sender)
         if self.role == "odometry":
             return _travels(block, receivers)
         if self.role == "imu":
@@ -140,14 +142,19 @@ class Decoder:
         self._last_block = block
         return list(map(Reading._make, zip(*fields, strict=True)))
 
-    def _receivers(self, block: Block) -> tuple[int | None, list[str]]:
-        """The column that tells a fleet apart, if there is one, and each row's receiver."""
-        keys = [name_key(heading.text) for heading in block.headings]
-        for key in map(name_key, self.source.receiver_columns):
+    def _receivers(self, block: Block, sender: str) -> tuple[int | None, list[str]]:
+        """The column that tells a fleet apart, if there is one, and each row's receiver.
+
+        Where the topic names a `sender`, a column `id` more likely numbers its messages.
+        """
+        keys, wanted = [name_key(heading.text) for heading in block.headings], self.source.receiver_columns
+        for key in map(name_key, NAMING_COLUMNS if sender and wanted == RECEIVER_COLUMNS else wanted):
             if key in keys:
-                ids = ids_of(block, keys.index(key))
-                return keys.index(key), [str(each)[:_LONGEST_NAME] for each in ids]
-        return None, [""] * len(block)
+                names = ids_of(block, keys.index(key))
+                return keys.index(key), [(str(name) or sender)[:_LONGEST_NAME] for name in names]
+        if len(wanted) == 1 and self.role == "readings":
+            raise block.lacks(f"column {wanted[0]}", "Check --receiver-column")
+        return None, [sender[:_LONGEST_NAME]] * len(block)
 
     def _lamps_in(self, block: Block, receiver_place: int | None) -> dict[str, int]:
         key = (self.columns, *block.header)

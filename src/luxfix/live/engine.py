@@ -102,6 +102,11 @@ class Engine:
     def locator(self) -> Locator | None:
         return self._locator
 
+    @property
+    def follows_motion(self) -> bool:
+        """Whether odometry or an IMU comes on a stream of its own."""
+        return len(self._decoders) > 1
+
     def swap(self, locator: Locator | None) -> None:
         """Use another model, or none, from the next reading on, unless the stream lacks its lamps."""
         if locator:

@@ -11,6 +11,24 @@ from luxfix.records import NO_FIX, STATUS_NAMES, Fixes
 _NOWHERE = (math.nan, math.nan, math.nan)
 
 
+class Lines(NamedTuple):
+    """Text as it arrived."""
+
+    lines: list[str]
+    cut: bool = False  # whether the first may have lost its start
+    topic: str = ""
+    receiver: str = ""  # as the topic names it
+
+
+class Samples(NamedTuple):
+    """Raw samples as they arrived."""
+
+    samples: Floats
+    rate_hz: float
+    cut: bool = False  # whether some before these were lost
+    receiver: str = ""
+
+
 class Window(NamedTuple):
     """The latest raw samples of a receiver."""
 

@@ -17,7 +17,8 @@ from luxfix.records import Photodiodes
 from luxfix.tables import is_stream
 from luxfix.tables.headers import Names
 
-RECEIVER_COLUMNS = ("receiver", "receiver_id", "id")
+NAMING_COLUMNS = ("receiver", "receiver_id")
+RECEIVER_COLUMNS = (*NAMING_COLUMNS, "id")  # the last may instead label the rows
 MAX_RECEIVERS = 256  # at once; one that has stalled gives way to a newcomer
 
 
@@ -25,9 +26,9 @@ MAX_RECEIVERS = 256  # at once; one that has stalled gives way to a newcomer
 class BrokerAccess:
     """How to log in to an MQTT broker, and which certificates to trust."""
 
-    user: str | None = None  # the URL's own comes first
-    password: str | None = field(default=None, repr=False)
+    password: str | None = field(default=None, repr=False)  # of the URL's user
     ca_file: PathLike | None = None  # None trusts the system's authorities
+    cleartext: bool = False  # whether the password may cross a network without TLS
 
 
 @dataclass(frozen=True)

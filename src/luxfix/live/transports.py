@@ -2,21 +2,22 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise, takewhile
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from luxfix import ports, tables
-from luxfix.arrays import Floats
 from luxfix.demodulation import Capture, captures
 from luxfix.demodulation.binary import raw_samples, raw_type
 from luxfix.demodulation.columns import Wanted
 from luxfix.demodulation.timing import agreed_rate
 from luxfix.errors import InputError
-from luxfix.live.messages import Event
+from luxfix.live.messages import Event, Lines, Samples
+from luxfix.live.mqtt import topic_deliveries
 from luxfix.live.sources import Source
 from luxfix.tables.blocks import Block
 from luxfix.tables.sources import read_blocks
@@ -29,20 +30,6 @@ _REPLAY_CHUNK_S = 0.05  # of samples
 _REPLAY_ROWS = 256  # at most, at once
 
 
-class Lines(NamedTuple):
-    lines: list[str]
-    cut: bool = False  # whether the first may have lost its start
-    topic: str = ""
-    receiver: str = ""  # as the topic names it
-
-
-class Samples(NamedTuple):
-    samples: Floats
-    rate_hz: float
-    cut: bool = False  # whether some before these were lost
-    receiver: str = ""
-
-
 Delivery = Lines | Samples | Block | Event
 
 
@@ -52,12 +39,12 @@ def deliveries(source: Source, columns: tuple[str, ...], stop: threading.Event) 
         return _replay(source, columns, stop)
     if source.sampling and source.sampling.rate_hz is None:
         raise InputError("A stream does not say its sample rate. Give it with --rate HZ.")
+    if source.sampling:  # a fault of the options should not wait for the first sample
+        source.sampling.demodulator(cast(float, source.sampling.rate_hz))
     if source.sampling and source.sampling.column and _wanted(source).count == 1:
         raise InputError(f"--column is for files. Send {source.name} the samples alone, one a line.")
     if source.kind == "mqtt":
-        from luxfix.live.mqtt import topic_deliveries
-
-        return topic_deliveries(source, stop)
+        return topic_deliveries(source, partial(decoded, source), stop)
     if source.kind == "port":
         return _port(source, stop)
     return decoded(source, pipe_bytes(str(source.address)))
@@ -106,13 +93,11 @@ def _port(source: Source, stop: threading.Event) -> Iterator[Delivery]:
 
 
 def _replay(source: Source, columns: tuple[str, ...], stop: threading.Event) -> Iterator[Delivery]:
-    play: Callable[[], Iterator[tuple[float, Delivery]]]
-    play = (
-        (lambda: _recorded_samples(source)) if source.sampling else (lambda: _recorded_rows(source, columns))
-    )
     while True:
         due = time.monotonic()
-        for pause_s, delivery in play():
+        for pause_s, delivery in (
+            _recorded_samples(source) if source.sampling else _recorded_rows(source, columns)
+        ):
             due += pause_s / source.speed
             if stop.wait(max(due - time.monotonic(), 0.0)):
                 return
