@@ -80,6 +80,11 @@ def test_an_array_is_named_by_its_label_or_by_the_user(tmp_path, bits):
     assert luxfix.read_readings(luxfix.Named(bare, ["t_ms", "L1", "L2"])).extras["t"][0] == 0.003
 
 
+def test_a_stamp_overrules_a_devices_own_clock(tmp_path):
+    readings = luxfix.read_readings(write_bag(tmp_path / "run", light(names=["t_ms", *NAMES], rows=1)))
+    assert readings.extras["t"].tolist() == [START_NS / 10**9]
+
+
 def test_a_lamp_that_a_message_leaves_out_is_not_measured(tmp_path):
     bag = write_bag(tmp_path / "run", [*light(names=["L2"], rows=1), *light(names=["L1", "L2"])[1:2]])
     np.testing.assert_array_equal(luxfix.read_readings(bag, ["L1", "L2"]).readings, [[np.nan, 1], [1, 2]])

@@ -81,7 +81,7 @@ def test_the_node_with_a_real_rclpy(table):
         "ROS_HOME": str(Path.cwd()),
     }
     command = "-m luxfix ros site.lfx --odometry odom --ros-args -p imu_topic:=imu -p use_sim_time:=true"
-    command += " -p frame_id:=hall -r luxfix/pose:=fix"
+    command += " -p frame_id:=hall -p stall_s:=3 -r luxfix/pose:=fix"
     with subprocess.Popen(
         [ROS_PYTHON, *command.split()], env=environment, stderr=subprocess.PIPE, text=True
     ) as node:
@@ -106,4 +106,4 @@ def test_the_node_with_a_real_rclpy(table):
     variances = np.diag(poses.iloc[-1, 4:].to_numpy(float).reshape(6, 6))
     assert (variances[[0, 1, 5]] < 0.1).all() and (variances[3:5] == 1e6).all()
     assert reports[0][2:] == [3, "Nothing has come on /light yet."]
-    assert reports[-1][2:] == [3, "Nothing has come on /light for over 2 s."]
+    assert reports[-1][2:] == [3, "Nothing has come on /light for over 3 s."]

@@ -171,11 +171,13 @@ def test_a_stream_can_be_named(monkeypatch, header, names):
 
 def test_a_tum_trajectory_is_a_truth(tmp_path):
     (path := tmp_path / "poses.tum").write_text("0 0 0 1 0.6 0 0 0.8\n1 2 4 1 0.6 0 0 0.8\n")
+    (unnamed := path.with_suffix(".txt")).write_text(path.read_text())
     readings = read_readings(pd.DataFrame({"t": [0.5], "L1": 1}))
     with pytest.raises(InputError, match="--truth-names"):
-        join_truth(readings, path)
-    survey = join_truth(readings, Named(path, ["t", "x", "y", "z", "qx", "qy", "qz", "qw"]))
-    assert_allclose([survey.positions[0], survey.normals[0]], [[1, 2, 1], [0, -0.96, 0.28]])
+        join_truth(readings, unnamed)
+    for truth in path, Named(unnamed, ["t", "x", "y", "z", "qx", "qy", "qz", "qw"]):
+        survey = join_truth(readings, truth)
+        assert_allclose([survey.positions[0], survey.normals[0]], [[1, 2, 1], [0, -0.96, 0.28]])
 
 
 @pytest.mark.parametrize(

@@ -41,25 +41,22 @@ def ros(
     `ros_args` are as on a command line, from `--ros-args` on, and their parameters overrule the topics here.
     """
     rclpy = import_rclpy()
-    from rclpy.exceptions import NameValidationException, ParameterException
     from rclpy.executors import ExternalShutdownException
 
     try:
         rclpy.init(args=["luxfix", *ros_args])
     except RuntimeError as error:
-        raise InputError(f"ROS did not start: {error}") from None
+        raise InputError(
+            f"ROS did not start: {error}. Check what follows --ros-args, and ROS's setup."
+        ) from None
     try:
-        try:
-            node = rclpy.create_node("luxfix")
-            topics = [
-                _parameter(node, f"{name}_topic", default or "")
-                for name, default in (("readings", readings), ("odometry", odometry), ("imu", imu))
-            ]
-            follower = Follower(locator, track or start is not None or any(topics[1:]), start, names, dbm)
-            follower.warm_up(imu=bool(topics[2]))
-            _Wiring(node, follower, *topics)
-        except (NameValidationException, ParameterException) as error:
-            raise InputError(str(error)) from None
+        node = rclpy.create_node("luxfix")
+        readings = _topic(node, "readings_topic", readings)
+        odometry = _topic(node, "odometry_topic", odometry or "", optional=True)
+        imu = _topic(node, "imu_topic", imu or "", optional=True)
+        follower = Follower(locator, bool(track or odometry or imu) or start is not None, start, names, dbm)
+        follower.warm_up(imu=bool(imu))
+        _Wiring(node, follower, readings, odometry, imu)
         rclpy.spin(node)
     except ExternalShutdownException:
         pass
@@ -90,8 +87,28 @@ def _message_class(kind: str) -> Any:
 
 def _parameter(node: Any, name: str, default: Any) -> Any:
     """A parameter's value. It is read once, so it refuses to be set later."""
-    descriptor = _message_class("rcl_interfaces/msg/ParameterDescriptor")(read_only=True)
-    return node.declare_parameter(name, default, descriptor).value
+    descriptor = _message_class("rcl_interfaces/msg/ParameterDescriptor")(read_only=True, dynamic_typing=True)
+    value = node.declare_parameter(name, default, descriptor).value
+    kinds = (float, int) if isinstance(default, float) else (type(default),)  # ROS would refuse 3 for 3.0
+    if type(value) not in kinds:
+        raise InputError(f"The parameter {name} is {value!r}. Give a value such as {default!r}.")
+    return value
+
+
+def _topic(node: Any, parameter: str, default: str, optional: bool = False) -> str:
+    """A parameter that names a topic."""
+    from rclpy.exceptions import NameValidationException
+    from rclpy.validate_topic_name import validate_topic_name
+
+    topic: str = _parameter(node, parameter, default)
+    try:
+        if topic or not optional:
+            validate_topic_name(topic)
+    except NameValidationException as error:
+        raise InputError(
+            f"{topic!r} cannot be the {parameter}. {str(error).splitlines()[0].rstrip(':')}."
+        ) from None
+    return topic
 
 
 class _Wiring:
@@ -108,7 +125,9 @@ class _Wiring:
             _parameter(node, "cover_radius", False),
         )
         self._stall_s = _parameter(node, "stall_s", _STALL_S)
-        pose_topic = _parameter(node, "pose_topic", messages.POSE_TOPIC)
+        if not self._stall_s > 0:
+            raise InputError(f"The parameter stall_s is {self._stall_s:g}. Give a number of seconds above 0.")
+        pose_topic = _topic(node, "pose_topic", messages.POSE_TOPIC)
         self._poses = node.create_publisher(_message_class(POSE_TYPE), pose_topic, _OUTPUT_DEPTH)
         self._reports = node.create_publisher(
             _message_class(messages.DIAGNOSTICS_TYPE), messages.DIAGNOSTICS_TOPIC, _OUTPUT_DEPTH

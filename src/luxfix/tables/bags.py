@@ -103,7 +103,7 @@ def _choose_topic(reader: Any, bag: Path, named: str | None, content: Content, l
     if not types:
         raise InputError(f"{bag} has no messages. Check that the recorder was given the right topics.")
     usable = sorted(topic for topic in types if types[topic] in content.types)
-    if named in usable:
+    if named and named in usable:
         return named
     if not usable:
         raise InputError(

@@ -58,9 +58,10 @@ def reading_row(message: Any, stamp: int, names: Sequence[str] | None = None) ->
     if len(set(names)) < len(names):
         raise InputError(f"a name is repeated among {', '.join(names)}. Name each value once.")
     row = dict(zip(names, map(float, values), strict=True))
-    # A device's own clock is better than the time of arrival.
-    timed = any(parse_heading(name).role == "t" for name in names)
-    return row if timed else {"t": stamp / NANOSECONDS, STAMP: stamp} | row
+    clocks = [name for name in names if parse_heading(name).role == "t"]
+    if clocks and not stamp_ns(message, 0):  # the sender's own time is better than that of arrival
+        return row
+    return {"t": stamp / NANOSECONDS, STAMP: stamp} | {name: row[name] for name in row if name not in clocks}
 
 
 def imu_row(message: Any, stamp: int) -> Row:
