@@ -9,6 +9,7 @@ from typing import Any
 
 from luxfix.errors import InputError
 from luxfix.extras import require
+from luxfix.files import split_topic
 
 DEFAULT_BAUD = 115_200
 _MOST_BUFFERS = 200
@@ -30,8 +31,10 @@ def is_port(name: str | Path) -> bool:
 
 
 def is_url(name: str | Path) -> bool:
-    """Whether a name starts with a scheme such as mqtt://. A Windows drive has one letter, and is none."""
-    return bool(re.match(r"[a-z][a-z+]+:/", str(name), re.IGNORECASE))
+    """Whether a name starts with a scheme such as mqtt://. A Windows drive and `BAG:/TOPIC` do not."""
+    if not (scheme := re.match(r"[a-z][a-z+]+:/(/?)", str(name), re.IGNORECASE)):
+        return False
+    return bool(scheme[1]) or split_topic(Path(name))[1] is None
 
 
 def device_name(name: str | Path) -> str:
