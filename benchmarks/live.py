@@ -1,0 +1,190 @@
+"""`luxfix locate` on one core, following a simulated fleet. Name any of: pipe, mqtt, memory. It needs Linux.
+
+A delay runs from just before a reading is sent until its fix has been read back, both in this process.
+"""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from vehicles import fitted, patrol, record, room
+
+import luxfix
+from luxfix.tables import stream_readings
+
+RECEIVERS, HZ, SECONDS = 50, 10, 20
+FOLDER = tempfile.TemporaryDirectory()
+
+
+@cache
+def site():
+    """The model's file, its lamps, and the readings along a patrol, on which each receiver has its own start."""
+    scene, path = room("six"), Path(FOLDER.name) / "site.lfx"
+    fitted(scene).save(path)
+    return path, scene.column_names, record(scene, patrol(scene, 10, seconds=120), 10).rows.readings
+
+
+def reading(receiver, tick):
+    """To and fro along the patrol, so that a track never jumps."""
+    rows = site()[2]
+    place = (tick + 19 * receiver) % (2 * len(rows) - 2)
+    return rows[min(place, 2 * len(rows) - 2 - place)].tolist()
+
+
+def line(receiver, tick, t):
+    return f"r{receiver},{t!r}," + ",".join(f"{value:.5g}" for value in reading(receiver, tick)) + "\n"
+
+
+def header():
+    return f"receiver,t,{','.join(site()[1])}\n"
+
+
+@contextmanager
+def locating(source, *options, **pipes):
+    core = {max(os.sched_getaffinity(0))}
+    command = [sys.executable, "-m", "luxfix", "locate", site()[0], source, *options]
+    with subprocess.Popen(command, text=True, preexec_fn=lambda: os.sched_setaffinity(0, core), **pipes) as run:
+        try:
+            yield run
+        finally:
+            run.kill()
+
+
+def cpu_s(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_mb(process):
+    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def drive(label, process, send, answers):
+    """Send each receiver's readings at its own phase. `answers` fills with each fix's t, status and arrival."""
+    while not answers:  # until the command has started
+        send(RECEIVERS, 0, time.time())
+        time.sleep(0.5)
+    time.sleep(1)
+    answers.clear()
+    phases, used = np.sort(np.random.default_rng(0).uniform(0, 1 / HZ, RECEIVERS)), cpu_s(process)
+    began = time.time()
+    for tick in range(HZ * SECONDS):
+        for receiver, phase in enumerate(phases.tolist()):
+            time.sleep(max((t := began + tick / HZ + phase) - time.time(), 0))
+            send(receiver, tick, t)
+    rows, deadline = RECEIVERS * HZ * SECONDS, time.time() + 10
+    while len(answers) < rows and time.time() < deadline:
+        time.sleep(0.01)
+    t, ok, arrival = np.array(answers).T
+    delays = 1e3 * (arrival - t)
+    print(
+        f"{label}: {len(t)} of {rows} fixes, {ok.mean():.1%} ok; delay median {np.median(delays):.1f} ms, "
+        f"99% {np.quantile(delays, 0.99):.1f} ms, worst {delays.max():.0f} ms; "
+        f"{1e3 * (cpu_s(process) - used) / rows:.2f} ms of CPU a row; load average {os.getloadavg()[0]:.1f}",
+        flush=True,
+    )
+
+
+def note(text, answers):
+    if (fix := json.loads(text))["t"] is not None:
+        answers.append((fix["t"], fix["status"] == "ok", time.time()))
+
+
+def peer(track):
+    """The CPU time of a row in a plain loop over the library's functions."""
+    locator, lines = luxfix.load(site()[0]), [header(), *(line(0, tick, tick / HZ) for tick in range(600))]
+    solve, times = luxfix.Tracker(locator).track if track else locator.locate, [time.thread_time()]
+    for row in stream_readings(lines, site()[1]):
+        solve(row).to_frame(True, row.extras).to_json(orient="records")
+        times.append(time.thread_time())
+    print(f"  a plain loop: {1e3 * np.mean(np.diff(times)[100:]):.2f} ms of CPU a row", flush=True)
+
+
+def pipe():
+    for options in [], ["--track"]:
+        through_pipe(options)
+        peer(bool(options))
+
+
+def through_pipe(options):
+    answers, pipes = [], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1}
+    with locating("-", "--format", "jsonl", *options, stderr=subprocess.DEVNULL, **pipes) as process:
+        threading.Thread(target=lambda: [note(text, answers) for text in process.stdout], daemon=True).start()
+        process.stdin.write(header())
+        drive(" ".join(["pipe", *options]), process, lambda *row: process.stdin.write(line(*row)), answers)
+
+
+def mqtt():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    configuration = Path(FOLDER.name) / "mosquitto.conf"
+    configuration.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nset_tcp_nodelay true\n")
+    program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
+    with subprocess.Popen([program, "-c", configuration], stderr=subprocess.DEVNULL) as broker:
+        try:
+            time.sleep(1)
+            for options in [], ["--track"]:
+                through_broker(port, options)
+        finally:
+            broker.kill()
+
+
+def through_broker(port, options):
+    from paho.mqtt.client import CallbackAPIVersion, Client
+
+    answers, url, client = [], f"mqtt://127.0.0.1:{port}", Client(CallbackAPIVersion.VERSION2)
+    client.on_message = lambda _client, _data, message: note(message.payload, answers)
+    client.connect("127.0.0.1", port)
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.subscribe("out/+/fix")
+    client.loop_start()
+
+    def send(receiver, tick, t):
+        cells = dict(zip(site()[1], reading(receiver, tick), strict=True))
+        client.publish(f"in/r{receiver}", json.dumps({"t": t} | cells))
+
+    quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+    with locating(f"{url}/in/+", "--publish", f"{url}/out", *options, **quiet) as process:
+        drive(" ".join(["MQTT", *options]), process, send, answers)
+    client.disconnect()
+
+
+def memory():
+    for options, rows in ([], 1_000_000), (["--track"], 100_000):
+        flat_out(options, rows)
+
+
+def flat_out(options, rows):
+    """Resident memory after each fifth of the rows, sent as fast as they are taken."""
+
+    def send():
+        process.stdin.write(header())
+        for tick in range(rows // RECEIVERS):
+            process.stdin.write("".join(line(receiver, tick, tick / HZ) for receiver in range(RECEIVERS)))
+        process.stdin.flush()
+
+    with locating("-", *options, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        threading.Thread(target=send, daemon=True).start()
+        process.stdout.readline()
+        used, sizes = cpu_s(process), []
+        for _ in range(5):
+            assert all(process.stdout.readline() for _ in range(rows // 5))
+            sizes.append(f"{memory_mb(process):.0f}")
+        each = 1e3 * (cpu_s(process) - used) / rows
+        print(f"{rows:,} rows {' '.join(options)}: {', '.join(sizes)} MB; {each:.3f} ms of CPU a row", flush=True)
+
+
+if __name__ == "__main__":
+    for part in pipe, mqtt, memory:
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
