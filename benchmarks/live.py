@@ -53,7 +53,9 @@ def header():
 def locating(source, *options, **pipes):
     core = {max(os.sched_getaffinity(0))}
     command = [sys.executable, "-m", "luxfix", "locate", site()[0], source, *options]
-    with subprocess.Popen(command, text=True, preexec_fn=lambda: os.sched_setaffinity(0, core), **pipes) as run:
+    with subprocess.Popen(
+        command, text=True, preexec_fn=lambda: os.sched_setaffinity(0, core), **pipes
+    ) as run:
         try:
             yield run
         finally:
@@ -181,7 +183,10 @@ def flat_out(options, rows):
             assert all(process.stdout.readline() for _ in range(rows // 5))
             sizes.append(f"{memory_mb(process):.0f}")
         each = 1e3 * (cpu_s(process) - used) / rows
-        print(f"{rows:,} rows {' '.join(options)}: {', '.join(sizes)} MB; {each:.3f} ms of CPU a row", flush=True)
+        print(
+            f"{rows:,} rows {' '.join(options)}: {', '.join(sizes)} MB; {each:.3f} ms of CPU a row",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

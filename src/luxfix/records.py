@@ -308,11 +308,14 @@ class Fixes(ShownAsRows):
 
     def to_frame(self, with_z: bool = True, extras: pd.DataFrame | None = None) -> pd.DataFrame:
         """The fixes as a table, after the `t` and id columns among the `extras` of their readings."""
-        axes = "xyz" if with_z else "xy"
         labels = [] if extras is None else extras.items()
-        return pd.DataFrame(
-            {name: column.array for name, column in labels if name not in ODOMETRY + MEASURED}
-            | dict(zip(axes, self.positions.T, strict=False))
+        kept = {name: column.array for name, column in labels if name not in ODOMETRY + MEASURED}
+        return pd.DataFrame(kept | self.columns(with_z))
+
+    def columns(self, with_z: bool = True) -> dict[Any, Any]:
+        """The table's own columns, as arrays by name."""
+        return (
+            dict(zip("xyz" if with_z else "xy", self.positions.T, strict=False))
             | {"radius95": self.radius95, "status": self.status}
             | ({} if self.heading_deg is None else {"heading_deg": self.heading_deg})
             | self._covariance_columns()

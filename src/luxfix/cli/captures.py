@@ -96,11 +96,12 @@ def demodulate(
     )
     if on_port or tables.is_stream(capture):
         from luxfix.live import Engine, Sampling, Source
-        from luxfix.live.frames import reading_frames
+        from luxfix.live.columns import reading_columns
+        from luxfix.tables.writing import write_live_columns
 
         sampling = Sampling(demodulator_at, rate, raw, column, photodiodes)
         engine = Engine(Source(capture, baud=baud, sampling=sampling))
-        tables.write_live_table(reading_frames(engine, stale_rows=on_port), output, form == "jsonl")
+        write_live_columns(reading_columns(engine, stale_rows=on_port), output, form == "jsonl")
         return
     recording = captures.read_capture(capture, column, raw=raw, receiver=photodiodes)
     demodulator, runs = demodulator_at(agreed_rate(recording, rate)), recording.chunks()

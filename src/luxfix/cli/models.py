@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,6 +22,7 @@ from luxfix.methods.registry import DEFAULT_METHOD, method_names
 if TYPE_CHECKING:
     import pandas as pd
 
+    from luxfix.live import Source
     from luxfix.methods.locator import Locator
     from luxfix.records import Fixes, Readings
 
@@ -113,23 +114,42 @@ def locate(
         raise InputError("--smooth needs one receiver's whole recorded run, not a stream. Use --track.")
     live = followed or (tables.is_stream(readings) and not smooth)
     locator = load(model).with_max_radius(max_radius)
-    with ExitStack() as cleanup:
-        if live:
-            from luxfix.live.frames import fix_frames
+    if live:
+        _follow(
+            locator,
+            stream.source(readings, speed=1.0 if paced else math.inf, ids_label_rows=True),
+            stream,
+            output,
+            form,
+        )
+        return
+    frames = _recorded_frames(locator, Path(readings), smooth, stream)
+    frames = progress.track(frames, "Locating, batch") if output and not smooth else frames
+    if trajectory:
+        trajectories.write_trajectory(frames, trajectory)
+    else:
+        tables.write_table(frames, output, form == "jsonl")
 
-            source = stream.source(readings, speed=1.0 if paced else math.inf, ids_label_rows=True)
-            engine = stream.engine(source, locator)
-            cleanup.enter_context(stream.publishing(engine))
-            # A program at the other end of a pipe may count on one answer for each of its lines.
-            stale_rows = _is_link(readings) or stream.stall is not None
-            frames = cleanup.enter_context(closing(fix_frames(engine, locator, stale_rows, not trajectory)))
+
+def _follow(
+    locator: "Locator", source: "Source", options: StreamOptions, output: Path | None, form: str | None
+) -> None:
+    """Write each fix of a stream as it comes."""
+    import pandas as pd
+
+    from luxfix.live.columns import fix_columns
+    from luxfix.ros2.trajectories import is_trajectory, write_trajectory
+    from luxfix.tables.writing import write_live_columns
+
+    engine = options.engine(source, locator)
+    # A program at the other end of a pipe may count on one answer for each of its lines.
+    stale_rows = source.kind in ("port", "mqtt") or options.stall is not None
+    parts = fix_columns(engine, locator, stale_rows, fleet=not is_trajectory(output))
+    with options.publishing(engine), closing(parts):
+        if output and is_trajectory(output):
+            write_trajectory(map(pd.DataFrame, parts), output, live=True)
         else:
-            frames = _recorded_frames(locator, Path(readings), smooth, stream)
-        shown = progress.track(frames, "Locating, batch") if output and not (live or smooth) else frames
-        if trajectory:
-            trajectories.write_trajectory(shown, trajectory, live)
-        else:
-            (tables.write_live_table if live else tables.write_table)(shown, output, form == "jsonl")
+            write_live_columns(parts, output, form == "jsonl")
 
 
 def _is_link(name: str) -> bool:
@@ -139,7 +159,7 @@ def _is_link(name: str) -> bool:
 
 def _recorded_frames(
     locator: "Locator", readings: Path, smooth: bool, options: StreamOptions
-) -> "Generator[pd.DataFrame]":
+) -> "Iterator[pd.DataFrame]":
     """The fixes of a table, a chunk at a time unless they are smoothed."""
     from luxfix import tables, tracking
 

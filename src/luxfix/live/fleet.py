@@ -73,8 +73,8 @@ class Fleet:
                 signals[[reading.clipped for reading in readings]] = np.nan
                 self.health.add(signals, expected, len(self.latest))
         updates = [
-            _update(reading, at, *rest)
-            for (_, reading, at), *rest in zip(taken, fixes, expected, travels, strict=True)
+            _update(reading, at, fix, light, own)
+            for (_, reading, at), fix, light, own in zip(taken, fixes, expected, travels, strict=True)
         ]
         self.latest = self.latest | {update.receiver: update for update in updates}
         return updates

@@ -12,10 +12,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from luxfix.errors import InputError
 from luxfix.files import PathLike, standard_output, writing
 from luxfix.tables.cells import escape
+
+Columns = dict[str, list[Any]]  # of floats, whole numbers or text
 
 _DELIMITERS = {"": ",", ".csv": ",", ".txt": ",", ".dat": ",", ".tsv": "\t", ".tab": "\t"}
 _PARQUET = (".parquet", ".pq")
@@ -49,23 +52,40 @@ def write_live_table(frames: Iterable[pd.DataFrame], path: PathLike | None, json
     _write(chain(first, frames), path, json_lines, in_place=True)
 
 
+def write_live_columns(parts: Iterable[Columns], path: PathLike | None, json_lines: bool = False) -> None:
+    """The same from plain lists, since a DataFrame of a few rows costs several times what their fixes do."""
+    check_table_path(path, json_lines)
+    suffix = Path(path or "").suffix.lower()
+    if suffix in _PARQUET:
+        return write_live_table(map(pd.DataFrame, parts), path)
+    as_json = json_lines or suffix in _JSON_LINES
+    texts = map(_listed_json, parts) if as_json else _listed_text(parts, _DELIMITERS.get(suffix, ","))
+    first = list(islice(texts, 1))  # until there is a row, an older file is left alone
+    return _write_texts(chain(first, texts), path, in_place=True)
+
+
 def _write(frames: Iterable[pd.DataFrame], path: PathLike | None, json_lines: bool, in_place: bool) -> None:
     check_table_path(path, json_lines)
     parts, suffix = _slices(frames), Path(path or "").suffix.lower()
     as_json = json_lines or suffix in _JSON_LINES
-    texts = map(_json_lines, parts) if as_json else _delimited(parts, _DELIMITERS.get(suffix, ","))
+    if suffix in _PARQUET and path:
+        with writing(path, in_place) as file:
+            _write_parquet(parts, file)
+    else:
+        texts = map(_json_lines, parts) if as_json else _delimited(parts, _DELIMITERS.get(suffix, ","))
+        _write_texts(texts, path, in_place)
+
+
+def _write_texts(texts: Iterable[str], path: PathLike | None, in_place: bool) -> None:
     if path is None or str(path) == "-":
         with standard_output():
             for text in texts:
                 print(text, end="", flush=True)
         return
     with writing(path, in_place) as file:
-        if suffix in _PARQUET:
-            _write_parquet(parts, file)
-        else:
-            for text in texts:
-                file.write(text.encode())
-                file.flush()  # another program may be following it
+        for text in texts:
+            file.write(text.encode())
+            file.flush()  # another program may be following it
 
 
 def _slices(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -94,11 +114,17 @@ def _write_parquet(frames: Iterator[pd.DataFrame], file: BinaryIO) -> None:
 
 
 def _json_lines(frame: pd.DataFrame) -> str:
+    return _json_rows([str(name) for name in frame.columns], frame.to_numpy(object, copy=True))
+
+
+def _listed_json(columns: Columns) -> str:
+    return _json_rows(list(columns), np.array(list(columns.values()), object).T)
+
+
+def _json_rows(names: list[str], cells: NDArray[np.object_]) -> str:
     """Strict JSON, in which whatever is missing or infinite is null."""
-    cells = frame.to_numpy(object, copy=True)
     cells[pd.isna(cells)] = None
     cells[(cells == np.inf) | (cells == -np.inf)] = None
-    names = [str(name) for name in frame.columns]
     rows = (dict(zip(names, row, strict=True)) for row in cells.tolist())
     return "".join(json.dumps(row, separators=(",", ":"), default=str) + "\n" for row in rows)
 
@@ -110,6 +136,23 @@ def _delimited(frames: Iterable[pd.DataFrame], delimiter: str) -> Iterator[str]:
         columns = (_cells(series) for _, series in frame.items())
         lines = pc.binary_join_element_wise(*columns, delimiter, null_handling="replace")
         yield "".join((line or '""') + "\n" for line in lines.to_pylist())
+
+
+def _listed_text(parts: Iterable[Columns], delimiter: str) -> Iterator[str]:
+    for order, columns in enumerate(parts):
+        if order == 0:
+            yield delimiter.join(map(_text_cell, columns)) + "\n"
+        rows = list(zip(*columns.values(), strict=True))
+        numbers = np.array([cell for row in rows for cell in row if isinstance(cell, float)], float)
+        # Arrow spells them, all at once, so that they read as those of a DataFrame do.
+        spelled = iter(pa.array(numbers, from_pandas=True).cast("string").to_pylist())
+        yield "".join(
+            delimiter.join(
+                (next(spelled) or "") if isinstance(cell, float) else _text_cell(str(cell)) for cell in row
+            )
+            + "\n"
+            for row in rows
+        )
 
 
 def _cells(series: "pd.Series[Any]") -> Any:

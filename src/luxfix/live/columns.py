@@ -4,18 +4,18 @@ import math
 from collections.abc import Generator, Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 
 from luxfix.errors import InputError
 from luxfix.live.engine import Engine, Message
 from luxfix.live.messages import Fix, Update
 from luxfix.methods.locator import Locator
-from luxfix.records import Fixes
+from luxfix.records import MEASURED, ODOMETRY, Fixes
+from luxfix.tables.writing import Columns
 
 _NO_COVARIANCE, _NO_VELOCITY = np.full((3, 3), np.nan), (math.nan,) * 3
 
 
-def fix_frames(engine: Engine, locator: Locator, stale_rows: bool, fleet: bool) -> Generator[pd.DataFrame]:
+def fix_columns(engine: Engine, locator: Locator, stale_rows: bool, fleet: bool) -> Generator[Columns]:
     """A row for each reading, and with `stale_rows` one for each fix withdrawn. The first sets the columns.
 
     Unless the output can hold a `fleet`, a second receiver is an error.
@@ -40,15 +40,16 @@ def fix_frames(engine: Engine, locator: Locator, stale_rows: bool, fleet: bool) 
             np.array([fix.velocity or _NO_VELOCITY for fix in fixes]) if first.fix.velocity else None,
             headings[:, 1] if headed else None,
         )
-        yield table.to_frame(locator.has_z, _labels(updates, first, engine.source.receiver_columns))
+        own = {name: column.tolist() for name, column in table.columns(locator.has_z).items()}
+        yield _labels(updates, first, engine.source.receiver_columns) | own
 
 
-def reading_frames(engine: Engine, stale_rows: bool) -> Iterator[pd.DataFrame]:
+def reading_columns(engine: Engine, stale_rows: bool) -> Iterator[Columns]:
     """Demodulated readings: t, the channels, and clipped as 0 or 1. A stall is an empty row."""
     for updates in _updates(engine.run(), stale_rows):
         receivers = {"receiver": [update.receiver for update in updates]} if updates[0].receiver else {}
-        signals = np.array([update.readings for update in updates]).T
-        yield pd.DataFrame(
+        signals = np.array([update.readings for update in updates]).T.tolist()
+        yield (
             receivers
             | {"t": [update.t for update in updates]}
             | dict(zip(updates[0].columns, signals, strict=True))
@@ -62,11 +63,11 @@ def _updates(batches: Iterable[list[Message]], stale_rows: bool) -> Iterator[lis
             yield updates
 
 
-def _labels(updates: list[Update], first: Update, receiver_columns: tuple[str, ...]) -> pd.DataFrame:
+def _labels(updates: list[Update], first: Update, receiver_columns: tuple[str, ...]) -> Columns:
     """The columns that say which row is which: the receiver of a fleet, t, and any ids."""
     holder = next((name for name in receiver_columns if first.extras.get(name) == first.receiver), "receiver")
-    labels = {holder: [update.receiver for update in updates]} if first.receiver else {}
+    labels: Columns = {holder: [update.receiver for update in updates]} if first.receiver else {}
     for name, example in first.extras.items():
         blank = "" if isinstance(example, str) else math.nan
         labels.setdefault(name, [update.extras.get(name, blank) for update in updates])
-    return pd.DataFrame(labels)
+    return {name: column for name, column in labels.items() if name not in ODOMETRY + MEASURED}
