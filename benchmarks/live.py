@@ -1,6 +1,6 @@
-"""`luxfix locate` on one core, following a simulated fleet. Name any of: pipe, mqtt, memory. It needs Linux.
+"""`luxfix locate` on one core, following a simulated fleet. Name any of: pipe, mqtt, alone, memory.
 
-A delay runs from just before a reading is sent until its fix has been read back, both in this process.
+It needs Linux. A delay runs from when a reading is due until this process has read its fix back.
 """
 
 import json
@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,10 @@ import numpy as np
 from vehicles import fitted, patrol, record, room
 
 import luxfix
+from luxfix.live import Engine, Source
+from luxfix.live.columns import fix_columns
 from luxfix.tables import stream_readings
+from luxfix.tables.writing import write_live_columns
 
 RECEIVERS, HZ, SECONDS = 50, 10, 20
 FOLDER = tempfile.TemporaryDirectory()
@@ -28,7 +32,7 @@ FOLDER = tempfile.TemporaryDirectory()
 
 @cache
 def site():
-    """The model's file, its lamps, and the readings along a patrol, on which each receiver has its own start."""
+    """The model's file, its lamps, and the readings along a patrol."""
     scene, path = room("six"), Path(FOLDER.name) / "site.lfx"
     fitted(scene).save(path)
     return path, scene.column_names, record(scene, patrol(scene, 10, seconds=120), 10).rows.readings
@@ -72,7 +76,7 @@ def memory_mb(process):
 
 
 def drive(label, process, send, answers):
-    """Send each receiver's readings at its own phase. `answers` fills with each fix's t, status and arrival."""
+    """Send each receiver's readings at its own phase. `answers` fills as the fixes come back."""
     while not answers:  # until the command has started
         send(RECEIVERS, 0, time.time())
         time.sleep(0.5)
@@ -161,6 +165,34 @@ def through_broker(port, options):
     client.disconnect()
 
 
+def alone():
+    """The delays with a core to itself, on a machine that has none free: the clock is the CPU time used."""
+    phases = np.sort(np.random.default_rng(0).uniform(0, 1 / HZ, RECEIVERS)).tolist()
+    plan = [(k / HZ + phase, n, k) for k in range(HZ * SECONDS) for n, phase in enumerate(phases)]
+    locator = luxfix.load(site()[0])
+    for track in False, True:
+        waiting = deque((t, line(receiver, tick, t)) for t, receiver, tick in plan)
+        os.mkfifo(path := Path(FOLDER.name) / f"pipe{track}")
+        delays, engine = [], Engine(Source(path), locator, track=track, stall_s=1e6)
+        with os.fdopen(os.open(path, os.O_RDWR), "w", buffering=1) as device:
+            device.write(header())
+            write_live_columns(on_cpu_clock(engine, device, waiting, delays), path.with_suffix(".jsonl"))
+        median, most = 1e3 * np.quantile(delays, [0.5, 0.99])
+        print(f"alone{' --track' * track}: delay median {median:.1f} ms, 99% {most:.1f} ms", flush=True)
+
+
+def on_cpu_clock(engine, device, waiting, delays):
+    parts, clock, unanswered = fix_columns(engine, engine.locator, False, True), 0.0, 0
+    while waiting or unanswered:
+        clock, began, due = clock if unanswered else max(clock, waiting[0][0]), time.process_time(), []
+        while waiting and waiting[0][0] <= clock and unanswered + len(due) < 500:  # which a pipe holds
+            due.append(waiting.popleft()[1])
+        device.write("".join(due))
+        yield (part := next(parts))
+        clock, unanswered = clock + time.process_time() - began, unanswered + len(due) - len(part["t"])
+        delays += [clock - t for t in part["t"]]
+
+
 def memory():
     for options, rows in ([], 1_000_000), (["--track"], 100_000):
         flat_out(options, rows)
@@ -190,6 +222,6 @@ def flat_out(options, rows):
 
 
 if __name__ == "__main__":
-    for part in pipe, mqtt, memory:
+    for part in pipe, mqtt, alone, memory:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

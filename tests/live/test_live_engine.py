@@ -2,6 +2,7 @@ import json
 import os
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,19 @@ def test_the_wall_clock_keeps_its_microseconds(room, room_model, run, monkeypatc
     assert run("locate", room_model, "-", "--track").out.splitlines()[1].startswith("1798775799.123456,")
 
 
+@pytest.mark.parametrize("options", [[], ["--track"], ["--format", "jsonl"]])
+def test_a_pipe_gives_the_very_text_of_a_file(room, room_model, run, monkeypatch, options):
+    walk = room.walk().assign(point_id="=a,b", distance=0.05, turn_deg=0)
+    walk.loc[4, list(room.names)] = np.nan
+    walk.to_csv("walk.csv", index=False)
+    with Path("walk.csv").open() as file:
+        monkeypatch.setattr("sys.stdin", file)
+        assert (
+            run("locate", room_model, "-", *options).out
+            == run("locate", room_model, "walk.csv", *options).out
+        )
+
+
 def test_a_track_is_the_same_on_the_wall_clock(room):
     walk = room.walk()
     late = replay(walk.assign(t=walk["t"] + 1798775799.0), room.locator, track=True)[1]
@@ -215,6 +229,16 @@ def test_a_port_is_joined_in_mid_line_and_reopened(room, cable, listen):
         update = heard.update()
         assert update.t == 19.6
         assert_allclose(update.fix.position[:2], (2, 1), atol=0.03)
+
+
+def test_a_fix_that_was_held_up_is_not_ok(room, cable):
+    batches = Engine(Source(cable.name), room.locator, stall_s=0.3).run()
+    assert next(batches)[0].kind == "opened"
+    cable.send(HEADER + room.line(1, 2, 0))
+    time.sleep(1.5)  # as a blocked standard output would
+    fix = next(each for batch in batches for each in batch if isinstance(each, Update)).fix
+    assert (fix.status, fix.reason) == ("degraded", "the fix is late")
+    batches.close()
 
 
 def test_a_board_may_restart_with_its_columns_in_another_order(room, cable, listen):

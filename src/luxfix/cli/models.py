@@ -143,7 +143,7 @@ def _follow(
 
     engine = options.engine(source, locator)
     # A program at the other end of a pipe may count on one answer for each of its lines.
-    stale_rows = source.kind in ("port", "mqtt") or options.stall is not None
+    stale_rows = source.is_link or options.stall is not None
     parts = fix_columns(engine, locator, stale_rows, fleet=not is_trajectory(output))
     with options.publishing(engine), closing(parts):
         if output and is_trajectory(output):

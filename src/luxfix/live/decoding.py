@@ -102,7 +102,7 @@ class Decoder:
             demodulator = self.source.sampling.demodulator(delivery.rate_hz)
             if not self._samplers:
                 demodulator.warn_of_plan()
-            sampler = Sampler(demodulator, delivery.receiver, self.name, self.kind in ("port", "mqtt"))
+            sampler = Sampler(demodulator, delivery.receiver, self.name, self.source.is_link)
         _remember(self._samplers, delivery.receiver, sampler)
         return sampler.feed(delivery.samples, delivery.cut, now)
 

@@ -17,7 +17,7 @@ from luxfix.errors import InputError
 from luxfix.live.decoding import Decoder, Role
 from luxfix.live.fleet import Arrived, Fleet
 from luxfix.live.health import expected_at
-from luxfix.live.messages import Event, Fix, LampState, Reading, Update
+from luxfix.live.messages import Event, Fix, LampState, Lines, Reading, Samples, Update
 from luxfix.live.receivers import Pulse, Tracking
 from luxfix.live.sources import Source
 from luxfix.live.subscriptions import Subscription
@@ -84,8 +84,10 @@ class Engine:
         self._new_tracker = partial(Tracker, odometry=wheels, imu=inertial, start=start)
         tracking = Tracking(self._new_tracker, wheels, stamps=source.kind != "pipe" and inertial is None)
         self._fleet = Fleet(tracking, self.track, stall_s, self._tell)
+        self._fleet.timely = source.is_link
         self._fleet.alone = any(part is not None for part in (wheels, inertial, start))
-        self._stall_s, self._caught_up = stall_s, True
+        self._stall_s = stall_s
+        self._behind: Arrived | None = None  # how far the worker has come, while more waits
         self._locator: Locator | None = None
         self._heard: set[Decoder] = set()
         self._inbox: queue.Queue[_Letter] = queue.Queue(_INBOX)
@@ -164,8 +166,8 @@ class Engine:
                 except Exception:
                     yield from self._send()  # the rows before a fault are still answered
                     raise
-                if now.monotonic >= next_look and self._caught_up:
-                    self._look_for_stalls(now)
+                if now.monotonic >= next_look and (self._behind is None or self.source.is_link):
+                    self._look_for_stalls(self._behind or now)
                     next_look = now.monotonic + _TICK_S
                 yield from self._send()
         except Exception as error:
@@ -226,7 +228,8 @@ class Engine:
             self._post(decoder, error)
 
     def _post(self, decoder: Decoder, content: Delivery | Exception | None) -> bool:
-        letter = decoder, content, _now()
+        waited_s = content.waited_s if isinstance(content, Lines | Samples) else 0.0
+        letter = decoder, content, Arrived(time.monotonic() - waited_s, time.time() - waited_s)
         while not self._stop.is_set():
             with suppress(queue.Full):
                 self._inbox.put(letter, timeout=_TICK_S)
@@ -241,13 +244,13 @@ class Engine:
     def _take_inbox(self) -> bool:
         """Answer all that has arrived together. Returns whether more may come."""
         readings: list[tuple[Reading, Arrived]] = []
-        self._caught_up, timeout = False, _TICK_S
+        timeout = _TICK_S
         try:
             while len(readings) < _BATCH_ROWS:
                 decoder, content, arrived = self._inbox.get(timeout=timeout)
                 if timeout:
                     self._follow_model()
-                timeout = 0.0
+                self._behind, timeout = arrived, 0.0
                 if content is None or isinstance(content, Exception):
                     if not self._end(decoder, content):
                         return False
@@ -268,7 +271,7 @@ class Engine:
                     else:
                         self._tell(row)
         except queue.Empty:
-            self._caught_up = True
+            self._behind = None
         finally:
             self._answer(readings)
         return True

@@ -1,6 +1,7 @@
 """The receivers of a stream: their rows in, their updates out, and word when one falls silent."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from luxfix.live.sources import MAX_RECEIVERS
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning.solution import Reason
-from luxfix.records import find_lamps
+from luxfix.records import DEGRADED, OK, STATUS_NAMES, find_lamps
 
 _NO_NORMAL = np.full(3, np.nan)
 
@@ -36,6 +37,7 @@ class Fleet:
         self.locator: Locator | None = None
         self.health: RunningHealth | None = None
         self.alone = False  # whether recorded motion or a start ties the tracking to one receiver
+        self.timely = False  # whether a fix is taken for where the receiver is now
 
     def use(self, locator: Locator | None) -> None:
         """Change the model. Each track starts again."""
@@ -66,7 +68,7 @@ class Fleet:
                 found = [self._tracked(locator, *row, own) for row, own in zip(taken, travels, strict=True)]
             else:
                 found = _located(locator, readings)
-            fixes = found
+            fixes = [self._unless_late(fix, row[0], row[2]) for fix, row in zip(found, taken, strict=True)]
             if self.health and isinstance(locator.model, Twin):
                 expected = expected_at(locator.model.site, found, readings)
                 signals = np.array([reading.signals for reading in readings])
@@ -122,6 +124,16 @@ class Fleet:
             name, Pulse(arrived.monotonic, self._stall_s), lambda why: self._tell(Event("refused", why, name))
         )
         return receiver
+
+    def _unless_late(self, fix: Fix, receiver: Receiver, at: Arrived) -> Fix:
+        """A fix that has waited for as long as a stall is no more use than the one before a stall."""
+        late_s = time.monotonic() - at.monotonic if self.timely else 0.0
+        if late_s <= receiver.pulse.limit_s or fix.status != STATUS_NAMES[OK]:
+            return fix
+        self._tell(
+            Event("refused", f"Fixes are {late_s:.1f} s late: the readings or the output need more time.")
+        )
+        return fix._replace(status=str(STATUS_NAMES[DEGRADED]), reason="the fix is late")
 
     def _as_modelled(self, reading: Reading) -> Reading:
         if not self.locator or reading.columns == self.locator.lamp_names:

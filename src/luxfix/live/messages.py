@@ -18,6 +18,7 @@ class Lines(NamedTuple):
     cut: bool = False  # whether the first may have lost its start
     topic: str = ""
     receiver: str = ""  # as the topic names it
+    waited_s: float = 0.0  # in a queue before the engine's own
 
 
 class Samples(NamedTuple):
@@ -27,6 +28,7 @@ class Samples(NamedTuple):
     rate_hz: float
     cut: bool = False  # whether some before these were lost
     receiver: str = ""
+    waited_s: float = 0.0
 
 
 class Window(NamedTuple):

@@ -3,6 +3,7 @@
 import json
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -61,7 +62,7 @@ class _Listener:
             yield message
             return
         message, cut = message
-        receiver = self._receiver_in(message.topic)
+        receiver, waited_s = self._receiver_in(message.topic), time.monotonic() - message.timestamp
         try:
             if len(message.payload) > MAX_MESSAGE_BYTES:
                 raise InputError(f"A message is over the limit of {MAX_MESSAGE_BYTES:,} bytes.")
@@ -69,10 +70,10 @@ class _Listener:
             for part in decode([payload + b"\n" * self._is_text]):
                 if isinstance(part, Samples):
                     if not message.retain:
-                        yield part._replace(receiver=receiver, cut=cut)
+                        yield part._replace(receiver=receiver, cut=cut, waited_s=waited_s)
                 # The broker kept a retained message from some earlier time, so only its header still holds.
                 elif lines := _header_alone(part.lines) if message.retain else part.lines:
-                    yield Lines(lines, topic=message.topic, receiver=receiver)
+                    yield Lines(lines, topic=message.topic, receiver=receiver, waited_s=waited_s)
         except InputError as error:
             yield Event("bad_line", f"{message.topic}: {error}", receiver or None)
 

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -60,7 +61,7 @@ class Source:
         if not 0 < self.speed <= math.inf:
             raise InputError(f"--speed is {self.speed:g}. Give a factor above 0, such as 2.")
 
-    @property
+    @cached_property  # a port's name may be gone while it is unplugged
     def kind(self) -> Literal["mqtt", "port", "pipe", "replay"]:
         if not isinstance(self.address, str | os.PathLike):
             return "replay"
@@ -69,6 +70,11 @@ class Source:
         if ports.is_port(Path(self.address)):
             return "port"
         return "pipe" if is_stream(self.address) else "replay"
+
+    @property
+    def is_link(self) -> bool:
+        """Whether its rows come as they are measured, and do not wait for a slow reader as a pipe's do."""
+        return self.kind in ("port", "mqtt")
 
     @property
     def name(self) -> str:
