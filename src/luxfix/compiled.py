@@ -12,12 +12,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums vectorise, but keeps NaN and infinity, which mean "not measured" and "no hit".
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -45,17 +47,23 @@ event.register("numba:compile", _notice)
 
 
 def inner_kernel(function: Function) -> Function:
-    """A kernel that makes no array, and so need not count references to those that it is given.
+    """A function that is compiled into the kernels that call it. Called from Python, it runs as Python.
 
-    In a hot loop, that counting can take longer than the arithmetic.
+    It must make no array, and so need not count references to those that it is given. In a hot loop, that
+    counting can take longer than the arithmetic.
     """
-    return kernel(function, _nrt=False)
+    return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
-def kernel(function: Function, **options: bool) -> Function:
+def allocating_inner_kernel(function: Function) -> Function:
+    """An inner kernel that may make arrays."""
+    return cast(Function, register_jitable(_nrt=True, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code for later runs."""
-    options = {"_nrt": True} | options  # or a kernel would take after whichever called it first
-    compiled = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    # `_nrt` is stated, or a kernel would take after whichever called it first.
+    compiled = numba.njit(function, nogil=True, _nrt=True, **_OPTIONS)
     try:
         compiled.enable_caching()
     except RuntimeError:  # a read-only install and no home: with nowhere to keep it, each run compiles

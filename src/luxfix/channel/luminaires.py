@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import kernel
+from luxfix.compiled import inner_kernel, kernel
 from luxfix.photometry import Photometry
 from luxfix.scene import Lamp
 from luxfix.scene.mounting import towards_c0
@@ -75,7 +75,7 @@ def _interval(tables: Floats, first: int, count: int, angle: float) -> tuple[int
     return low - first, (angle - tables[low]) * slope, slope
 
 
-@kernel
+@inner_kernel
 def read_beam(
     tables: Floats, start: int, side: Triple, axis: Triple, x: float, y: float, z: float
 ) -> tuple[float, float, float, float]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import inner_kernel, kernel
+from luxfix.compiled import allocating_inner_kernel, inner_kernel
 from luxfix.linear import solve_positive
 from luxfix.positioning.hypotheses import Hypothesis
 from luxfix.site import constants as c
@@ -67,10 +67,11 @@ class Workspace(NamedTuple):
     trial: Floats
 
 
-@kernel
+@allocating_inner_kernel
 def new_workspace(site: Site, slots: int) -> Workspace:
     hessian, matrix = np.zeros((2, POSE, POSE))
-    stiffness, gradient, step, trial = np.zeros((4, POSE))
+    stiffness, gradient, step = np.zeros((3, POSE))
+    trial = np.zeros(POSE)  # typed as contiguous, like other poses, so that the light is compiled once
     light, terms = new_light(site.optics, slots), np.zeros(slots, TERM)
     return Workspace(light, np.zeros(slots), terms, stiffness, hessian, gradient, matrix, step, trial)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.compiled import inner_kernel, kernel
+from luxfix.compiled import allocating_inner_kernel, inner_kernel, kernel
 from luxfix.positioning import hypotheses as h
 from luxfix.positioning.integrity import explains, judge, leaves_no_doubt, list_places, unknowns_of
 from luxfix.positioning.refine import CANDIDATE, NO_CHANNEL, Reading, Workspace, new_workspace, refine
@@ -145,7 +145,7 @@ def _locate(
     return places, covariances, radii, reasons, named, headings, plain
 
 
-@kernel
+@allocating_inner_kernel
 def best_seen(site: Site, signals: Floats, slots: int) -> Ints:
     """The measured columns, strongest first. Among the dark ones, those near the strongest say most."""
     strongest = 0

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import inner_kernel, kernel, on_all_cores
+from luxfix.compiled import allocating_inner_kernel, inner_kernel, kernel, on_all_cores
 from luxfix.site.optics import Light, Optics, shine
 from luxfix.site.pose import LEVEL, OFFSET, TILT_A, X, Y, Z, dot, normals_or, turned
 from luxfix.site.receiver import body_axes, in_room, swings
@@ -28,7 +28,7 @@ def lamps_of(optics: Optics, column: int) -> tuple[int, int]:
     return (starts[channel], starts[channel + 1]) if len(starts) else (channel, channel + 1)
 
 
-@kernel
+@allocating_inner_kernel
 def new_light(optics: Optics, columns: int) -> Light:
     """Room for the paths of any so many columns."""
     widest, starts = 1, optics.channel_starts

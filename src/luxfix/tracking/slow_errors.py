@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.compiled import inner_kernel, kernel
+from luxfix.compiled import kernel
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
 from luxfix.tracking.state import Belief
@@ -64,7 +64,7 @@ def decay_of(errors: Errors, condition: Condition, levels: Floats, stride: float
     return Decay(variances, rates, max(hidden / max(columns, 1), c.HIDDEN_SHARE))
 
 
-@inner_kernel
+@kernel
 def renew_errors(belief: Belief, errors: Errors, decay: Decay) -> None:
     """Draw the white errors anew, and of each slow one as much as has faded."""
     covariances, size = belief.covariances, len(errors.noise)
