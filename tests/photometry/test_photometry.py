@@ -13,7 +13,7 @@ from luxfix.export import export_c
 from luxfix.photometry import read_photometry
 from luxfix.scene import PRESETS, Scene, preset, read_scene
 from luxfix.site.nominal import scene_optics
-from luxfix.site.pose import POSE, poses_at
+from luxfix.site.pose import OFFSET, POSE, poses_at
 from luxfix.site.signals import expected_signals, illuminate, new_light
 
 GAMMAS = np.arange(0, 181, 5.0)
@@ -240,7 +240,7 @@ def test_twin_has_the_channels_light_and_true_slopes(saved):
     light = new_light(optics, 6)
     for pose in poses_at(points):
         illuminate(optics, np.arange(6), pose, np.array([0, 0, 1.0]), light)
-        steps = 1e-6 * np.eye(POSE)[:6]
+        steps = 1e-6 * np.eye(POSE)[:OFFSET]
         slopes = (expected_signals(optics, pose + steps) - expected_signals(optics, pose - steps)) / 2e-6
         np.testing.assert_allclose(light.direct, slopes.T, rtol=1e-4, atol=1e-12)
 
