@@ -32,7 +32,8 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("luxfix."):
             self.said = True
             logging.getLogger(__name__).info(
-                "Compiling for this machine; later runs skip this."
+                "Compiling for this machine, which can take a minute; later runs skip this. "
+                "`luxfix compile` does it all ahead of time."
                 if self.kept
                 else "Compiling for this machine. Set NUMBA_CACHE_DIR to a folder that you can write to, "
                 "and later runs skip this."

@@ -8,7 +8,7 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.channel.luminaires import Luminaires, luminaires_of, nearest_order, read_beam
 from luxfix.channel.patches import PATCHES
-from luxfix.compiled import kernel, on_all_cores
+from luxfix.compiled import allocating_inner_kernel, kernel, on_all_cores
 from luxfix.scene import Scene
 
 Point = Floats | tuple[float, float, float]
@@ -67,7 +67,7 @@ def beams_of(scene: Scene) -> Beams:
     )
 
 
-@kernel
+@allocating_inner_kernel
 def intensity(beams: Beams, lamp: int, x: float, y: float, z: float) -> float:
     """W/sr along a unit vector: I = P · candela / lumens for a lamp with a table, or else a cosine beam's.
 
@@ -82,7 +82,7 @@ def intensity(beams: Beams, lamp: int, x: float, y: float, z: float) -> float:
     return float(beams.powers_w[lamp] * read_beam(tables, starts[lamp], side, axis, x, y, z)[0])
 
 
-@kernel
+@allocating_inner_kernel
 def cosine_intensity(beams: Beams, lamp: int, x: float, y: float, z: float) -> float:
     """I = P (m + 1) / 2π · cos^m θ, in W/sr, along the unit vector (x, y, z) at θ from the lamp's axis."""
     cosine = max(x * beams.axes[lamp, 0] + y * beams.axes[lamp, 1] + z * beams.axes[lamp, 2], 0.0)
@@ -109,7 +109,7 @@ def is_blocked(start: Point, end: Point, boxes: Floats) -> bool:
     return False
 
 
-@kernel
+@allocating_inner_kernel
 def enter_cylinder(start: Point, step: Point, cylinders: Floats, which: int) -> tuple[float, float]:
     """The steps along a line at which it enters and leaves an upright cylinder. A miss leaves first."""
     x, y = start[0] - cylinders[which, 0], start[1] - cylinders[which, 1]
@@ -124,7 +124,7 @@ def enter_cylinder(start: Point, step: Point, cylinders: Floats, which: int) -> 
     return max(nearest - half_chord, min(low, high)), min(nearest + half_chord, max(low, high))
 
 
-@kernel
+@allocating_inner_kernel
 def meets_cylinder(start: Point, end: Point, cylinders: Floats) -> bool:
     """Whether a segment meets any of (k, 5) upright cylinders. Its ends may lie on one."""
     step = (end[0] - start[0], end[1] - start[1], end[2] - start[2])

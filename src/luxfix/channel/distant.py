@@ -12,7 +12,7 @@ from numpy import float32
 from luxfix.arrays import Floats
 from luxfix.channel.hits import Triple, least, most
 from luxfix.channel.surfaces import Surfaces
-from luxfix.compiled import kernel
+from luxfix.compiled import allocating_inner_kernel, kernel
 
 NEAR_RAYS = 792  # enough for the surfaces within the reach
 _REACH_CELLS = 8  # how far those rays see in the widest view. A narrower one needs cells to look smaller
@@ -27,7 +27,7 @@ def reach_of_rays(surfaces: Surfaces, fov_deg: float) -> float:
     return float(_REACH_CELLS * cell_m / math.sin(math.radians(fov_deg)))
 
 
-@kernel
+@allocating_inner_kernel
 def distant_share(distance: float32) -> float32:
     """Rises smoothly from 0 to 1 over a `distance` of 1, the reach of the rays."""
     square = least(distance * distance, float32(1))
@@ -70,7 +70,7 @@ def see_distant(
                 out[row, nodes] = 0
 
 
-@kernel
+@allocating_inner_kernel
 def _see_face(
     us: Floats,
     vs: Floats,

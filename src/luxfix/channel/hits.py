@@ -10,7 +10,7 @@ from numpy import float32
 
 from luxfix.arrays import Floats
 from luxfix.channel.surfaces import Surfaces
-from luxfix.compiled import kernel
+from luxfix.compiled import allocating_inner_kernel, kernel
 
 EDGE_MARGIN = 0.002  # of a cell: keeps a hit short of a face's last node, even in float32
 BATCH = 528  # rays traced together stay in the first-level cache
@@ -35,12 +35,12 @@ class _Axis(NamedTuple):
 _Box = tuple[_Axis, _Axis, _Axis]
 
 
-@kernel
+@allocating_inner_kernel
 def box_from(surfaces: Surfaces, box: int, origin: Floats) -> _Box:
     return _axis(surfaces, box, 0, origin), _axis(surfaces, box, 1, origin), _axis(surfaces, box, 2, origin)
 
 
-@kernel
+@allocating_inner_kernel
 def _axis(surfaces: Surfaces, box: int, axis: int, origin: Floats) -> _Axis:
     low, high = surfaces.boxes[box, 0, axis] - origin[axis], surfaces.boxes[box, 1, axis] - origin[axis]
     face, cells = 6 * box + 2 * axis, surfaces.divisions[box, axis]
@@ -55,7 +55,7 @@ def _axis(surfaces: Surfaces, box: int, axis: int, origin: Floats) -> _Axis:
     )
 
 
-@kernel
+@allocating_inner_kernel
 def meet_room(room: _Box, turn: Floats, fan: Floats, start: int, rays: int, batch: Floats) -> None:
     """Turn a fan's rays, and note where each leaves the room."""
     a, b, c = fan[0, start:], fan[1, start:], fan[2, start:]
@@ -75,7 +75,7 @@ def meet_room(room: _Box, turn: Floats, fan: Floats, start: int, rays: int, batc
         batch[_PER_X + ray], batch[_PER_Y + ray], batch[_PER_Z + ray] = per
 
 
-@kernel
+@allocating_inner_kernel
 def meet_obstacle(box: _Box, rays: int, batch: Floats) -> None:
     """Move to this box the rays that meet it sooner than anything before."""
     hits = _ZERO
@@ -96,7 +96,7 @@ def meet_obstacle(box: _Box, rays: int, batch: Floats) -> None:
         batch[U + ray], batch[V + ray] = _blend(batch[U + ray], u, hit), _blend(batch[V + ray], v, hit)
 
 
-@kernel
+@allocating_inner_kernel
 def _faces(box: _Box, per: Triple, leaving: bool) -> tuple[Triple, Triple]:
     """The ranges and first nodes of the three faces by which a ray may leave a box, or else enter it.
 
@@ -109,7 +109,7 @@ def _faces(box: _Box, per: Triple, leaving: bool) -> tuple[Triple, Triple]:
     return (to_x * per[0], to_y * per[1], to_z * per[2]), (x_node, y_node, z_node)
 
 
-@kernel
+@allocating_inner_kernel
 def _entry(box: _Box, per: Triple, limit: float32) -> float32:
     """The range at which a ray enters a box, or 0 if it does not before `limit`."""
     ins, outs = _faces(box, per, False)[0], _faces(box, per, True)[0]
@@ -117,7 +117,7 @@ def _entry(box: _Box, per: Triple, limit: float32) -> float32:
     return enter if (enter > _ZERO) & (enter <= leave) & (enter < limit) else _ZERO
 
 
-@kernel
+@allocating_inner_kernel
 def _place(
     box: _Box, direction: Triple, reach: float32, ranges: Triple, firsts: Triple
 ) -> tuple[float32, float32, float32, float32]:
@@ -134,7 +134,7 @@ def _place(
     return first + row * stride + column, stride, u - row, v - column
 
 
-@kernel
+@allocating_inner_kernel
 def _in_cells(axis: _Axis, metres: float32) -> float32:
     last = axis.cells - float32(1 + EDGE_MARGIN)
     return least(most(axis.origin + axis.cells_per_m * metres, _ZERO), last)

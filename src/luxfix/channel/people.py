@@ -14,7 +14,7 @@ from luxfix.arrays import Floats
 from luxfix.channel.direct import enter_cylinder
 from luxfix.channel.hits import EDGE_MARGIN, NODE, RANGE, STRIDE, U, V, X, Y, Z
 from luxfix.channel.surfaces import LIFT_M, Surfaces
-from luxfix.compiled import kernel
+from luxfix.compiled import allocating_inner_kernel
 from luxfix.errors import InputError
 from luxfix.scene import Person, Scene
 
@@ -83,7 +83,7 @@ def radiosity_with_people(vacant: Floats, surfaces: Surfaces, unshaded: Floats, 
     return radiosity
 
 
-@kernel
+@allocating_inner_kernel
 def meet_people(cylinders: Floats, nodes: int, origin: Floats, rays: int, batch: Floats) -> None:
     """Move to a person the rays that meet them sooner than anything else. `nodes` counts the whole room's."""
     start = (origin[0], origin[1], origin[2])

@@ -26,7 +26,7 @@ from luxfix.channel.hits import (
 )
 from luxfix.channel.people import meet_people
 from luxfix.channel.surfaces import Surfaces
-from luxfix.compiled import kernel
+from luxfix.compiled import allocating_inner_kernel, kernel
 
 
 @kernel
@@ -64,7 +64,7 @@ def cast(
                 _cast_from_mirrors(surfaces, origin, turn, fan, start, whole, nodes, batch, sums)
 
 
-@kernel
+@allocating_inner_kernel
 def _trace(
     surfaces: Surfaces,
     origin: Floats,
@@ -86,7 +86,7 @@ def _trace(
         nodes[ray], strides[ray] = int32(batch[NODE + ray]), int32(batch[STRIDE + ray])
 
 
-@kernel
+@allocating_inner_kernel
 def _cast_from_mirrors(
     surfaces: Surfaces,
     origin: Floats,
@@ -140,7 +140,7 @@ def deposit(
         _deposit_beside_obstacles(surfaces, nodes, strides, us, vs, weights, out)
 
 
-@kernel
+@allocating_inner_kernel
 def _deposit_beside_obstacles(
     surfaces: Surfaces, nodes: Ints, strides: Ints, us: Floats, vs: Floats, weights: Floats, out: Floats
 ) -> None:

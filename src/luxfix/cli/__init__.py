@@ -14,6 +14,7 @@ from luxfix.files import standard_output
 
 # Each command is the function of its name in the module given, in the order of the help.
 _COMMANDS = {
+    "compile": "compiling",
     "demo": "demo",
     "init": "scenes",
     "simulate": "scenes",

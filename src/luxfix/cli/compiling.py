@@ -1,0 +1,49 @@
+"""`luxfix compile`."""
+
+import logging
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from multiprocessing import get_context
+
+log = logging.getLogger(__name__)
+
+
+def compile() -> None:
+    """Compile for this machine, once after installing.
+
+    It takes about a minute. Without it, each command compiles what it needs the first time that it runs.
+    """
+    from luxfix import progress
+
+    log.info("Compiling for this machine. This takes about a minute, once.")
+    # Numba compiles one function at a time in each process.
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        jobs = [pool.submit(job) for job in (_twin_and_tracker, _simulator_and_baselines)]
+        for job in progress.track(as_completed(jobs), "Compiling, part", len(jobs)):
+            job.result()
+    log.info("Done.")
+
+
+def _twin_and_tracker() -> None:
+    """Fit and track a survey that needs no simulator."""
+    import numpy as np
+
+    import luxfix
+
+    lamps = luxfix.preset("office").lamp_table()
+    positions = np.random.default_rng(0).uniform(0, [6, 4.8, 0], (16, 3))
+    readings = np.linalg.norm(lamps.positions - positions[:, None], axis=2) ** -4.0
+    locator = luxfix.fit(
+        luxfix.Survey(lamp_names=lamps.names, readings=readings, positions=positions), lamps=lamps
+    )
+    luxfix.Tracker(locator).warm_up()
+
+
+def _simulator_and_baselines() -> None:
+    import luxfix
+    from luxfix.channel import random_poses
+
+    office = luxfix.preset("office")
+    survey = luxfix.simulate(office, random_poses(office, 100, seed=0)[0], seed=0)
+    for method in ("wknn", "trilateration"):
+        locator = luxfix.fit(survey, scene=office, method=method)
+    luxfix.Tracker(locator).warm_up()
