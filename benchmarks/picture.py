@@ -1,4 +1,4 @@
-"""Draws the manual's pictures of the simulated office: fixes along a path, and the map that a drive gives."""
+"""Draws the manual's pictures: fixes along a path, the map from a drive, and the two radii."""
 
 from pathlib import Path
 
@@ -6,8 +6,11 @@ import numpy as np
 from drives import tour
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
+from trust import as_steady
+from trust_geometry import SERVICE_AGEING, SERVICE_TILT_DEG, leaning, plain_room
 
 import luxfix
+from luxfix.channel import random_poses
 from luxfix.report.chart import COLOURS, INK, styled
 from luxfix.report.floor import draw_room
 
@@ -15,7 +18,7 @@ IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
 
 @styled()
-def main():
+def office():
     scene = luxfix.preset("office")
     points = tour(scene, np.random.default_rng(0), 60, 0.1)
     drive = luxfix.simulate(scene, np.column_stack([points, np.full(len(points), 0.8)]), seed=0).to_frame()
@@ -44,5 +47,33 @@ def main():
     figure.savefig(IMAGES / "office.png", dpi=90)
 
 
+@styled()
+def radii():
+    figure, rng, place = Figure(figsize=(9, 3.6)), np.random.default_rng(0), np.array([1.9, 2.1, 0.8])
+    for axes, side in zip(figure.subplots(1, 2, sharex=True, sharey=True), (2, 3), strict=True):
+        scene, places = plain_room(side, side), np.tile(place, (150, 1))
+        locator = luxfix.fit(luxfix.simulate(scene, random_poses(scene, 60, seed=0)[0], seed=0), scene=scene)
+        clean = luxfix.simulate(scene, places, seed=1).readings
+        tilted = luxfix.simulate(scene, places, leaning(len(places), SERVICE_TILT_DEG, rng), seed=2).readings
+        aged = clean * (1 - rng.uniform(0, SERVICE_AGEING, clean.shape))
+        cases = {"as surveyed": clean, "tilted 5°": tilted, "lamps aged by up to 10%": aged}
+        for (label, readings), colour in zip(cases.items(), COLOURS, strict=False):
+            errors_cm = 100 * (locator.locate(readings).positions - place)
+            axes.plot(*errors_cm.T[:2], ".", color=colour, markersize=3, label=label)
+        for model, label, dashes in (
+            (locator, "default radius", "-"),
+            (as_steady(locator), "with --steady", "--"),
+        ):
+            radius_cm, turn = 100 * np.median(model.locate(clean).radius95), np.linspace(0, 2 * np.pi, 100)
+            axes.plot(
+                radius_cm * np.cos(turn), radius_cm * np.sin(turn), dashes, color=INK, lw=0.8, label=label
+            )
+        axes.set(title=f"Fixes of one place under {side**2} lamps", xlabel="error in x, cm", aspect=1)
+    figure.axes[0].set_ylabel("error in y, cm")
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1)
+    figure.savefig(IMAGES / "radius.png", dpi=90)
+
+
 if __name__ == "__main__":
-    main()
+    office()
+    radii()

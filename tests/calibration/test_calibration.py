@@ -100,7 +100,7 @@ def test_a_bad_row_is_named_and_does_no_harm():
 def test_a_flat_survey_can_give_3d():
     survey = grid_survey()
     errors, fixes = located(luxfix.fit(survey, lamps=TABLE, three_d=True), rows(room(), 300, 3, [0.3, 1.4]))
-    assert np.median(errors) < 0.05 and np.mean(errors <= fixes.radius95) > 0.85
+    assert np.median(errors) < 0.05 and np.mean(errors <= fixes.radius95) > 0.92
 
 
 def test_a_scene_needs_no_survey():

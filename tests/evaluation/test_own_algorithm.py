@@ -55,7 +55,7 @@ def test_a_survey_gives_a_function_a_radius():
     [result] = luxfix.compare(
         measured(300, 0), measured(200, 1), lamps=SCENE.lamp_table(), methods=[strongest]
     ).results
-    assert result.scores.no_radius == 0 and result.scores.coverage95 > 0.85
+    assert result.scores.no_radius == 0 and result.scores.coverage95 > 0.92
 
 
 def test_a_function_of_the_wrong_form_is_told_the_right_one():

@@ -79,7 +79,7 @@ def test_heights_are_found_in_3d(method):
     fixes = locator.locate(test)
     assert locator.dims == 3
     assert np.median(np.abs(fixes.positions - test.positions)[:, 2]) < 0.2  # a constant would miss by 0.3
-    assert np.mean(errors(fixes, test) <= fixes.radius95) > 0.88
+    assert np.mean(errors(fixes, test) <= fixes.radius95) > 0.92
 
 
 def test_a_reading_gives_the_same_fix_alone_or_in_a_batch(method):

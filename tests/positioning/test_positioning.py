@@ -119,11 +119,11 @@ def test_the_radius_holds_beyond_a_nine_point_survey():
     scene = room(TABLE.positions + np.random.default_rng(1).normal(0, 0.03, (8, 3)), bounces=1)
     nine = luxfix.simulate(scene, [(x, y, 0.8) for x in (1, 3, 5) for y in (0.8, 2.2, 3.7)], seed=1)
     errors, fixes = located(luxfix.fit(nine, lamps=TABLE), rows(scene, 300, 2))
-    assert np.mean(errors <= fixes.radius95) > 0.85
+    assert np.mean(errors <= fixes.radius95) > 0.92
 
 
 def test_a_tilt_that_the_survey_lacked_still_gets_an_honest_fix():
     twin = fitted()
     errors, fixes = located(twin, replace(rows(room(), 300, 3, tilt_deg=15), normals=None))
     assert np.mean(fixes.status == "no_fix") < 0.02
-    assert np.mean(errors <= fixes.radius95) > 0.85
+    assert np.mean(errors <= fixes.radius95) > 0.92
