@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from luxfix.errors import InputError as InputError
     from luxfix.evaluation.comparison import compare as compare
     from luxfix.evaluation.scoring import evaluate as evaluate
+    from luxfix.live.web.serving import serve as serve
     from luxfix.methods.contract import Method as Method
     from luxfix.methods.fitting import fit as fit
     from luxfix.methods.loading import load as load
@@ -83,6 +84,7 @@ _HOMES = {
     "read_survey": "tables",
     "register": "methods.registry",
     "ros": "ros2.node",
+    "serve": "live.web.serving",
     "simulate": "channel",
     "smooth": "tracking",
     "study": "studies.running",

@@ -12,6 +12,7 @@ from luxfix.extras import require
 from luxfix.files import split_topic
 
 DEFAULT_BAUD = 115_200
+PAGE_HOST, PAGE_PORT = "127.0.0.1", 8420  # where the live page is served
 _MOST_BUFFERS = 200
 _NEARLY_DRY = 256  # bytes
 # On Windows, pathlib ends \\.\COM10 with one more backslash. Virtual ports have names such as \\.\CNCA0.

@@ -28,6 +28,7 @@ _COMMANDS = {
     "fit": "models",
     "locate": "models",
     "ros": "robots",
+    "serve": "serve",
     "health": "upkeep",
     "update": "upkeep",
     "evaluate": "scores",

@@ -8,7 +8,9 @@ from typing import Annotated
 
 from typer import Option
 
+from luxfix import ports
 from luxfix.cli.printing import print_table
+from luxfix.cli.serve import HostOption, PortOption
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +34,17 @@ def demo(
     folder: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")] = Path(
         "luxfix-demo"
     ),
+    live: Annotated[
+        bool, Option("--live", help="Instead, serve the live page, with a simulated cart in a storeroom.")
+    ] = False,
+    port: PortOption = ports.PAGE_PORT,
+    host: HostOption = ports.PAGE_HOST,
 ) -> None:
     """Simulate an office, calibrate it from a drive, and compare the methods on a survey."""
+    if live:
+        _live(folder, host, port)
+        return
+
     from luxfix.receipts import Receipt
 
     receipt, paths = Receipt(folder, "demo"), [folder / name for name in _FILES]
@@ -106,3 +117,13 @@ def demo(
         "luxfix compare sparse.csv --test test.csv --lamps lamps.csv",
         sep="\n  ",
     )
+
+
+def _live(folder: Path, host: str, port: int) -> None:
+    from luxfix.live.web.demo import Demo
+    from luxfix.live.web.serving import announce, open_server
+
+    with open_server(host, port) as server, Demo(folder) as cart:
+        announce(server)
+        cart.start()
+        server.run(cart.dashboard)

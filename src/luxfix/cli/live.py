@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from luxfix.live import BrokerAccess, Engine, Sampling, Source
     from luxfix.methods.locator import Locator
+    from luxfix.records import Lamps, Photodiodes
 
 PASSWORD_VARIABLE = "LUXFIX_MQTT_PASSWORD"
 
@@ -155,7 +156,9 @@ class SampleOptions:
     pause: captures.Pause = 0
     steady: captures.Steady = False
 
-    def sampling(self, lamps: Path | None, locator: "Locator | None") -> "Sampling | None":
+    def sampling(
+        self, lamps: "Path | Lamps | None", locator: "Locator | None", receiver: "Photodiodes | None" = None
+    ) -> "Sampling | None":
         """None if the source gives readings. The tones are the lamp table's, or else the model's."""
         from luxfix import tables
         from luxfix.demodulation import Demodulator
@@ -168,7 +171,7 @@ class SampleOptions:
             raise InputError(
                 "Raw samples need the lamps' frequencies. Give --lamps TABLE, with frequency_hz."
             )
-        photodiodes = tables.as_receiver(self.receiver) or (locator.receiver if locator else None)
+        photodiodes = receiver or tables.as_receiver(self.receiver) or (locator.receiver if locator else None)
         demodulator = partial(
             Demodulator,
             lamp_table,

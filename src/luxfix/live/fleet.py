@@ -183,6 +183,8 @@ def _update(
         reading.extras,
         reading.surveyed,
         travels,
+        reading.normal,
+        reading.heading_deg,
     )
 
 

@@ -118,6 +118,8 @@ class Update:
     extras: Mapping[str, Any] = field(default_factory=dict)  # the row's t, ids, odometry and measured_*
     surveyed: tuple[float, float, float] | None = None  # the row's own x, y and z, if the stream has them
     odometry: tuple[Travel, ...] = ()  # from a stream or a table of its own, since the last reading
+    normal: Floats | None = None  # the way that the receiver faced, if the row says
+    heading_deg: float | None = None  # likewise
     stale: bool = False
 
 

@@ -1,0 +1,1 @@
+"""The live page: a server, and plain HTML, CSS and JavaScript. Only `server` and `access` need the extra."""

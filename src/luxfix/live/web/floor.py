@@ -1,0 +1,132 @@
+"""The floor plan, from whatever is known: a model, a scene, a lamp table, or several of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from luxfix.arrays import Floats, Ints
+from luxfix.channel import simulate
+from luxfix.methods.equipment import Equipment
+from luxfix.methods.locator import Locator
+from luxfix.methods.twin import Twin
+from luxfix.records import Lamps, Readings, column_names
+from luxfix.site.nominal import plain_optics, wired
+from luxfix.site.pose import poses_at
+from luxfix.site.signals import expected_signals
+
+_CELL_M = 0.75  # a drive that passes through each cell has lanes as close as a fit needs
+_MOST_CELLS = 2500  # a larger floor has larger cells
+_USUAL_DROP_M = 2.0  # from the lamps to the receiver, where nothing says more
+_MARGIN_M = 0.75  # of floor around the outer lamps, where no walls are known
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Floor:
+    """What is drawn, and the cells by which a drive's coverage is counted."""
+
+    equipment: Equipment
+    locator: Locator | None
+    lamps: Lamps | None  # where a twin found them, or else as given
+    bounds: Floats  # (2, 2): the low and the high corner
+    racks: Floats  # (racks, 2, 3)
+
+    @classmethod
+    def of(cls, equipment: Equipment, locator: Locator | None) -> Self | None:
+        """None if nothing is known of the room."""
+        lamps, racks, corners = equipment.lamps, np.zeros((0, 2, 3)), []
+        if locator and isinstance(locator.model, Twin):
+            site, table = locator.model.site, locator.lamps
+            names = table.names if table and table.channels else locator.channel_names
+            lamps = Lamps(names, site.optics.positions, channels=table.channels if table else None)
+            racks, corners = site.optics.boxes, [site.area, site.optics.positions]
+        elif locator and locator.monitor:
+            lamps = locator.lamps or lamps
+            corners = [locator.monitor.fingerprints.positions, *([lamps.positions] if lamps else [])]
+        elif lamps:
+            corners = [lamps.positions - _MARGIN_M, lamps.positions + _MARGIN_M]
+        if equipment.scene:
+            racks, corners = equipment.scene.boxes, [np.array([(0, 0, 0), equipment.scene.room.size], float)]
+        if not corners:
+            return None
+        points = np.concatenate(corners)[:, :2]
+        low, high = points.min(axis=0), points.max(axis=0)
+        widening = np.maximum(_CELL_M - (high - low), 0.0) / 2  # of a survey along one line
+        return cls(equipment, locator, lamps, np.array([low - widening, high + widening]), racks)
+
+    @property
+    def height(self) -> float | None:
+        """The receiver's, if it is known."""
+        if self.locator and self.locator.has_z:
+            return self.locator.plane_z
+        return self.equipment.scene.heights[0] if self.equipment.scene else None
+
+    @cached_property
+    def cell_size(self) -> Floats:
+        spans = self.bounds[1] - self.bounds[0]
+        side = max(_CELL_M, np.sqrt(spans.prod() / _MOST_CELLS))
+        return np.asarray(spans / np.maximum(np.round(spans / side), 1))
+
+    @cached_property
+    def cells(self) -> Floats:
+        """The centres of the cells that a receiver can reach, as (cells, 3)."""
+        axes = (
+            np.arange(low + side / 2, high, side)
+            for low, high, side in zip(*self.bounds, self.cell_size, strict=True)
+        )
+        centres = np.stack(np.meshgrid(*axes, [self.height or 0.0]), axis=-1).reshape(-1, 3)
+        # A cart passes neither through a rack nor over it.
+        blocked = np.zeros(len(centres), bool)
+        for low, high in self.racks[self.racks[:, 0, 2] <= (self.height or 0.0)]:
+            blocked |= np.all((centres >= low)[:, :2] & (centres <= high)[:, :2], axis=1)
+        scene = self.equipment.scene
+        return centres[~blocked & (scene.is_free(centres) if scene else True)]
+
+    def cells_of(self, readings: Readings) -> Ints:
+        """The cell of each reading that can be placed: by the model, or without one roughly."""
+        if not len(self.cells):
+            return np.zeros(0, np.int64)
+        if self.locator:
+            places = self.locator.locate(readings).positions[:, :2]
+            places = places[np.isfinite(places).all(axis=1)]
+            return np.asarray(KDTree(self.cells[:, :2]).query(places)[1])
+        assert self.lamps
+        channels = self.lamps.channel_names
+        signals = readings.with_lamps(column_names(channels, self.equipment.receiver)).readings
+        signals = signals.reshape(len(signals), len(channels), -1).sum(axis=2)
+        patterns = _patterns(signals[np.any(signals > 0, axis=1)])
+        return np.asarray((patterns @ self._nominal_patterns.T).argmax(axis=1))
+
+    @cached_property
+    def _nominal_patterns(self) -> Floats:
+        """The light in each cell as the scene has it, or as equal Lambertian lamps would give it."""
+        assert self.lamps
+        if scene := self.equipment.scene:
+            light = simulate(scene.with_photodiodes(None), self.cells, noise=False)
+            return _patterns(light.with_lamps(self.lamps.channel_names).readings)
+        lamps = self.lamps.on_channels(self.lamps.channel_names)
+        drop = max(float(np.median(lamps.positions[:, 2])), _USUAL_DROP_M)
+        overhead = np.column_stack([lamps.positions[:, :2], np.full(len(lamps.names), drop)])
+        optics = wired(plain_optics(overhead, drop, _UP), lamps, None)
+        return _patterns(expected_signals(optics, poses_at(self.cells)))
+
+    def describe(self) -> dict[str, Any]:
+        lamps = self.lamps
+        each = zip(lamps.names, lamps.channels or lamps.names, lamps.positions, strict=True) if lamps else ()
+        return {
+            "bounds": self.bounds,
+            "walls": self.equipment.scene is not None,
+            "racks": self.racks[:, :, :2],
+            "lamps": [{"name": name, "channel": channel, "position": at[:2]} for name, channel, at in each],
+            "cells": self.cells[:, :2].round(3),
+            "cellSize": self.cell_size,
+        }
+
+
+def _patterns(signals: Floats) -> Floats:
+    """Each row as a unit vector, which the unit of the readings does not change."""
+    lit = np.fmax(signals, 0.0)
+    return np.asarray(lit / np.maximum(np.linalg.norm(lit, axis=1, keepdims=True), np.finfo(float).tiny))

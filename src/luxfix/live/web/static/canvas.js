@@ -1,0 +1,60 @@
+// What the floor plan and the charts share.
+
+const COLOURS = ["card", "floor", "line", "rack", "ink", "soft", "ok", "good", "warn", "bad", "lamp", "series"];
+const LONGEST_LABEL = 18; // characters
+
+/** Clear a canvas, and return a pen that draws in CSS pixels, with the size and the theme's colours. */
+export function prepare(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  const [across, down] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
+  const pen = canvas.getContext("2d");
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width, height);
+  Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round", lineCap: "round" });
+  const style = getComputedStyle(canvas);
+  const colours = Object.fromEntries(COLOURS.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+  return { pen, width, height, colours };
+}
+
+/** Round values from `low` to `high`, at least `gap` apart. */
+export function ticks(low, high, gap) {
+  const power = 10 ** Math.floor(Math.log10(gap));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= gap);
+  const first = Math.ceil(low / step);
+  const count = Math.max(0, Math.floor(high / step) - first + 1) || 0;
+  return Array.from({ length: count }, (_, index) => Number(((first + index) * step).toPrecision(12)));
+}
+
+/** A line through the points, which a null breaks. */
+export function stroke(pen, points, colour, width = 1, dashes = []) {
+  pen.beginPath();
+  points.forEach((point, index) => point && (points[index - 1] ? pen.lineTo(...point) : pen.moveTo(...point)));
+  Object.assign(pen, { strokeStyle: colour, lineWidth: width });
+  pen.setLineDash(dashes);
+  pen.stroke();
+  pen.setLineDash([]);
+}
+
+export function write(pen, text, x, y, colour, align = "center", halo = null) {
+  Object.assign(pen, { textAlign: align, fillStyle: colour });
+  if (halo) {
+    Object.assign(pen, { strokeStyle: halo, lineWidth: 3.5 });
+    pen.strokeText(text, x, y);
+  }
+  pen.fillText(text, x, y);
+}
+
+export const shortened = (name) => (name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name);
+
+/** Writes centred labels, and leaves out any that would cover an earlier one. */
+export function labeller(pen, halo) {
+  const taken = [];
+  return (text, x, y, colour) => {
+    const half = pen.measureText(text).width / 2 + 2;
+    if (taken.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 13)) return false;
+    taken.push({ x, y, half });
+    write(pen, text, x, y, colour, "center", halo);
+    return true;
+  };
+}
