@@ -1,0 +1,196 @@
+"""What the page is told, and what its buttons do."""
+
+import socket
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+from rooms import CASES, TABLE, room, rows
+from served import HEIGHT, MARKUP, SCENE, eventually, lanes, page, readings, twin
+
+import luxfix
+from luxfix.live import Subscription, Update, Window
+from luxfix.live.messages import Travel
+from luxfix.live.web.folder import Folder
+from luxfix.live.web.receivers import TRAIL_LENGTH
+from luxfix.live.web.recording import Recording
+from luxfix.live.web.spectrum import spectrum_of
+
+
+def test_without_a_model_or_lamps_there_are_the_signals_alone(tmp_path):
+    with page(tmp_path) as live:
+        assert live.state()["source"]["state"] == "waiting"
+        live.send(pd.DataFrame({"L10": [3.0], "L2": [np.nan], "L1": [1.5]}))
+        state = live.state()
+    assert state["site"]["floor"] is None and state["source"]["state"] == "live"
+    signals = zip(state["site"]["columns"], state["signals"]["measured"], strict=True)
+    assert {column["name"]: value for column, value in signals}.items() >= {"L1": 1.5, "L10": 3.0}.items()
+    assert not (tmp_path / "out").exists()
+
+
+def test_each_receiver_has_its_fix_and_only_the_new_part_of_its_trail(tmp_path):
+    with page(tmp_path, twin()) as live:
+        live.send(readings([(1, 1), (4, 3), (1.2, 1)], receiver=["a", "b", "a"]))
+        first = live.state("receiver=b")
+        live.send(readings([(1.4, 1)], receiver="a"))
+        second = live.state(f"site={first['site']['version']}&after={first['cursor']}")
+    a, b = first["receivers"]
+    assert np.array(a["trail"])[:, :2] == pytest.approx(np.array([(1, 1), (1.2, 1)]), abs=0.05)
+    assert b["position"] == pytest.approx([4, 3], abs=0.05) and b["status"] == "ok" and b["radius"] < 1
+    assert first["signals"]["expected"] == pytest.approx(readings([(4, 3)]).iloc[0].tolist(), rel=0.05)
+    assert first["site"]["floor"]["racks"] == [[[2.5, 1.4], [3.7, 1.8]]]
+    assert second["site"] is None
+    assert [len(receiver["trail"]) for receiver in second["receivers"]] == [1, 0]
+
+
+def test_a_silent_receiver_is_stale_and_keeps_only_its_last_place(tmp_path):
+    with page(tmp_path, twin(), stall_s=0.2) as live:
+        live.send(readings([(1, 1)]))
+        state = live.until(lambda state: state["source"]["state"] == "stalled")
+        (receiver,) = live.until(lambda state: state["receivers"][0]["stale"])["receivers"]
+        assert receiver["status"] == "no_fix" and receiver["position"] == pytest.approx([1, 1], abs=0.05)
+        assert "stalled" in state["messages"][0]["text"]
+        live.pipe.close()
+        live.until(lambda state: state["source"]["state"] == "ended")
+        assert live.command("record", receiver="").status == 409
+
+
+def test_another_method_in_3d_has_a_floor_and_a_height_but_no_prediction(tmp_path):
+    survey = pd.read_csv(CASES / "grid_3d" / "survey.csv")
+    with page(tmp_path, luxfix.fit(survey, method="knn")) as live:
+        live.send(survey.head(1))
+        state = live.state()
+    assert len(state["receivers"][0]["position"]) == 3
+    assert state["signals"]["expected"] is None and not state["site"]["predicts"]
+    assert state["site"]["floor"]["bounds"][1] == pytest.approx(survey[["x", "y"]].max().tolist())
+
+
+def test_shared_channels_and_photodiodes_are_told_from_lamps(tmp_path):
+    diodes = [{"name": "F", "normal": [0.3, 0, 1]}, {"name": "L", "normal": [-0.2, 0.3, 1]}]
+    diodes.append({"name": "R", "normal": [-0.2, -0.3, 1]})
+    changes = {"lamps.L1.channel": "A", "lamps.L8.channel": "A", "receiver.photodiodes": diodes}
+    scene = room().with_changes(changes)
+    row = luxfix.simulate(scene, [(2, 2, HEIGHT)], heading_deg=40, seed=0)
+    with page(tmp_path, luxfix.fit(scene=scene)) as live:
+        live.send(pd.DataFrame(row.readings, columns=row.lamp_names))
+        state = live.state()
+    lamps = {lamp["name"]: lamp for lamp in state["site"]["floor"]["lamps"]}
+    assert lamps["L8"]["channel"] == "A" and lamps["L8"]["position"] == pytest.approx(TABLE.positions[7, :2])
+    assert {"name": "A@F", "channel": "A"} in state["site"]["columns"]
+    assert state["receivers"][0]["heading"] == pytest.approx(40, abs=5)
+
+
+def test_a_browser_that_never_reads_holds_up_no_fix_and_nothing_is_kept_for_it(tmp_path):
+    with page(tmp_path, twin()) as live, socket.create_connection(("127.0.0.1", live.port)) as dead:
+        dead.setblocking(False)
+        with suppress(BlockingIOError):
+            dead.sendall(b"GET /static/plan.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 5000)
+        live.send(readings(np.tile(lanes(), (3, 1))))
+        assert len(live.state()["receivers"][0]["trail"]) == TRAIL_LENGTH < 3 * len(lanes())
+
+
+def test_the_spectrum_has_a_planted_tone_at_its_place_and_size():
+    samples = 2048 + 100 * np.sin(2 * np.pi * 1250 * np.arange(8000) / 8000)
+    samples[5] = np.nan
+    spectrum = spectrum_of(Window(samples[:, None], 8000, False, {"L1": 1250}))
+    peak = spectrum["decibels"].argmax()
+    assert (peak + 0.5) / len(spectrum["decibels"]) * spectrum["top"] == pytest.approx(1250, abs=5)
+    assert spectrum["decibels"][peak] == pytest.approx(40, abs=0.1)
+    assert spectrum_of(Window(np.full((9, 1), np.nan), 8000, False, {})) is None
+
+
+@pytest.mark.parametrize("known", ["lamps", "scene", "locator"])
+def test_coverage_shows_the_half_of_the_floor_that_was_not_driven(tmp_path, known):
+    given = {"lamps": SCENE.lamp_table(), "scene": SCENE, "locator": twin()}
+    drive = readings(lanes([0.3, 0.8, 1.2]))
+
+    def covered(live):
+        state = live.until(lambda state: state["drives"] and {"L2", "L3"} <= {*state["drives"][0]["passed"]})
+        cells = np.array(state["site"]["floor"]["cells"])
+        bits = eventually(lambda: int(live.state()["drives"][0]["cells"], 16))
+        return cells, np.array([bits >> cell & 1 for cell in range(len(cells))], bool), state["drives"][0]
+
+    with page(tmp_path, **{known: given[known]}) as live:
+        live.send(drive.head(1))
+        live.command("record", receiver="")
+        live.send(drive)
+        live.command("stop")
+    with page(tmp_path, **{known: given[known]}) as live:  # another run finds the drive
+        cells, driven, listed = covered(live)
+    assert driven[cells[:, 1] < 1.2].mean() > 0.7 and not driven[cells[:, 1] > 2.2].any()
+    assert listed["rows"] == len(drive) and "L7" not in listed["passed"]
+
+
+def test_a_drive_has_one_receivers_rows_with_their_attitude_and_marked_points(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "drive-1.csv").write_text("a day's work")
+    table = readings(lanes()[:6], receiver=["a", "b"] * 3, t=np.arange(6.0), nx=0.6, ny=0, nz=0.8)
+    with page(tmp_path) as live:
+        live.send(table[:2])
+        assert live.command("record", receiver="b").status == 204
+        assert live.command("record", receiver="a").status == 409
+        live.send(table[2:4])
+        live.until(lambda state: state["drives"])
+        live.command("mark", x=1, y=2.5)
+        live.send(table[4:])
+        live.command("stop")
+        assert MARKUP in live.request("/files/drive-2.csv").text
+    drive = luxfix.read_survey(tmp_path / "out" / "drive-2.csv", unlabelled=True)
+    assert drive.readings == pytest.approx(table[list(drive.lamp_names)].to_numpy()[[3, 5]], rel=1e-12)
+    assert drive.positions[:, :2] == pytest.approx(np.array([[np.nan] * 2, [1, 2.5]]), nan_ok=True)
+    assert drive.normals[0] == pytest.approx([0.6, 0, 0.8]) and drive.extras["t"].tolist() == [3, 5]
+    assert (tmp_path / "out" / "drive-1.csv").read_text() == "a day's work"
+
+
+def recorded(folder, updates, size=100):
+    waiting = Subscription(size)
+    waiting.put(updates)
+    recording = Recording(waiting, "", True, Folder(folder), lambda *_: None)
+    recording.stop()
+    return recording
+
+
+def update(t, *steps):
+    travels = tuple(Travel("", t, *step) for step in steps)
+    return Update("", t, t, ("L1", "L2"), np.array([1.0, 2.0]), None, extras={"t": t}, odometry=travels)
+
+
+def test_odometry_from_a_stream_of_its_own_is_saved_step_by_step_and_a_stall_is_unknown(tmp_path):
+    recording = recorded(tmp_path, [update(0.0, (1, 0), (2, 90)), update(0.1), update(60.0)])
+    table = pd.read_csv(recording.drive.path)
+    expected = [(1, 0, np.nan), (2, 90, 1), (0, 0, 1), (np.nan, np.nan, 1)]
+    assert table[["distance", "turn_deg", "L1"]].to_numpy() == pytest.approx(np.array(expected), nan_ok=True)
+
+
+def test_rows_that_the_disk_could_not_take_end_the_drive_with_a_message(tmp_path):
+    assert "too slow" in recorded(tmp_path, [update(0.0), update(0.1)], size=1).error
+
+
+@pytest.mark.slow
+def test_a_fit_that_fails_gives_its_one_error_and_one_can_be_cancelled(tmp_path):
+    drive = readings(lanes())
+    with page(tmp_path) as live:
+        live.send(drive.head(1))
+        live.command("record", receiver="")
+        live.send(drive)
+        assert live.command("calibrate", drives=["drive-1.csv"]).status == 204
+        assert live.command("calibrate", drives=["drive-1.csv"]).status == 409
+        live.command("cancel")
+        live.until(lambda state: state["calibration"]["state"] == "cancelled")
+        live.command("calibrate", drives=["drive-1.csv"])
+        state = live.until(lambda state: state["calibration"]["state"] != "running")
+    with pytest.raises(luxfix.InputError) as refusal:
+        luxfix.fit(tmp_path / "out" / "drive-1.csv")
+    assert (state["calibration"]["state"], state["calibration"]["message"]) == ("failed", str(refusal.value))
+    assert state["models"] == []
+
+
+def test_a_model_of_other_lamps_is_refused_and_the_one_in_use_stays(tmp_path):
+    (tmp_path / "out").mkdir()
+    luxfix.fit(rows(room(), 60, 0), method="knn").save(tmp_path / "out" / "site-1.lfx")
+    with page(tmp_path, twin()) as live:
+        live.send(readings([(1, 1)]))
+        refusal = live.command("use", model="site-1.lfx")
+        assert refusal.status == 409 and "L1" in refusal.text
+        assert live.state()["site"]["model"]["name"] == "given.lfx"
