@@ -44,7 +44,7 @@ def twin():
     return luxfix.fit(scene=SCENE)
 
 
-def eventually(find, seconds=120):
+def eventually(find, seconds=25):
     """What `find` gives, once that is true. The wait is long because a first call may compile."""
     deadline = time.monotonic() + seconds
     while not (found := find()):
@@ -115,5 +115,5 @@ def page(folder, locator=None, lamps=None, scene=None, **options):
     engine = Engine(Source(path), locator, **{"stall_s": 600} | options)
     dashboard = Dashboard(engine, Equipment.read(lamps, scene, None), folder / "out", "given.lfx")
     dashboard.start()
-    with running(dashboard) as server, path.open("w", encoding="utf-8") as pipe:
+    with path.open("w", encoding="utf-8") as pipe, running(dashboard) as server:
         yield Page(server, dashboard, pipe)

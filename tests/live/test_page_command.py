@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from served import Client, eventually, lanes, readings, running, twin
+from served import SCENE, Client, eventually, lanes, readings, running, twin
 
 import luxfix
 from luxfix.live.web.demo import Demo, lap
@@ -44,7 +44,7 @@ def test_recorded_rows_outlast_the_server_and_ctrl_c_says_nothing(tmp_path, stop
             process.send_signal(signal.Signals[stop])
             code = process.wait(60)
         assert (code, process.stderr.read()) == (130 if stop == "SIGINT" else -9, "")
-    saved = luxfix.read_survey(tmp_path / "luxfix-live" / "drive-1.csv", unlabelled=True)
+    saved = luxfix.read_survey(tmp_path / "luxfix-live" / "drive-1.csv", SCENE.lamp_names, unlabelled=True)
     assert saved.readings == pytest.approx(drive[list(saved.lamp_names)].to_numpy(), rel=1e-12)
 
 

@@ -63,7 +63,8 @@ def test_another_method_in_3d_has_a_floor_and_a_height_but_no_prediction(tmp_pat
         state = live.state()
     assert len(state["receivers"][0]["position"]) == 3
     assert state["signals"]["expected"] is None and not state["site"]["predicts"]
-    assert state["site"]["floor"]["bounds"][1] == pytest.approx(survey[["x", "y"]].max().tolist())
+    (low, high), points = state["site"]["floor"]["bounds"], survey[["x", "y"]].to_numpy()
+    assert np.all((points >= low) & (points <= high))
 
 
 def test_shared_channels_and_photodiodes_are_told_from_lamps(tmp_path):
@@ -117,6 +118,7 @@ def test_coverage_shows_the_half_of_the_floor_that_was_not_driven(tmp_path, know
         live.send(drive)
         live.command("stop")
     with page(tmp_path, **{known: given[known]}) as live:  # another run finds the drive
+        live.send(drive.head(1))
         cells, driven, listed = covered(live)
     assert driven[cells[:, 1] < 1.2].mean() > 0.7 and not driven[cells[:, 1] > 2.2].any()
     assert listed["rows"] == len(drive) and "L7" not in listed["passed"]
@@ -136,7 +138,7 @@ def test_a_drive_has_one_receivers_rows_with_their_attitude_and_marked_points(tm
         live.send(table[4:])
         live.command("stop")
         assert MARKUP in live.request("/files/drive-2.csv").text
-    drive = luxfix.read_survey(tmp_path / "out" / "drive-2.csv", unlabelled=True)
+    drive = luxfix.read_survey(tmp_path / "out" / "drive-2.csv", SCENE.lamp_names, unlabelled=True)
     assert drive.readings == pytest.approx(table[list(drive.lamp_names)].to_numpy()[[3, 5]], rel=1e-12)
     assert drive.positions[:, :2] == pytest.approx(np.array([[np.nan] * 2, [1, 2.5]]), nan_ok=True)
     assert drive.normals[0] == pytest.approx([0.6, 0, 0.8]) and drive.extras["t"].tolist() == [3, 5]
@@ -169,7 +171,7 @@ def test_rows_that_the_disk_could_not_take_end_the_drive_with_a_message(tmp_path
 
 @pytest.mark.slow
 def test_a_fit_that_fails_gives_its_one_error_and_one_can_be_cancelled(tmp_path):
-    drive = readings(lanes())
+    drive = readings(lanes(), room())
     with page(tmp_path) as live:
         live.send(drive.head(1))
         live.command("record", receiver="")

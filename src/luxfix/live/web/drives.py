@@ -87,6 +87,6 @@ class Drives:
             with suppress(InputError, OSError):
                 if readings is None:
                     drive.cells, drive.last_cell = 0, None
-                    readings = read_survey(drive.path, unlabelled=True)
+                    readings = read_survey(drive.path, floor.columns if floor else None, unlabelled=True)
                     drive.rows = drive.rows if drive.fresh else len(readings)
                 drive.cover(readings, floor)

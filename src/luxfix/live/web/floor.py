@@ -58,6 +58,11 @@ class Floor:
         return cls(equipment, locator, lamps, np.array([low - widening, high + widening]), racks)
 
     @property
+    def columns(self) -> tuple[str, ...] | None:
+        """Those that place a reading on this floor."""
+        return self.locator.lamp_names if self.locator else self.equipment.columns
+
+    @property
     def height(self) -> float | None:
         """The receiver's, if it is known."""
         if self.locator and self.locator.has_z:
