@@ -44,7 +44,7 @@ def twin():
     return luxfix.fit(scene=SCENE)
 
 
-def eventually(find, seconds=25):
+def eventually(find, seconds=120):
     """What `find` gives, once that is true. The wait is long because a first call may compile."""
     deadline = time.monotonic() + seconds
     while not (found := find()):

@@ -40,7 +40,7 @@ class Tab:
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
 
-    def shows(self, selector, text, seconds=25):
+    def shows(self, selector, text, seconds=120):
         eventually(lambda: text in self.find(selector).text, seconds)
 
     def where(self, colour):

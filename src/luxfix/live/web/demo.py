@@ -55,7 +55,8 @@ STOREROOM = Scene.model_validate(
 
 def as_built() -> Scene:
     """The storeroom as it really is, which the fit is not told: no lamp is quite as the drawing has it."""
-    rng, changes = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    changes: dict[str, float] = {}
     for lamp in STOREROOM.lamps:
         x, y = rng.normal(lamp.position[:2], _MISPLACED_M)
         own = {"position.x": x, "position.y": y, "power_w": rng.normal(1, _POWER_SD) * lamp.power_w}

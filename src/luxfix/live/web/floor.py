@@ -37,7 +37,8 @@ class Floor:
     @classmethod
     def of(cls, equipment: Equipment, locator: Locator | None) -> Self | None:
         """None if nothing is known of the room."""
-        lamps, racks, corners = equipment.lamps, np.zeros((0, 2, 3)), []
+        racks: Floats = np.zeros((0, 2, 3))
+        lamps, corners = equipment.lamps, []
         if locator and isinstance(locator.model, Twin):
             site, table = locator.model.site, locator.lamps
             names = table.names if table and table.channels else locator.channel_names
