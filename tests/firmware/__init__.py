@@ -11,6 +11,7 @@ import numpy as np
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", "-Wshadow", "-O2"]
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
 HERE = Path(__file__).parent
+LINKING = ["--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections", f"-T{HERE / 'board.ld'}"]
 FIX = np.dtype(
     [("fix", "<f4", 4), ("covariance", "<f4", 6), ("reason", "<i4"), ("lamp", "<i4"), ("heading", "<f4", 2)]
 )
@@ -72,21 +73,25 @@ def missing_tools():
     return missing
 
 
-def on_cortex(folder, readings, from_samples=False, last=None):
+def emulate(folder, image):
+    board = ["-machine", "mps2-an386", "-nodefaults", "-display", "none", "-icount", "shift=0"]
+    execute(folder, "qemu-system-arm", *board, "-semihosting", "-kernel", image)
+
+
+def on_cortex(folder, readings, from_samples=False, last=None, from_block=False):
     """Link the C in a folder into firmware, and run it on rows of readings, or of 16-bit samples."""
     compiler = ["arm-none-eabi-gcc", *STRICT, *CORTEX_M4, "-ffunction-sections", "-fdata-sections"]
     if from_samples:
         compiler += [f"-DSAMPLES={readings.shape[1]}", "-DLUXFIX_SAMPLE=uint16_t"]
+    compiler += ["-DFROM_BLOCK"] * from_block
     inputs = readings.astype("<u2" if from_samples else "<f4")
     if last is not None:
         compiler += ["-DFROM_LAST"]
         inputs = np.hstack([inputs.view("<u4"), np.ascontiguousarray(last)[:, None].view("<u4")])
-    linking = ["--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections", "-T", HERE / "board.ld"]
-    execute(folder, *compiler, *linking, "-I.", HERE / "main.c", "luxfix_model.c", "-lm", "-o", "image.elf")
+    execute(folder, *compiler, *LINKING, "-I.", HERE / "main.c", "luxfix_model.c", "-lm", "-o", "image.elf")
     text, data, bss = map(int, execute(folder, "arm-none-eabi-size", "image.elf").split()[6:9])
     inputs.tofile(Path(folder, "in.bin"))
-    board = ["-machine", "mps2-an386", "-nodefaults", "-display", "none", "-icount", "shift=0"]
-    execute(folder, "qemu-system-arm", *board, "-semihosting", "-kernel", "image.elf")
+    emulate(folder, "image.elf")
     rows = np.fromfile(Path(folder, "out.bin"), [("fix", FIX), ("counts", "<u4", 3)])
     status, instructions, stack = rows["counts"].T
     return Run.of(rows["fix"], status, instructions, text + data, data + bss + int(stack.max()))

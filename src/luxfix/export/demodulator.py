@@ -1,5 +1,6 @@
 """The demodulator as C. It takes its rate when it runs, so that it can be exported before one is chosen."""
 
+import math
 from itertools import compress
 from string import Template
 from typing import NamedTuple
@@ -11,11 +12,10 @@ from luxfix.demodulation import Demodulator, clock, estimator, faults, mains, pu
 from luxfix.demodulation.plans import one_per_channel
 from luxfix.demodulation.tones import ToneReader
 from luxfix.errors import InputError
-from luxfix.export.literals import array, defines, fragment, number
+from luxfix.export.literals import Struct, array, defines, fragment, number, struct
 from luxfix.records import Lamps
 
 _ROOMY_RATE_HZ = 6000.0  # no mains line aliases at this rate
-_EXAMPLE_SAMPLES = 2**20
 _CODE_BYTES = 11 * 1024  # on a Cortex-M4, with libm's sines
 _PARTS = ("_terms", "_clock", "_pulses", "_clipping", "")
 _SHARED_CONSTANTS = {
@@ -28,10 +28,18 @@ _SHARED_CONSTANTS = {
 }
 
 
+class Sampling(NamedTuple):
+    """What a demodulator is exported for."""
+
+    rate_hz: float | None
+    window_s: float
+    mains_hz: float | None
+
+
 class DemodulatorCode(NamedTuple):
     header: str
     source: str
-    example: str
+    most_tones: int
     findings: tuple[str, ...]
     flash_bytes: int
 
@@ -43,30 +51,37 @@ def has_tones(lamps: Lamps | None) -> bool:
     return len(set(lamps.frequencies_hz)) == len(lamps.channel_names)
 
 
-def demodulator_code(
-    lamps: Lamps, rate_hz: float | None, window_s: float, mains_hz: float | None = None, photodiodes: int = 1
-) -> DemodulatorCode:
-    """What lamps with frequencies add to an export."""
+def tones_of(lamps: Lamps, sampling: Sampling) -> Struct:
+    """The C's `Tones`: each channel's frequency, and then the mains lines that would leak into them."""
+    rate_hz, window_s, mains_hz = sampling
     if not 0 < window_s < 1e6:
         raise InputError(f"The window must be a number of seconds above zero, such as 1, not {window_s:g}.")
     lamps = one_per_channel(lamps)
     assert lamps.frequencies_hz is not None
     if rate_hz is None:
         slow = lamps.with_lamps(list(compress(lamps.names, lamps.frequencies_hz < _ROOMY_RATE_HZ / 3)))
-        lines, samples = _leaking_lines(slow, _ROOMY_RATE_HZ, window_s, mains_hz), _EXAMPLE_SAMPLES
-        advice = "With --rate HZ it also removes mains flicker that aliases, as Python does."
+        lines = _leaking_lines(slow, _ROOMY_RATE_HZ, window_s, mains_hz)
     else:
-        python = Demodulator(lamps, rate_hz, window_s, mains_hz=mains_hz)
-        python.warn_of_plan()
-        lines, samples = _leaking_lines(lamps, rate_hz, window_s, mains_hz), python.length
-        advice = f"At {rate_hz:g} Hz the window is {samples:,} samples."
-    tones = np.concatenate([lamps.frequencies_hz, lines])
+        Demodulator(lamps, rate_hz, window_s, mains_hz=mains_hz).warn_of_plan()
+        lines = _leaking_lines(lamps, rate_hz, window_s, mains_hz)
+    hz = np.concatenate([lamps.frequencies_hz, lines])
+    return {"channels": len(lamps.names), "count": len(hz), "hz": hz}
+
+
+def demodulator_code(
+    tones: Struct, sampling: Sampling, photodiodes: int = 1, spare_channels: int = 0
+) -> DemodulatorCode:
+    """What lamps with frequencies add to an export. A spare channel has room for its share of mains lines."""
+    rate_hz, window_s, mains_hz = sampling
+    most_channels = tones["channels"] + spare_channels
+    most_tones = tones["count"] + spare_channels * max(math.ceil(tones["count"] / tones["channels"]), 2)
     header = Template(fragment("demodulator.h")).substitute(
         rate=number(float(rate_hz or 0)),
         window=number(float(window_s)),
-        channels=len(lamps.names),
+        channels=tones["channels"],
+        most_channels=most_channels,
         photodiodes=photodiodes,
-        tones=len(tones),
+        tones=most_tones,
         folds=pulses.PHASES,
     )
     constants = {
@@ -74,21 +89,25 @@ def demodulator_code(
     }
     # A little more than Python's, so that rounding drops no line that it kept.
     constants["MOST_ADDED_VARIANCE"] = 1.01 * tuning.MOST_ADDED_VARIANCE
-    tables = [array("TONES_HZ", tones), array("MAINS_HZ", mains.lines_hz(mains_hz))]
+    tables = [
+        fragment("tones.c"),
+        struct("Tones", "TONES", tones),
+        array("MAINS_HZ", mains.lines_hz(mains_hz)),
+    ]
     source = "\n".join([defines(constants), *tables, *(fragment(f"demodulator{part}.c") for part in _PARTS)])
-    example = Template(fragment("luxfix_example.c")).substitute(most_samples=samples + 1)
-    state = 4 * (
-        (tuning.DRIFT_TERMS + 2 * len(tones)) ** 2
-        + 2 * pulses.PHASES * len(lamps.names)
-        + 2 * photodiodes
-        + 5
+    terms = tuning.DRIFT_TERMS + 2 * most_tones
+    state = 4 * (terms**2 + 2 * pulses.PHASES * most_channels + 2 * photodiodes + 5)
+    advice = (
+        f"At {rate_hz:g} Hz the window is {round(rate_hz * window_s):,} samples."
+        if rate_hz
+        else "With --rate HZ it also removes mains flicker that aliases, as Python does."
     )
     findings = (
         f"The demodulator adds about {_CODE_BYTES // 1024} KB of flash, "
         f"{state:,} bytes of RAM and its window of samples.",
         f"Its window is {window_s:g} s: give --window S if the survey's was another. {advice}",
     )
-    return DemodulatorCode(header, source, example, findings, _CODE_BYTES + 4 * len(tones))
+    return DemodulatorCode(header, source, most_tones, findings, _CODE_BYTES + 4 * tones["count"])
 
 
 def _leaking_lines(lamps: Lamps, rate_hz: float, window_s: float, mains_hz: float | None) -> Floats:

@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 Struct = Mapping[str, Any]
 
@@ -24,13 +24,21 @@ def string(text: str) -> str:
     return f'"{escaped.decode()}"'
 
 
+def singles(values: ArrayLike) -> NDArray[np.float32]:
+    """The nearest finite floats. A compiler warns of a literal too small for its type, so those are 0."""
+    nearest = np.clip(np.asarray(values, float), -3e38, 3e38).astype(np.float32)
+    return np.where(np.abs(nearest) > 1e-37, nearest, np.float32(0))
+
+
 def number(value: float) -> str:
     """An integer as it is, and anything else as the nearest `float`."""
     if isinstance(value, int | np.integer):
         return str(int(value))
-    single = np.float32(np.clip(value, -3e38, 3e38))
-    # A compiler warns of a literal too small for its type.
-    return f"{np.format_float_scientific(single, trim='0')}f" if abs(single) > 1e-37 else "0.0f"
+    return _literal(singles(value)[()])
+
+
+def _literal(single: np.float32) -> str:
+    return f"{np.format_float_scientific(single, trim='0')}f" if single else "0.0f"
 
 
 def defines(values: Mapping[str, float]) -> str:
@@ -40,7 +48,7 @@ def defines(values: Mapping[str, float]) -> str:
 def array(name: str, values: ArrayLike, dtype: type[np.generic] = np.float32) -> str:
     """A constant, flat array."""
     flat = np.asarray(values).ravel()
-    words = list(map(number, flat.astype(float if dtype is np.float32 else int)))
+    words = list(map(_literal, singles(flat)) if dtype is np.float32 else map(str, flat.astype(int).tolist()))
     lines = "\n".join(f"    {', '.join(words[start : start + 8])}," for start in range(0, len(words), 8))
     kind = "float" if dtype is np.float32 else f"{np.dtype(dtype).name}_t"
     return f"static const {kind} {name}[{len(flat)}] = {{\n{lines}\n}};\n"

@@ -11,9 +11,12 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from luxfix.arrays import Bools, Floats
+from luxfix.export.block import LAYOUT, MAGIC
 from luxfix.export.compact import centre_frame, step_of
+from luxfix.export.firmware import Sizes
 from luxfix.export.literals import Struct, defines, fragment, struct
 from luxfix.export.profiles import shared_profiles
+from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning import hypotheses
 from luxfix.positioning.correction import Correction
@@ -31,59 +34,75 @@ _PARTS = (
 # A reading at a detector's floor must stay there, however the division by the unit rounds.
 _ROUNDING_ROOM = 1 + 4 * float(np.finfo(np.float32).eps)
 # Bytes on the emulated Cortex-M4. Those of code err on the large side, so that a limit on flash holds.
-_CODE, _BEAM_TABLE_CODE, _ORIENTED_CODE = 24_600, 2_400, 9_000
-_STACK, _CORRECTION_STACK = 2_600, 800
+_CODE, _LOADER_CODE, _BEAM_TABLE_CODE, _ORIENTED_CODE = 24_600, 5_000, 2_400, 9_000
+_STACK, _BLOCK_STACK = 3_400, 1_500
 _STACK_PER_START, _STACK_PER_SLOT, _STACK_PER_PATH = 920, 64, 32
 _HEADING_GROWTH = 1.1  # of the stack, for one more part in each pose
 
 
-def twin_source(twin: Twin, max_radius: float) -> str:
-    """The tables of a `compact` twin, and the functions that locate with them."""
-    code = "\n".join(fragment(f"twin/{part}.c") for part in _PARTS.split())
+def twin_members(locator: Locator, twin: Twin) -> Struct:
+    """The C's `Twin`, for a locator's `compact` twin. A block has these members in this order."""
     cells, table = twin.positioner.cells, twin.positioner.hypotheses
-    model = {
+    names = b"".join(name.replace("\0", "?").encode(errors="replace") + b"\0" for name in locator.lamp_names)
+    return {
         "site": _site(twin.site),
         "cells": _cells(cells, twin.site.optics, _ambiguous(twin)),
         "hypotheses": [[dict(zip(table.dtype.names, row, strict=True)) for row in rows] for rows in table],
         "correction": _correction(twin.correction),
+        "starts": starts_of(twin.site),
         "steady": int(twin.steady),
-        "max_radius": max_radius,
+        **_floats(locator, "max_radius plane_z"),
+        "name_bytes": len(names),
+        "names": np.frombuffer(names, np.uint8),
     }
-    sizes = {"HYPOTHESES": table.shape[1], **_buffers(twin)}
+
+
+def twin_source(twin: Twin, members: Struct, room: Sizes) -> str:
+    """The twin's tables, and the functions that locate with them or with any others that fit this room."""
+    code = "\n".join(fragment(f"twin/{part}.c") for part in _PARTS.split())
+    sizes = {"HYPOTHESES": twin.positioner.hypotheses.shape[1], **_buffers(twin.site.optics, room)}
     named = _used_in(code, vars(constants) | vars(hypotheses))
-    return "\n".join([defines(named | sizes), fragment("twin/model.c"), struct("Twin", "TWIN", model), code])
+    return "\n".join(
+        [defines(named | sizes), fragment("twin/model.c"), struct("Twin", "TWIN", members), code]
+    )
+
+
+def loader_source(key: int, built_in_id: int) -> str:
+    """The functions for blocks, which follow the twin's and the demodulator's."""
+    words = {"BLOCK_MAGIC": MAGIC, "BLOCK_LAYOUT": LAYOUT, "FIRMWARE_KEY": key, "BUILT_IN_ID": built_in_id}
+    named = "".join(f"#define {name} 0x{word:08X}u\n" for name, word in words.items())
+    return "\n".join([named, fragment("twin/block.c"), fragment("twin/loaded.c")])
 
 
 def code_bytes(twin: Twin) -> int:
-    """The flash that the locator takes besides its tables, with its part of libm."""
+    """The flash that the locator and the loader take besides the tables, with their part of libm."""
     optics = twin.site.optics
     beams = _BEAM_TABLE_CODE * bool(len(optics.luminaires.tables))
-    return _CODE + beams + _ORIENTED_CODE * optics.oriented
+    return _CODE + _LOADER_CODE + beams + _ORIENTED_CODE * optics.oriented
 
 
-def stack_bytes(twin: Twin) -> int:
-    """The stack that a fix needs. The coarse search and the refinement use the same part in turn."""
-    sizes = _buffers(twin)
+def stack_bytes(twin: Twin, room: Sizes) -> int:
+    """The stack that a fix from a block needs. The search and the refinement use the same part in turn."""
+    sizes = _buffers(twin.site.optics, room)
     light = _STACK_PER_SLOT * sizes["SLOTS"] + _STACK_PER_PATH * sizes["PATHS"]
-    total = _STACK + _STACK_PER_START * sizes["MOST_STARTS"] + _CORRECTION_STACK * bool(twin.correction)
-    total += max(light, 8 * sizes["SLAB"])
-    return round(_HEADING_GROWTH * total) if twin.site.optics.oriented else total
+    total = _STACK + _STACK_PER_START * sizes["MOST_STARTS"] + max(light, 8 * sizes["SLAB"])
+    return _BLOCK_STACK + (round(_HEADING_GROWTH * total) if twin.site.optics.oriented else total)
 
 
-def _buffers(twin: Twin) -> dict[str, int]:
+def _buffers(optics: Optics, room: Sizes) -> dict[str, int]:
     """What the C must know when it is compiled."""
-    optics, starts, (_, across, up) = twin.site.optics, starts_of(twin.site), twin.positioner.cells.shape
-    slots = min(optics.columns, constants.MOST_LAMPS_IN_FIX * optics.photodiodes)
-    lamps_in_columns = np.diff(optics.lamp_ranges).repeat(optics.photodiodes)
+    slots = min(room.channels, constants.MOST_LAMPS_IN_FIX) * optics.photodiodes
+    lookalikes = min(room.lamps_on_a_channel, constants.MOST_LOOKALIKES)
     return {
-        "SHARED": int(optics.shared),
+        "SHARED": int(room.lamps_on_a_channel > 1),
+        "BEAM_TABLES": int(room.beam_tables),
         "ORIENTED": int(optics.oriented),
         "PHOTODIODES": optics.photodiodes,
         "SLOTS": slots,
-        "PATHS": int(np.sort(lamps_in_columns)[-slots:].sum()),
-        "MOST_STARTS": starts,
-        "KEPT_MINIMA": constants.MOST_MINIMA * starts // constants.STARTS,
-        "SLAB": across * up,
+        "PATHS": min(room.lamps * optics.photodiodes, slots * room.lamps_on_a_channel),
+        "MOST_STARTS": constants.STARTS * lookalikes,
+        "KEPT_MINIMA": constants.MOST_MINIMA * lookalikes,
+        "SLAB": room.cells_across,
     }
 
 
@@ -93,37 +112,49 @@ def _used_in(code: str, names: Mapping[str, Any]) -> dict[str, float]:
     return {name: value for name, value in names.items() if name in words and isinstance(value, int | float)}
 
 
+def _floats(owner: object, names: str) -> Struct:
+    """These numbers or tables. A block has no compiler to make a float of a whole number."""
+    values = {name: np.asarray(getattr(owner, name), float) for name in names.split()}
+    return {name: value if value.ndim else float(value) for name, value in values.items()}
+
+
 def _site(site: Site) -> Struct:
-    noise = site.noise
+    noise = site.noise._replace(floor=site.noise.floor * _ROUNDING_ROOM)
     return {
-        "unit": site.unit,
+        "unit": float(site.unit),
         "dark": site.dark * _ROUNDING_ROOM,
-        "bounds": site.bounds.tolist(),
-        "area": site.area.tolist(),
-        "dims": site.dims,
+        "bounds": site.bounds.astype(float).tolist(),
+        "area": site.area.astype(float).tolist(),
         "optics": _optics(site.optics),
-        "noise": noise._asdict() | {"floor": noise.floor * _ROUNDING_ROOM, "shift": noise.shift},
-        "tilt_sd": site.tilt_sd,
-        "heading_sd": site.heading_sd,
-        "jitter_m": site.jitter_m,
+        "noise": _floats(noise, "floor constant shot relative shift flicker"),
+        **_floats(site, "tilt_sd heading_sd jitter_m"),
         "uncertainty": _deviations(site.uncertainty),
-        "radius_scale": site.radius_scale,
+        "radius_scale": float(site.radius_scale),
         "map_error": _deviations(site.map_error),
     }
 
 
 def _optics(optics: Optics) -> Struct:
     luminaires = optics.luminaires
-    return optics._asdict() | {
+    return {
         "columns": optics.columns,
+        "lamps": len(optics.gains),
         "obstacles": len(optics.boxes),
-        "facing": optics.facing.tolist(),
+        **_floats(optics, "positions axes gains orders diffuse_gains beam1 beam2 beam3"),
+        "facing": optics.facing.astype(float).tolist(),
+        **_floats(optics, "receiver_order receiver2 cos_fov height falloff boxes"),
         "reflections": _field(optics.reflections),
+        "tabulated_lean": float(optics.tabulated_lean),
         "residual": _field(optics.residual),
+        "luminaires": {
+            "length": len(luminaires.tables),
+            "tables": luminaires.tables,
+            "starts": luminaires.starts.astype(np.int32),
+            "sides": luminaires.sides,
+        },
         "shadows": _field(optics.shadows),
-        "luminaires": luminaires._asdict() | {"starts": luminaires.starts.astype(np.int32)},
-        "channel_starts": optics.channel_starts.astype(np.int32),
-        "mounts": optics.mounts._asdict(),
+        "channel_starts": optics.lamp_ranges.astype(np.int32),
+        "mounts": _floats(optics.mounts, "positions normals gains"),
     }
 
 
@@ -135,8 +166,8 @@ def _field(field: Field) -> Struct:
     *shape, lamps, terms = field.values.shape
     step = step_of(field.values)
     return {
-        "low": field.low.tolist(),
-        "pitch": field.pitch.tolist(),
+        "low": field.low.astype(float).tolist(),
+        "pitch": field.pitch.astype(float).tolist(),
         "shape": shape,
         "lamps": lamps,
         "terms": terms,
@@ -163,13 +194,15 @@ def _cells(cells: Cells, optics: Optics, ambiguous: Bools) -> Struct:
 
 def _roots(cells: Cells, optics: Optics) -> Struct:
     """The cells' roots, in a byte for each channel, and two more for its profile if the heading counts."""
-    roots, profiles = cells.roots[0].T, {}
+    roots = cells.roots[0].T
+    profiles: Struct = {"profile_count": 0}
     if optics.oriented:
         largest = np.maximum(cells.roots.max(axis=(0, 1)), 1e-12)
         shares = (cells.roots / largest).reshape(len(cells.roots), optics.channels, optics.photodiodes, -1)
         shared = shared_profiles(shares.transpose(3, 1, 0, 2).reshape(len(largest) * optics.channels, -1))
         roots = shared.sizes.reshape(len(largest), -1) * largest[:, None] * (256 / 255)
         profiles = {
+            "profile_count": len(shared.profiles),
             "profile_numbers": shared.numbers.astype(np.uint16),
             "profiles": np.round(255 * shared.profiles).astype(np.uint8),
         }
@@ -194,7 +227,7 @@ def _ambiguous(twin: Twin) -> Bools:
 
 def _correction(correction: Correction | None) -> Struct:
     if not correction:
-        return {"count": 0}
+        return {"count": 0, "gamma": 0.0}
     ridge, scales = correction.ridge, correction.scales
     origin, step = centre_frame(ridge.centres)
     return {

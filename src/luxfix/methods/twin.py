@@ -77,6 +77,7 @@ class Twin(Solver):
         signals = readings / self.site.unit
         located = self.positioner.locate(signals, normals, max_radius, headings)
         solution, poses, rows, _ = located
+        rows = rows & np.isfinite(signals).all(axis=1)  # the correction reads every column
         if self.correction and rows.any():
             facing = None if normals is None else normals[rows]
             solution.positions[rows] += self.correction(

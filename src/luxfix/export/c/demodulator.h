@@ -4,7 +4,8 @@
 #define LUXFIX_WINDOW_S $window
 #define LUXFIX_CHANNELS $channels /* lamps with one frequency are one channel */
 #define LUXFIX_PHOTODIODES $photodiodes
-#define LUXFIX_TONES $tones /* the channels, then mains lines that would leak into them */
+#define LUXFIX_MOST_CHANNELS $most_channels
+#define LUXFIX_TONES $tones /* room for the channels, and for mains lines that would leak into them */
 #define LUXFIX_TERMS (3 + 2 * LUXFIX_TONES)
 #define LUXFIX_FOLDS $folds
 
@@ -24,7 +25,7 @@ typedef struct {
     long length; /* samples of each photodiode in a window */
     float window_s;
     float measured_rate_hz; /* the true rate, by the tones of the last window */
-    float matrix[LUXFIX_TERMS][LUXFIX_TERMS], folds[LUXFIX_CHANNELS][2][LUXFIX_FOLDS]; /* room to work in */
+    float matrix[LUXFIX_TERMS][LUXFIX_TERMS], folds[LUXFIX_MOST_CHANNELS][2][LUXFIX_FOLDS]; /* room to work in */
 } luxfix_demodulator;
 
 /* Call once. Returns 0, or 1 if this rate and window cannot measure the lamps, or make more than 2^20

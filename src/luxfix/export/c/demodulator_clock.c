@@ -6,7 +6,7 @@ enum { BLOCKS = LUXFIX_FOLDS, MOST_SEARCH_STEPS = BLOCKS / 2 };
 static void add_to_blocks(const window_fit *fit, const oscillators *bank, float value)
 {
     const long block = bank->n * BLOCKS / fit->demodulator->length;
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++)
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++)
         for (int part = 0; part < 2; part++)
             fit->demodulator->folds[lamp][part][block] += value * bank->terms[2 * lamp + part];
 }
@@ -48,7 +48,7 @@ static float search_rate(const window_fit *fit)
 {
     float top = 0, best = 0, best_score = -1;
     oscillators bank;
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++)
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++)
         top = fmaxf(top, bins_of(fit, lamp));
     const int reach = (int)fminf(MOST_SEARCH_STEPS, MOST_RATE_ERROR * top / SEARCH_STEP_BINS + 0.5f);
     memset(fit->demodulator->folds, 0, sizeof fit->demodulator->folds);
@@ -57,7 +57,7 @@ static float search_rate(const window_fit *fit)
     for (int step = -reach; step <= reach; step++) {
         const float error = (float)step * SEARCH_STEP_BINS / top;
         float score = 0;
-        for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+        for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
             float size = spectrum_beside(fit, lamp, error * bins_of(fit, lamp));
             if (is_on_mains(fit, (1 + error) * bins_of(fit, lamp))) /* flicker is no reason to move */
                 size = fminf(size, spectrum_beside(fit, lamp, 0));
@@ -82,7 +82,7 @@ static void add_residual(window_fit *fit, const oscillators *bank, float residua
     const float share = 2 * bank->taper * residual / (float)fit->demodulator->length;
     const float slope = 2 / mean_u_squared * share * bank->u;
     fit->power += share * residual;
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         fit->slopes[lamp].re += slope * bank->now[lamp].re;
         fit->slopes[lamp].im -= slope * bank->now[lamp].im;
     }
@@ -94,10 +94,11 @@ static float noise_variance(const window_fit *fit) { return 3 * fit->power / (fl
    Returns the largest move. */
 static float correct_frequencies(window_fit *fit)
 {
-    float errors[LUXFIX_CHANNELS], trusts[LUXFIX_CHANNELS], shared = 0, total = TINY, loudest = TINY, moved = 0;
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++)
+    float errors[LUXFIX_MOST_CHANNELS], trusts[LUXFIX_MOST_CHANNELS];
+    float shared = 0, total = TINY, loudest = TINY, moved = 0;
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++)
         loudest = fmaxf(loudest, size_of(lamp_phasor(fit->weights, lamp)));
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         const phasor tone = lamp_phasor(fit->weights, lamp), slope = fit->slopes[lamp];
         const float power = tone.re * tone.re + tone.im * tone.im + TINY, bins = bins_of(fit, lamp);
         const float miss = bounded((slope.im * tone.re - slope.re * tone.im) / (HALF_TURN * power), 1);
@@ -107,10 +108,10 @@ static float correct_frequencies(window_fit *fit)
         shared += trusts[lamp] * errors[lamp], total += trusts[lamp];
     }
     shared /= total;
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         const float bins = bins_of(fit, lamp);
         float limit = 1;
-        for (int other = 0; other < LUXFIX_CHANNELS; other++)
+        for (int other = 0; other < fit->tones.channels; other++)
             limit = other == lamp ? limit : fminf(limit, fabsf(bins - bins_of(fit, other)) / 4);
         const float error = shared + bounded(trusts[lamp] * (errors[lamp] - shared), limit / bins);
         moved = fmaxf(moved, fabsf(error - fit->errors[lamp]) * bins);
@@ -133,7 +134,7 @@ static int has_slipped(const window_fit *fit)
 {
     const float scale = 4 / (float)fit->demodulator->length;
     float loss[BLOCKS / 8] = {0}, allowed = SLIP_SPARE_LAMPS * SLIP_NOISE_MARGIN * noise_variance(fit);
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         if (!holds_phase(fit, lamp))
             continue;
         const phasor tone = lamp_phasor(fit->weights, lamp);

@@ -55,27 +55,27 @@ static void add_to_fold(const window_fit *fit, const oscillators *bank, int lamp
     fit->demodulator->folds[lamp][LIGHT][step_of(bank, lamp)] += bank->taper * light;
 }
 
-static float residual_of(const oscillators *bank, const float *terms, const float *weights)
+static float residual_of(const window_fit *fit, const oscillators *bank, const float *terms, const float *weights)
 {
     float residual = bank->sample;
-    for (int i = 0; i < LUXFIX_TERMS; i++)
+    for (int i = 0; i < all_terms(fit); i++)
         residual -= weights[i] * terms[i];
     return residual;
 }
 
 /* A pulse takes the place of its lamp's cosine, and the sine is zero. */
-static void set_pulse_terms(const oscillators *bank, const pulse *waves, float *terms)
+static void set_pulse_terms(const window_fit *fit, const oscillators *bank, const pulse *waves, float *terms)
 {
     memcpy(terms, bank->terms, sizeof bank->terms);
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         terms[2 * lamp] = (float)is_on(waves[lamp], step_of(bank, lamp)) - duty_of(waves[lamp]);
         terms[2 * lamp + 1] = 0;
     }
 }
 
-static void set_pulse_weights(const pulse *waves, float *weights)
+static void set_pulse_weights(const window_fit *fit, const pulse *waves, float *weights)
 {
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++)
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++)
         weights[2 * lamp] = waves[lamp].height, weights[2 * lamp + 1] = 0;
 }
 
@@ -84,11 +84,11 @@ static void first_pulses(window_fit *fit, pulse *waves)
     oscillators bank;
     memset(fit->demodulator->folds, 0, sizeof fit->demodulator->folds);
     for (start_oscillators(fit, &bank); advance(fit, &bank);) {
-        const float residual = residual_of(&bank, bank.terms, fit->weights);
-        for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++)
+        const float residual = residual_of(fit, &bank, bank.terms, fit->weights);
+        for (int lamp = 0; lamp < fit->tones.channels; lamp++)
             add_to_fold(fit, &bank, lamp, residual + turned(lamp_phasor(fit->weights, lamp), bank.now[lamp]).re);
     }
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         find_edges(fit->demodulator->folds[lamp], waves + lamp);
         waves[lamp].height = size_of(lamp_phasor(fit->weights, lamp)) / size_of(fundamental_of(waves[lamp]));
     }
@@ -104,8 +104,8 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
     float weights[LUXFIX_TERMS], terms[LUXFIX_TERMS], sums[LUXFIX_TERMS] = {0}, scatter = 0, heeded = TINY;
     oscillators bank;
     memcpy(weights, fit->weights, sizeof weights);
-    set_pulse_weights(waves, weights);
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    set_pulse_weights(fit, waves, weights);
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         const phasor unit = fundamental_of(waves[lamp]);
         fit->weights[2 * lamp] = waves[lamp].height * unit.re;
         fit->weights[2 * lamp + 1] = waves[lamp].height * unit.im;
@@ -113,21 +113,22 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
     clear_residual(fit);
     memset(demodulator->matrix, 0, sizeof demodulator->matrix);
     for (start_oscillators(fit, &bank); advance(fit, &bank);) {
-        int switching[LUXFIX_CHANNELS], all_switching = 0;
-        set_pulse_terms(&bank, waves, terms);
-        for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+        int switching[LUXFIX_MOST_CHANNELS], all_switching = 0;
+        set_pulse_terms(fit, &bank, waves, terms);
+        for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
             const int step = step_of(&bank, lamp);
             all_switching += switching[lamp] = is_on(waves[lamp], step - 1) != is_on(waves[lamp], step + 1);
         }
-        const float residual = residual_of(&bank, terms, weights), excess = 1 + residual / usual * residual / usual;
+        const float residual = residual_of(fit, &bank, terms, weights);
+        const float excess = 1 + residual / usual * residual / usual;
         const float weight = bank.taper / excess / excess;
         add_residual(fit, &bank, residual);
-        add_to_gram(demodulator->matrix, terms, weight);
+        add_to_gram(fit, terms, weight);
         scatter += weight * residual * residual, heeded += weight;
-        for (int i = 0; i < LUXFIX_TERMS; i++)
+        for (int i = 0; i < all_terms(fit); i++)
             sums[i] += weight * residual * terms[i];
         /* What a lamp's wave misses still counts in its reading, unless it is another lamp's edge. */
-        for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+        for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
             const int is_own = all_switching == switching[lamp]
                                && fabsf(residual) < EDGE_HEIGHTS * waves[lamp].height + usual;
             const float own = is_own ? residual : 0, share = 4 / length * bank.taper * own;
@@ -136,10 +137,11 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
             fit->weights[2 * lamp + 1] += share * bank.terms[2 * lamp + 1];
         }
     }
-    invert_gram(demodulator->matrix, length);
-    correct_weights(demodulator, sums, weights);
-    memcpy(fit->weights + LAMP_TERMS, weights + LAMP_TERMS, sizeof weights - LAMP_TERMS * sizeof *weights);
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    invert_gram(fit);
+    correct_weights(fit, sums, weights);
+    for (int i = lamp_terms(fit); i < all_terms(fit); i++)
+        fit->weights[i] = weights[i];
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         find_edges(demodulator->folds[lamp], waves + lamp);
         waves[lamp].height = fabsf(weights[2 * lamp]);
     }
@@ -148,10 +150,10 @@ static float refine_pulses(window_fit *fit, pulse *waves, float usual)
 }
 
 /* The mean square of all lamps' light, but for their fundamentals. */
-static float harmonic_power(const pulse *waves)
+static float harmonic_power(const window_fit *fit, const pulse *waves)
 {
     float power = 0;
-    for (int lamp = 0; lamp < LUXFIX_CHANNELS; lamp++) {
+    for (int lamp = 0; lamp < fit->tones.channels; lamp++) {
         const float duty = duty_of(waves[lamp]), size = size_of(fundamental_of(waves[lamp]));
         power += waves[lamp].height * waves[lamp].height * (duty * (1 - duty) - size * size / 2);
     }
@@ -166,7 +168,7 @@ static int fit_pulses(window_fit *sines, pulse *waves)
     first_pulses(&fit, waves);
     for (int pass = 0; pass < PULSE_PASSES; pass++) {
         const float earlier = scatter;
-        predicted = harmonic_power(waves);
+        predicted = harmonic_power(&fit, waves);
         scatter = refine_pulses(&fit, waves, OUTLIER_DEVIATIONS * sqrtf(scatter) + 1e-15f);
         if (!(fit.power < sines->power))
             return 0;
@@ -177,7 +179,7 @@ static int fit_pulses(window_fit *sines, pulse *waves)
         return 0;
     /* A sinusoid is the better fit for a lamp on which no harmonic lands, so a change must beat chance. */
     const float chance = CHANCE_VARIANCES * 3 * scatter / (float)fit.demodulator->length;
-    for (int i = 0; i < LAMP_TERMS; i += 2) {
+    for (int i = 0; i < lamp_terms(&fit); i += 2) {
         const phasor change = {fit.weights[i] - sines->weights[i], fit.weights[i + 1] - sines->weights[i + 1]};
         const float doubt = chance / (change.re * change.re + change.im * change.im + TINY);
         fit.weights[i] = sines->weights[i] + change.re / (1 + doubt * doubt);

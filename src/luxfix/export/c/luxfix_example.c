@@ -4,7 +4,9 @@
        ./example RATE_HZ < capture.txt
 
    On a device, replace read_adc and printf, and make MOST_SAMPLES your window's length. Sampling must go on
-   evenly while a fix is computed: let DMA or an interrupt fill a queue, and have read_adc take from it. */
+   evenly while a fix is computed: let DMA or an interrupt fill a queue, and have read_adc take from it.
+   The folder `examples` has programs for a board. */
+#ifndef ARDUINO /* which compiles every file beside a library's header, and has a main of its own */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +41,7 @@ int main(int count, char **arguments)
     }
     const long length = demodulator.length, step = (length + 5) / 10;
     long filled = 0, start = 0;
-    puts("t,x,y,z,radius95,status");
+    puts(LUXFIX_HAS_HEADING ? "t,x,y,z,radius95,status,heading_deg,heading_sd_deg" : "t,x,y,z,radius95,status");
     while (read_adc(window + filled * LUXFIX_PHOTODIODES)) {
         float rss[LUXFIX_LAMPS];
         luxfix_fix fix;
@@ -47,8 +49,11 @@ int main(int count, char **arguments)
             continue;
         luxfix_demodulate(&demodulator, window, rss); /* a clipped window goes on to give no fix */
         const int status = luxfix_locate(rss, NULL, &fix);
-        printf("%.4f,%.4f,%.4f,%.4f,%.4f,%s\n", (double)(2 * start + length) / 2 / (double)rate_hz,
+        printf("%.4f,%.4f,%.4f,%.4f,%.4f,%s", (double)(2 * start + length) / 2 / (double)rate_hz,
                (double)fix.x, (double)fix.y, (double)fix.z, (double)fix.radius95, statuses[status]);
+        if (LUXFIX_HAS_HEADING)
+            printf(",%.2f,%.2f", (double)fix.heading_deg, (double)fix.heading_sd_deg);
+        putchar('\n');
         filled -= step, start += step;
         memmove(window, window + step * LUXFIX_PHOTODIODES, (size_t)filled * LUXFIX_PHOTODIODES * sizeof *window);
     }
@@ -57,3 +62,4 @@ int main(int count, char **arguments)
     fprintf(stderr, "Sample %ld is not a number.\n", start + filled + 1);
     return 2;
 }
+#endif

@@ -3,6 +3,7 @@
 #ifndef LUXFIX_MODEL_H
 #define LUXFIX_MODEL_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -11,6 +12,7 @@ extern "C" {
 
 #define LUXFIX_LAMPS $lamps /* the columns of a reading: lamps, shared channels, or CHANNEL@PHOTODIODE */
 #define LUXFIX_DIMS $dims /* with 2, z is always the survey's height */
+#define LUXFIX_HAS_HEADING $has_heading /* whether the light shows which way the receiver points */
 
 /* The order of the readings, as UTF-8: const char *names[] = LUXFIX_LAMP_NAMES; */
 #define LUXFIX_LAMP_NAMES { \
@@ -49,7 +51,7 @@ int luxfix_locate_from(const float rss[LUXFIX_LAMPS], const float *normal, const
    If the light shows another heading, the fix has that one, and LUXFIX_REASON_TURNED. Only the twin uses it. */
 int luxfix_locate_with_heading(const float rss[LUXFIX_LAMPS], const float *normal, float heading_deg,
                                const luxfix_fix *last, luxfix_fix *fix);
-$demodulator
+$additions
 #ifdef __cplusplus
 }
 #endif

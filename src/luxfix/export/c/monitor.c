@@ -222,7 +222,7 @@ int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix
         fix->lamp = absent;
     }
     bound_error(&found, fmaxf(found.excess, 1.0f) * (1 + unseen / seen), fix);
-    return finish(fix);
+    return finish(fix, PLANE_Z, MAX_RADIUS_M);
 }
 
 int luxfix_locate_from(const float rss[LUXFIX_LAMPS], const float *normal, const luxfix_fix *last,

@@ -6,11 +6,11 @@ static int no_fix(luxfix_fix *fix, int reason)
     return LUXFIX_NO_FIX;
 }
 
-static int finish(luxfix_fix *fix)
+static int finish(luxfix_fix *fix, float plane_z, float max_radius)
 {
     if (LUXFIX_DIMS == 2)
-        fix->z = PLANE_Z;
-    if (!fix->reason && fix->radius95 > MAX_RADIUS_M)
+        fix->z = plane_z;
+    if (!fix->reason && fix->radius95 > max_radius)
         fix->reason = LUXFIX_REASON_TOO_WIDE;
     return fix->reason ? LUXFIX_DEGRADED : LUXFIX_OK;
 }

@@ -26,12 +26,14 @@
 
 typedef union {
     float value;
-    int32_t bits;
+    uint32_t bits;
 } Float;
 
 static inline float lesser(float a, float b) { return b < a ? b : a; }
 static inline float greater(float a, float b) { return b > a ? b : a; }
 static inline float clamp(float value, float low, float high) { return lesser(greater(value, low), high); }
+/* A place from the first to the last of so many nodes. NAN gives the first, so that it is safe as an index. */
+static inline float among(float place, int nodes) { return lesser(greater(0, place), (float)(nodes - 1)); }
 static inline float square(float value) { return value * value; }
 static inline float dot(const float *a, const float *b) { return a[X] * b[X] + a[Y] * b[Y] + a[Z] * b[Z]; }
 
@@ -54,8 +56,8 @@ static inline float logarithm(float value)
 {
     const Float root_half = {0.70710678f};
     Float mantissa = {value};
-    const int32_t exponent = (int32_t)((uint32_t)(mantissa.bits - root_half.bits + (127 << 23)) >> 23) - 127;
-    mantissa.bits -= exponent * (1 << 23);
+    const int32_t exponent = (int32_t)((mantissa.bits - root_half.bits + (127u << 23)) >> 23) - 127;
+    mantissa.bits -= (uint32_t)exponent << 23;
     const float s = (mantissa.value - 1) / (mantissa.value + 1), s2 = s * s;
     return 0.69314718f * (float)exponent + s * (2 + s2 * (2.0f / 3 + s2 * (2.0f / 5 + s2 * (2.0f / 7))));
 }
@@ -66,7 +68,7 @@ static inline float exponential(float power)
     if (!(fabsf(power) < 80))
         return power < 0 ? 0.0f : 5.5e34f;
     const int32_t biased = (int32_t)(power * 1.44269504f + 127.5f);
-    const Float whole = {.bits = biased << 23};
+    const Float whole = {.bits = (uint32_t)biased << 23};
     const float rest = power - 0.69314718f * (float)(biased - 127), rest2 = rest * rest;
     const float even = 120 + 12 * rest2, odd = rest * (60 + rest2);
     return whole.value * (even + odd) / (even - odd);

@@ -25,7 +25,7 @@ static void correct(const Twin *twin, const float *rss, const float *pose, const
 {
     const Correction *correction = &twin->correction;
     const int width = LEVEL + 1 + twin->site.optics.columns;
-    float inputs[LEVEL + 1 + LUXFIX_LAMPS], move[3] = {0, 0, 0};
+    float inputs[LEVEL + 1 + LUXFIX_MOST_COLUMNS], move[3] = {0, 0, 0};
     correction_inputs(&twin->site, rss, pose, normal, inputs);
     for (int input = 0; input < width; input++)
         inputs[input] = (inputs[input] - correction->origin[input]) / correction->steps[input];

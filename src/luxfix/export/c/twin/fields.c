@@ -12,7 +12,7 @@ typedef struct {
 /* A position along an axis, in pitches from the first node. */
 static inline float place_along(const Field *field, const float *position, int axis)
 {
-    return clamp((position[axis] - field->low[axis]) / field->pitch[axis], 0, (float)(field->shape[axis] - 1));
+    return among((position[axis] - field->low[axis]) / field->pitch[axis], field->shape[axis]);
 }
 
 static inline const int16_t *values_at(const Field *field, long i, long j, long k)

@@ -22,9 +22,9 @@ static float most_cost(int spare_lamps)
 }
 
 /* How many columns a fix uses up: one for each axis, and one for a heading that it has to find. */
-static inline int unknowns_of(const Site *site, const Reading *reading)
+static inline int unknowns_of(const Reading *reading)
 {
-    return site->dims + (ORIENTED && !has_heading(reading));
+    return LUXFIX_DIMS + (ORIENTED && !has_heading(reading));
 }
 
 static int explains(const Candidate *candidate, int unknowns)
@@ -68,7 +68,7 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
                  const Candidate *best, const Reading *reading, luxfix_fix *fix)
 {
     const Site *site = &twin->site;
-    const int dims = site->dims, unknowns = unknowns_of(site, reading), spare = best->used - unknowns;
+    const int unknowns = unknowns_of(reading), spare = best->used - unknowns;
     if (spare < 0 || best->aside > spare)
         return best->aside > 1 ? LUXFIX_REASON_UNEXPLAINED : LUXFIX_REASON_TOO_FEW_LAMPS;
 
@@ -81,7 +81,7 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
         scale2 = greater(scale2, 1);
     for (int cell = 0; cell < COVARIANCE; cell++)
         covariance[cell] = scale2 * best->covariance[cell];
-    covariance[XX] += unseen, covariance[YY] += unseen, covariance[ZZ] += dims > 2 ? unseen : 0.0f;
+    covariance[XX] += unseen, covariance[YY] += unseen, covariance[ZZ] += LUXFIX_DIMS > 2 ? unseen : 0.0f;
     const float own = radius_of(covariance), unscaled = radius_of(best->covariance);
     *fix = (luxfix_fix){best->pose[X], best->pose[Y], best->pose[Z], own,
                         covariance[XX], covariance[XY], covariance[YY],

@@ -1,7 +1,14 @@
 /* The twin, in single precision. Each part names the Python that it mirrors, and keeps its names.
    The code reads the model through these structs alone. Only its buffers have sizes fixed in advance, and
-   three things that let the compiler drop what a site has no use for: whether any channel is SHARED by several
-   lamps, the number of PHOTODIODES, and whether they make the receiver ORIENTED, so that it has a heading. */
+   what lets the compiler drop the code that a site has no use for: LUXFIX_DIMS, whether a channel may be SHARED
+   by several lamps, whether lamps may have BEAM_TABLES, the number of PHOTODIODES, and whether they make the
+   receiver ORIENTED, so that it has a heading. block.c reads every member from a block, in this order. */
+
+#include <limits.h>
+
+#if INT_MAX < 2147483647
+#error "The twin needs a processor of 32 bits or more."
+#endif
 
 /* A pose (site/pose.py): the position, the logarithm of a gain common to all lamps, two small turns of the
    receiver, its heading if it has one, and a signal added to every column. */
@@ -17,9 +24,10 @@ typedef struct {
 } Field;
 
 typedef struct {
+    int length; /* of the tables together; 0 if no lamp has one, and then all are null */
+    const float *tables;
     const int32_t *starts; /* of each lamp's table, or -1 for a cosine beam */
     const float *sides;
-    const float *tables; /* null if no lamp has one */
 } Luminaires;
 
 /* Photodiodes on a body with x forward and z up. All are null unless the receiver is ORIENTED. */
@@ -28,7 +36,7 @@ typedef struct {
 } Mounts;
 
 typedef struct {
-    int columns, obstacles; /* columns go channel by channel, with one for each photodiode */
+    int columns, lamps, obstacles; /* columns go channel by channel, with one for each photodiode */
     const float *positions, *axes, *gains, *orders, *diffuse_gains;
     float beam1, beam2, beam3, facing[3], receiver_order, receiver2, cos_fov, height, falloff;
     const float *boxes; /* (obstacles, 2, 3) */
@@ -37,7 +45,7 @@ typedef struct {
     Field residual;
     Luminaires luminaires;
     Field shadows;
-    const int32_t *channel_starts; /* each channel's first lamp, and then their number; null unless SHARED */
+    const int32_t *channel_starts; /* each channel's first lamp, and then their number */
     Mounts mounts;
 } Optics;
 
@@ -48,7 +56,6 @@ typedef struct {
 
 typedef struct {
     float unit, dark, bounds[2][3], area[2][3];
-    int dims;
     Optics optics;
     Noise noise;
     float tilt_sd, heading_sd, jitter_m;
@@ -66,6 +73,7 @@ typedef struct {
     const float *peaks;   /* each cell's largest root, over 255 */
     const uint8_t *roots; /* (cells, channels), in steps of the cell's peak */
     /* If ORIENTED, those are each channel's largest. Its profile gives the others, in 256ths of that. */
+    int profile_count;
     const uint16_t *profile_numbers; /* (cells, channels) */
     const uint8_t *profiles;         /* (profiles, CELL_HEADINGS, PHOTODIODES) */
     const int32_t *spans; /* (columns, 2): the range of the cells in which each column can be the strongest */
@@ -94,6 +102,9 @@ typedef struct {
     Cells cells;
     Hypothesis hypotheses[2][HYPOTHESES]; /* for a reading without a normal, and for one with */
     Correction correction;
+    int starts; /* how many cells a hypothesis is solved from, at most */
     int steady;
-    float max_radius;
+    float max_radius, plane_z;
+    int name_bytes;
+    const uint8_t *names; /* of the columns, in UTF-8, each ended by a zero */
 } Twin;

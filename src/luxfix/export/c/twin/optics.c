@@ -94,7 +94,7 @@ static void shine(const Optics *optics, int lamp, View *view, Path *path, float 
     const float nearness = 1 / sqrtf(dot(apart, apart) + 1e-9f);
     const float ray[3] = {apart[X] * nearness, apart[Y] * nearness, apart[Z] * nearness};
     const float leaving = dot(ray, axis), arriving = -dot(ray, facing), order = optics->orders[lamp];
-    const int measured = optics->luminaires.tables && optics->luminaires.starts[lamp] >= 0;
+    const int measured = BEAM_TABLES && optics->luminaires.tables && optics->luminaires.starts[lamp] >= 0;
     diffuse_light(optics, lamp, apart, view, diffuse);
     path->margin = optics->cos_fov > 0 ? arriving - optics->cos_fov : 1.0f;
     if (is_blocked(optics, place, position))

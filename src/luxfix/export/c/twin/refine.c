@@ -88,7 +88,7 @@ static void hold(float matrix[POSE][POSE], float *vector, int part)
 }
 
 /* Add one column to the normal equations. It spares the sums of the parts that are most often held fixed. */
-static inline void add_column(const Slots *slots, int slot, float gain, int dims, Workspace *work)
+static inline void add_column(const Slots *slots, int slot, float gain, Workspace *work)
 {
     const Term *term = work->terms + slot;
     const float slope = term->by_signal * gain, error = term->error, weight = term->weight;
@@ -105,11 +105,11 @@ static inline void add_column(const Slots *slots, int slot, float gain, int dims
     by_pose[OFFSET] = term->by_signal;
     UNROLLED for (int row = 0; row < POSE; row++) {
         const float pull = weight * by_pose[row];
-        if ((row == Z && dims == 2) || (row == OFFSET && work->stiffness[OFFSET] == 0))
+        if ((row == Z && LUXFIX_DIMS == 2) || (row == OFFSET && work->stiffness[OFFSET] == 0))
             continue;
         work->gradient[row] += pull * error;
         UNROLLED for (int column = 0; column <= row; column++)
-            if (column != Z || dims > 2)
+            if (column != Z || LUXFIX_DIMS > 2)
                 work->hessian[row][column] += pull * by_pose[column];
     }
 }
@@ -134,13 +134,13 @@ static inline float earlier_dimness(const Reading *reading, const Term *terms, i
 }
 
 /* The normal equations at the candidate's pose, and how the columns agree with it. */
-static void gather(const Site *site, const Reading *reading, const Hypothesis *hypothesis, int shaded,
-                   Workspace *work, Candidate *candidate)
+static void gather(const Reading *reading, const Hypothesis *hypothesis, int shaded, Workspace *work,
+                   Candidate *candidate)
 {
     const float *pose = candidate->pose, gain = exponential(pose[LEVEL]);
     const float outlier_density = OUTLIER_DENSITY / sqrtf(greater(reading->signals[0], 1e-12f));
     float misfit = 0, excused = 0, density = 1;
-    candidate->used = candidate->aside = 0, candidate->suspect = NO_SLOT;
+    candidate->used = candidate->aside = candidate->suspect = 0;
     candidate->suspect_error = candidate->strong_cost = candidate->surprise = 0;
 #if SHARED
     const Path *lead = work->light.paths;
@@ -181,7 +181,7 @@ static void gather(const Site *site, const Reading *reading, const Hypothesis *h
         if (reading->roots[slot] > reading->floor_root)
             candidate->used++, density *= work->precisions[slot];
         if (term->by_signal > 0)
-            add_column(&reading->slots, slot, gain, site->dims, work);
+            add_column(&reading->slots, slot, gain, work);
     }
     candidate->misfit = misfit - excused + (excused > 0 ? CHANGE_COST : 0.0f);
     candidate->surprise -= 2 * logarithm(density);
@@ -296,7 +296,7 @@ static int refine(const Site *site, const Reading *reading, const Hypothesis *hy
             }
             cost = tried, damping = greater(damping / 10, FIRST_DAMPING / 100);
             copy_pose(pose, trial);
-            gather(site, reading, hypothesis, shaded, &work, candidate);
+            gather(reading, hypothesis, shaded, &work, candidate);
             if (repeats(found, candidate, cost * square(widening), site->optics.height))
                 return 0;
         } else if (attempt) {

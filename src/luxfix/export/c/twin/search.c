@@ -39,7 +39,7 @@ typedef struct {
 typedef struct {
     int32_t slab[SLAB]; /* the latest cells' costs, negated once a neighbour has beaten them */
     int32_t limit;      /* a cell that costs more is too far from the best */
-    int count;
+    int count, most;
     long cells[KEPT_MINIMA + 1];
     int32_t costs[KEPT_MINIMA + 1];
 } Minima;
@@ -164,7 +164,7 @@ static inline void retire(Minima *minima, int place, long cell)
     for (; rank > 0 && minima->costs[rank - 1] > cost; rank--)
         minima->cells[rank] = minima->cells[rank - 1], minima->costs[rank] = minima->costs[rank - 1];
     minima->cells[rank] = cell, minima->costs[rank] = cost;
-    minima->count += minima->count < KEPT_MINIMA;
+    minima->count += minima->count < minima->most;
 }
 
 /* Compare a cost with that of an earlier neighbour. Returns whether it is the lower. */
@@ -221,6 +221,7 @@ static int find_starts(const Twin *twin, const long *span, const Pattern *patter
     Minima any_level, same_level, *const both[] = {&any_level, &same_level};
     int count = 0, place = (int)(span[0] % size);
     any_level.count = same_level.count = 0;
+    any_level.most = same_level.most = MOST_MINIMA * twin->starts / STARTS;
     any_level.limit = same_level.limit = NO_LIMIT;
     for (Start *start = starts; start < starts + earlier; start++) {
         match(twin, pattern, start->cell, start);
@@ -260,7 +261,7 @@ static long nearest_cell(const Cells *cells, const float *position)
     for (int side = 0; side < 3; side++) {
         const float *step = cells->steps[side];
         const float along = (dot(position, step) - dot(cells->low, step)) / (dot(step, step) + FLT_MIN);
-        cell = cell * cells->shape[side] + (long)(clamp(along, 0, (float)(cells->shape[side] - 1)) + 0.5f);
+        cell = cell * cells->shape[side] + (long)(among(along, cells->shape[side]) + 0.5f);
     }
     return cell;
 }

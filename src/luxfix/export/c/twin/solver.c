@@ -142,7 +142,7 @@ static void solve(const Twin *twin, const Reading *reading, const Hypothesis *hy
 {
     const Hypothesis *hypothesis = hypotheses + index;
     const int earlier = search->count;
-    int warm_starts = shaded == NO_SLOT ? MOST_STARTS : 0, cell_starts = hypothesis->cell_starts;
+    int warm_starts = shaded == NO_SLOT ? twin->starts : 0, cell_starts = hypothesis->cell_starts;
     float least = INFINITY;
     for (int other = 0; other < earlier; other++)
         least = lesser(least, search->found[other].misfit);
@@ -174,7 +174,7 @@ static void solve_lookalikes(const Twin *twin, const Reading *reading, const Hyp
     const Candidate *best = most_probable(twin, search, search->count, INFINITY);
     const Candidate *end = search->found + search->count;
     const float *lamps = lamp_of(&twin->site.optics, reading->slots.columns[0]);
-    for (const Candidate *rival = search->found; rival < end; rival++) {
+    for (const Candidate *rival = search->found; best && rival < end; rival++) {
         Candidate *candidate = search->found + search->count;
         if (rival->lead == best->lead)
             continue;
@@ -192,7 +192,7 @@ static void solve_lookalikes(const Twin *twin, const Reading *reading, const Hyp
 static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypothesis *hypotheses,
                            Search *search)
 {
-    const int unknowns = unknowns_of(&twin->site, reading);
+    const int unknowns = unknowns_of(reading);
     int lit = 0, unchanged = 0, explained = 0;
     float least_cost = INFINITY;
     for (int slot = 0; slot < reading->slots.count; slot++)
@@ -245,6 +245,14 @@ static const Candidate *find_fix(const Twin *twin, const Reading *reading, int g
     return reason < LUXFIX_REASON_DARK ? best : 0;
 }
 
+static int is_complete(const Optics *optics, const float *rss)
+{
+    for (int column = 0; column < optics->columns; column++)
+        if (!isfinite(rss[column]))
+            return 0;
+    return 1;
+}
+
 static int is_as_calibrated(const Candidate *candidate)
 {
     return (candidate->hypothesis == AS_CALIBRATED || candidate->hypothesis == DISTURBED) && !candidate->aside;
@@ -256,13 +264,14 @@ static const Candidate *follow(const Twin *twin, const Reading *reading, int giv
                                Search *search, luxfix_fix *fix)
 {
     const Site *site = &twin->site;
-    const float near[3] = {last->x, last->y, site->dims > 2 ? last->z : site->bounds[0][Z]};
+    const float near[3] = {last->x, last->y, LUXFIX_DIMS > 2 ? last->z : site->bounds[0][Z]};
     if (last->reason || !(last->radius95 > 0) || !isfinite(dot(near, near)))
         return 0;
-    if (reading->slots.count < SLOTS || twin->cells.ambiguous[nearest_cell(&twin->cells, near)])
+    const int is_partial = reading->slots.count < SLOTS && reading->slots.count < site->optics.columns;
+    if (is_partial || twin->cells.ambiguous[nearest_cell(&twin->cells, near)])
         return 0;
     const Candidate *best = find_fix(twin, reading, given, near, search, fix);
-    if (fix->reason || !is_as_calibrated(best) || !leaves_no_doubt(best, unknowns_of(site, reading)))
+    if (fix->reason || !is_as_calibrated(best) || !leaves_no_doubt(best, unknowns_of(reading)))
         return 0;
     return distance2(best->pose, near) < square(CELL_REACH * twin->cells.pitch_m) ? best : 0;
 }
@@ -275,7 +284,7 @@ static void locate_reading(const Twin *twin, const float *rss, const Reading *re
     const Candidate *best = last ? follow(twin, reading, given, last, &search, fix) : 0;
     if (!best)
         best = find_fix(twin, reading, given, 0, &search, fix);
-    if (best && twin->correction.count && is_as_calibrated(best) && reading->slots.count == SLOTS)
+    if (best && twin->correction.count && is_as_calibrated(best) && is_complete(&twin->site.optics, rss))
         correct(twin, rss, best->pose, reading->normal, fix);
 }
 
@@ -315,9 +324,11 @@ static int locate(const Twin *twin, const float *rss, const float *normal, float
 #endif
     if (fix->reason >= LUXFIX_REASON_DARK)
         return no_fix(fix, fix->reason);
+    if (!isfinite(fix->x + fix->y + fix->z + fix->radius95))
+        return no_fix(fix, LUXFIX_REASON_UNEXPLAINED);
     if (ORIENTED && !(fix->heading_sd_deg < DEGREES * WIDEST_HEADING_SD_RAD))
         fix->heading_deg = fix->heading_sd_deg = NAN;
-    return finish(fix);
+    return finish(fix, twin->plane_z, twin->max_radius);
 }
 
 int luxfix_locate_with_heading(const float rss[LUXFIX_LAMPS], const float *normal, float heading_deg,
