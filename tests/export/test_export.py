@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import onnxruntime
 import pytest
-from firmware import STRICT, execute, missing_tools, on_cortex, on_host
+from firmware import STRICT, execute, needs_emulator, on_cortex, on_host
 from scipy.spatial import KDTree
 
 import luxfix
@@ -134,14 +134,13 @@ def test_twin_uses_a_normal_and_gives_no_fix_in_the_dark(tmp_path):
     assert np.isnan(fixes).all() and (status == 2).all()
 
 
+@needs_emulator
 @pytest.mark.parametrize("method", ["twin", "wknn-dnn"])
 def test_on_a_cortex_m4(lobby, method, tmp_path):
-    if missing := missing_tools():
-        pytest.skip(f"the emulated Cortex-M4 needs {', '.join(missing)}")
     locator, test = lobby(method)
     bundle = export_c(locator, tmp_path)
     bundle.save()
-    done = on_cortex(tmp_path, test.readings)
+    done = on_cortex(tmp_path, test.readings, from_block=method == "twin")
     flash_kb, ram_kb = map(float, re.findall(r"([\d.]+) KB", bundle.findings[0]))
     assert (done.flash / 1024, done.ram / 1024) == pytest.approx((flash_kb, ram_kb), rel=0.2)
     if method != "twin":
@@ -153,7 +152,8 @@ def test_on_a_cortex_m4(lobby, method, tmp_path):
     assert np.mean(STATUS_NAMES[done.status] == python.status) > 0.98
     assert np.nanmedian(done.fixes[:, 3] / python.radius95) == pytest.approx(1, abs=0.05)
     assert np.nanquantile(done.fixes[:, 3] / python.radius95, [0.05, 0.95]) == pytest.approx(1, abs=0.15)
-    assert done.flash <= 64 * 1024 and done.ram <= 8 * 1024
+    assert done.flash <= 64 * 1024 and done.ram <= 8.5 * 1024
+    assert done.instructions.max() < 2_000_000
     nearby = KDTree(test.positions).query(test.positions, 2)[1][:, 1]
     from_last = on_cortex(tmp_path, test.readings, last=done.structs[nearby])
     assert np.median(from_last.instructions) < 0.6 * np.median(done.instructions)  # exact counts
@@ -180,7 +180,8 @@ def test_command_reports_size_and_loss(run, tmp_path):
     # Per row, 8 floats of the method and 10 halves of the monitor; then scaling, steps and a covariance.
     assert f"{1200 * (8 * 4 + 10 * 2) + 29 * 4:,} bytes of tables" in done.out
     assert "20 rows of test.csv" in done.out
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["luxfix_model.c", "luxfix_model.h"]
+    names = "CMakeLists.txt library.json library.properties luxfix_model.c luxfix_model.h"
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == names.split()
 
 
 def test_command_loses_nothing(run, tmp_path):

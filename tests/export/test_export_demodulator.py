@@ -10,12 +10,12 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-from firmware import STRICT, execute, library, missing_tools, on_cortex, pointer
+from firmware import STRICT, execute, library, needs_emulator, on_cortex, pointer
 from numpy.lib.stride_tricks import sliding_window_view
 
 import luxfix
 from luxfix.export import export_c
-from luxfix.export.demodulator import demodulator_code
+from luxfix.export.demodulator import Sampling, demodulator_code, tones_of
 from luxfix.export.literals import fragment
 
 CAPTURES = Path(__file__).parents[1] / "data" / "captures"
@@ -136,9 +136,8 @@ def test_example_goes_from_the_capture_to_fixes(walk, run):
     assert close.all(axis=1).mean() > 0.95  # rounding can move an edge, or swap two neighbours
 
 
+@needs_emulator
 def test_from_samples_to_fixes_on_a_cortex_m4(walk, tmp_path):
-    if missing := missing_tools():
-        pytest.skip(f"the emulated Cortex-M4 needs {', '.join(missing)}")
     locator, samples = walk
     export_c(locator, tmp_path, rate_hz=2000).save()
     done = on_cortex(tmp_path, samples[40_000:70_000].reshape(-1, 2000), from_samples=True)
@@ -159,7 +158,8 @@ def test_a_bad_rate_or_window_writes_nothing(walk, run, tmp_path, options, cause
 
 def test_shared_frequencies_and_several_photodiodes(tmp_path):
     lamps = luxfix.Lamps(("L1", "L2", "L3"), np.eye(3), np.array([1310.0, 1570, 1310]))
-    code = demodulator_code(lamps, 4000, 0.5, photodiodes=3)
+    sampling = Sampling(4000, 0.5, None)
+    code = demodulator_code(tones_of(lamps, sampling), sampling, photodiodes=3)
     head = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n#define LUXFIX_LAMPS 6\n"
     (tmp_path / "luxfix_model.h").write_text(head + code.header)
     (tmp_path / "luxfix_model.c").write_text(fragment("preamble.c") + code.source)

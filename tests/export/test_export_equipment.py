@@ -1,70 +1,47 @@
 """Exports for lamps that share channels, and for receivers of several photodiodes."""
 
 import shutil
-from functools import cache
 
 import numpy as np
 import pytest
 import rooms
-from firmware import missing_tools, on_cortex, on_host
+from firmware import needs_emulator, on_cortex, on_host
 from firmware.comparison import agreement, compiled, errors_of, faults, least_agreement
+from firmware.sites import EQUIPMENT, equipped, furnished, site
 
 import luxfix
-from luxfix.export import export_c, export_onnx
+from luxfix.export import export_onnx
 from luxfix.export.onnx_graph import run_onnx
 from luxfix.export.profiles import shared_profiles
 from luxfix.positioning.solution import Reason
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
-# Channels of unequal sizes, and photodiodes far enough from the origin that a turn moves them.
-SHARED = {f"lamps.{name}.channel": channel for name, channel in zip(rooms.NAMES, "ABCDEACA", strict=True)}
-PHOTODIODES = {
-    "receiver.photodiodes": [
-        {"name": "front", "position": [0.15, 0, 0], "normal": [0.4, 0, 1]},
-        {"name": "left", "position": [-0.1, 0.1, 0.03], "normal": [-0.2, 0.4, 1]},
-        {"name": "right", "position": [-0.1, -0.1, 0], "normal": [-0.1, -0.3, 1]},
-    ]
-}
-EQUIPMENT = {"channels": SHARED, "photodiodes": PHOTODIODES, "both": SHARED | PHOTODIODES}
-
-
-@cache
-def site(equipment):
-    """A twin, and rows to test it on."""
-    scene = rooms.room(receiver={"fov_deg": 70}).with_changes(EQUIPMENT[equipment])
-    return luxfix.fit(rooms.rows(scene, 40, 1), scene=scene), rooms.rows(scene, 50, 2)
-
-
-@pytest.fixture(scope="module")
-def code_of(tmp_path_factory):
-    return cache(lambda equipment: compiled(site(equipment)[0], tmp_path_factory.mktemp(equipment)))
-
 
 @pytest.mark.parametrize("equipment", EQUIPMENT)
-def test_c_agrees_on_every_kind_of_fault(equipment, code_of):
+def test_c_agrees_on_every_kind_of_fault(equipment):
     locator, test = site(equipment)
     channels = test.readings.reshape(len(test), len(locator.channel_names), -1)
     brightest = channels.sum(axis=2, keepdims=True) == channels.sum(axis=2).max(axis=1)[:, None, None]
     shaded = np.where(brightest, 0.4 * channels, channels).reshape(len(test), -1)
     kinds = faults(test.readings) | {"shaded channel": shaded}
-    share, kind = least_agreement(locator, code_of(equipment), kinds)
+    share, kind = least_agreement(locator, equipped(equipment).code, kinds)
     assert share >= 0.8, kind
-    assert agreement(locator, on_host(code_of(equipment), test.readings), test.readings) >= 0.96
+    assert agreement(locator, on_host(equipped(equipment).code, test.readings), test.readings) >= 0.96
 
 
 @pytest.mark.parametrize("equipment", EQUIPMENT)
-def test_a_wrong_last_fix_changes_no_answer(equipment, code_of):
+def test_a_wrong_last_fix_changes_no_answer(equipment):
     test = site(equipment)[1]
-    cold = on_host(code_of(equipment), test.readings)
+    cold = on_host(equipped(equipment).code, test.readings)
     for last in (cold.structs, np.roll(cold.structs, 1)):
-        warm = on_host(code_of(equipment), test.readings, last=last)
+        warm = on_host(equipped(equipment).code, test.readings, last=last)
         assert np.mean(warm.status == cold.status) > 0.95
         assert not np.any(np.linalg.norm((warm.fixes - cold.fixes)[:, :3], axis=1) > warm.fixes[:, 3])
 
 
-def test_a_heading_is_found_used_and_doubted(code_of):
-    (locator, test), code = site("both"), code_of("both")
+def test_a_heading_is_found_used_and_doubted():
+    (locator, test), code = site("both"), equipped("both").code
 
     def miss_deg(done):
         return np.abs((done.structs["heading"][:, 0] - test.heading_deg + 180) % 360 - 180)
@@ -78,31 +55,29 @@ def test_a_heading_is_found_used_and_doubted(code_of):
         assert np.mean((done.reasons == Reason.TURNED) == (error_deg == 60)) > 0.8
 
 
-def test_one_photodiode_takes_no_notice_of_a_heading(code_of):
-    readings, code = site("channels")[1].readings, code_of("channels")
+def test_one_photodiode_takes_no_notice_of_a_heading():
+    readings, code = site("channels")[1].readings, equipped("channels").code
     done = on_host(code, readings, heading_deg=np.full(len(readings), 30.0))
     assert done.structs.tobytes() == on_host(code, readings).structs.tobytes()
 
 
 def test_c_agrees_with_reflections_shadows_and_normals(tmp_path):
-    scene = rooms.furnished().with_changes(EQUIPMENT["both"] | {"room.bounces": 1})
-    survey, test = (rooms.rows(scene, count, seed, tilt_deg=10) for count, seed in ((40, 1), (100, 2)))
-    locator, normals = luxfix.fit(survey, scene=scene), test.normals.copy()
+    locator, test = furnished()
+    normals = test.normals.copy()
     normals[::4] = np.nan
     done = on_host(compiled(locator, tmp_path), test.readings, normals)
     assert agreement(locator, done, test.readings, normals) > 0.75
 
 
-@pytest.mark.skipif(bool(missing_tools()), reason="there is no emulator")
+@needs_emulator
 @pytest.mark.parametrize("equipment", EQUIPMENT)
-def test_the_estimates_of_flash_and_ram_hold(equipment, tmp_path):
+def test_the_estimates_of_flash_and_ram_hold(equipment):
     locator, test = site(equipment)
-    bundle = export_c(locator, tmp_path)
-    bundle.save()
+    bundle, folder = equipped(equipment).bundle, equipped(equipment).folder
     flash_kb, ram_kb = (
         float(bundle.findings[0].split(f" KB of {what}")[0].split()[-1]) for what in ("flash", "RAM")
     )
-    done = on_cortex(tmp_path, test.readings[:10])
+    done = on_cortex(folder, test.readings[:10], from_block=True)
     assert 0.85 * flash_kb < done.flash / 1024 <= flash_kb
     assert 0.8 * ram_kb < done.ram / 1024 <= ram_kb
     assert agreement(locator, done, test.readings[:10]) >= 0.9

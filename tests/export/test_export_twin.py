@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import rooms
-from firmware import library, missing_tools, on_cortex, on_host
+from firmware import library, missing_tools, on_cortex, on_host, sites
 from firmware.comparison import agreement, compiled, errors_of, faults, least_agreement
 from scipy.spatial import KDTree
 
@@ -36,8 +36,8 @@ def kinds():
 
 
 @pytest.fixture(scope="module")
-def room_code(tmp_path_factory):
-    return compiled(rooms.fitted(), tmp_path_factory.mktemp("room"))
+def room_code():
+    return sites.room().code
 
 
 def test_c_agrees_on_every_kind_of_fault(room_code, kinds):
@@ -51,7 +51,7 @@ def test_c_agrees_on_every_kind_of_fault(room_code, kinds):
 def test_that_comparison_fails_without_any_one_hypothesis(kinds, tmp_path):
     names, locator = HYPOTHESES.split(), rooms.fitted()
     assert len(names) == locator.model.positioner.hypotheses.shape[1]
-    export_c(locator, tmp_path).save()
+    shutil.copytree(sites.room().folder, tmp_path, dirs_exist_ok=True)
     source, call = tmp_path / "luxfix_model.c", "solve(twin, reading, hypotheses, index, shaded, search);"
     source.write_text("int removed;\n" + source.read_text().replace(call, f"if (index != removed) {call}"))
     code = library(tmp_path)
@@ -125,19 +125,19 @@ def test_with_less_flash_the_radius_takes_up_what_is_lost(tmp_path):
     survey, test = rooms.rows(scene, 40, 1), rooms.rows(scene, 500, 2)
     locator = luxfix.fit(survey, scene=scene, steady=True)
     whole, small = (
-        on_host(compiled(locator, tmp_path / str(kb), flash_kb=kb), test.readings) for kb in (None, 31)
+        on_host(compiled(locator, tmp_path / str(kb), flash_kb=kb), test.readings) for kb in (None, 39)
     )
     assert np.median(errors_of(small, test)) > 1.5 * np.median(errors_of(whole, test))
     assert np.mean(errors_of(small, test) < whole.fixes[:, 3]) < 0.8
     assert np.mean(errors_of(small, test) < small.fixes[:, 3]) > 0.93
     assert np.median(small.fixes[:, 3]) < 5 * np.median(errors_of(small, test))
     if not missing_tools():
-        assert on_cortex(tmp_path / "31", test.readings[:1]).flash <= 31 * 1024
+        assert on_cortex(tmp_path / "39", test.readings[:1], from_block=True).flash <= 39 * 1024
 
 
 def test_a_flash_limit_that_cannot_be_met_names_the_least(run, tmp_path):
     rooms.fitted().save("twin.lfx")
-    luxfix.fit(rooms.clean_rows(), method="wknn").save("wknn.lfx")
+    shutil.copy(rooms.CASES.parent / "models/knn.lfx", "wknn.lfx")
     for model in ("twin.lfx", "wknn.lfx"):
         refused = run("export", model, "-o", "out", "--flash", 8)
         least = int(re.search(r"at least (\d+) KB", refused.err)[1])

@@ -3,10 +3,12 @@
 import ctypes
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion", "-Wshadow", "-O2"]
 CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
@@ -64,6 +66,7 @@ def on_host(code, readings, normals=None, last=None, heading_deg=None):
     return Run.of(fixes[:, 0], status)
 
 
+@cache
 def missing_tools():
     """The Debian packages that `on_cortex` needs and that are not here."""
     programs = {"arm-none-eabi-gcc": "gcc-arm-none-eabi", "qemu-system-arm": "qemu-system-arm"}
@@ -71,6 +74,11 @@ def missing_tools():
     if missing or not Path(execute(HERE, "arm-none-eabi-gcc", "-print-file-name=libm.a").strip()).is_file():
         missing.append("libnewlib-arm-none-eabi")
     return missing
+
+
+def needs_emulator(test):
+    missing = ", ".join(missing_tools())
+    return pytest.mark.slow(pytest.mark.skipif(bool(missing), reason=f"the emulator needs {missing}")(test))
 
 
 def emulate(folder, image):

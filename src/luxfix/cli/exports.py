@@ -66,12 +66,8 @@ def export(
     as_onnx = form == Format.ONNX if form else output.suffix.lower() == ".onnx"
     if as_onnx and (rate, window, mains) != (None, None, None):
         raise InputError("ONNX has no demodulator. Leave out --rate, --window and --mains, or export C.")
-    for option, value in {
-        "--flash": flash,
-        "--prefix": prefix,
-        "--spare-lamps": spare_lamps,
-        "--block-for": block_for,
-    }.items():
+    for_c = {"--flash": flash, "--prefix": prefix, "--spare-lamps": spare_lamps, "--block-for": block_for}
+    for option, value in for_c.items():
         if as_onnx and value is not None:
             raise InputError(f"{option} is for C. Leave it out, or export C.")
     if block_for and (rate, window, mains, prefix, spare_lamps) != (None,) * 5:

@@ -73,10 +73,8 @@ def export_c(
     `prefix` takes the place of `luxfix` in the names of files, functions, types and macros.
     """
     most_bytes, prefix, model = _bytes_in(flash_kb), checked_prefix(prefix), exportable(locator)
-    spare, sampling = (
-        _spare(locator, spare_lamps),
-        Sampling(rate_hz, 1.0 if window_s is None else window_s, mains_hz),
-    )
+    spare = _spare(locator, spare_lamps)
+    sampling = Sampling(rate_hz, 1.0 if window_s is None else window_s, mains_hz)
     tones, photodiodes = _tones(locator, sampling), len(locator.receiver.names) if locator.receiver else 1
     if not tones and (rate_hz, window_s, mains_hz) != (None, None, None):
         raise InputError(
@@ -262,9 +260,8 @@ def _monitored_code(locator: Locator, model: Networked | Knn, demodulator: Demod
     device = locator.model_copy(update={"monitor": rounded(locator.monitor)})
     flash = _MONITORED_CODE + table_bytes(source)
     stack = _MONITORED_STACK + 16 * len(locator.lamp_names) + working_bytes(model)
-    return _Code(
-        source + (f"\n{demodulator.source}" if demodulator else ""), "", device, flash, stack, (note,), {}
-    )
+    source += f"\n{demodulator.source}" if demodulator else ""
+    return _Code(source, "", device, flash, stack, (note,), {})
 
 
 def _loss(locator: Locator, device: Locator, test: Survey | None) -> list[str]:

@@ -151,6 +151,6 @@ class Firmware(_Record):
 
     def describe(self) -> str:
         return (
-            f"Without a rebuild, this firmware loads blocks of up to {self.block_bytes // 1024:,} KB, with up to "
-            f"{self.room.lamps} lamps and at most {self.room.lamps_on_a_channel} on a channel."
+            f"Without a rebuild, this firmware loads blocks of up to {self.block_bytes // 1024:,} KB, "
+            f"with up to {self.room.lamps} lamps and at most {self.room.lamps_on_a_channel} on a channel."
         )

@@ -21,7 +21,8 @@ static void correction_inputs(const Site *site, const float *rss, const float *p
     }
 }
 
-static void correct(const Twin *twin, const float *rss, const float *pose, const float *normal, luxfix_fix *fix)
+static OUT_OF_LINE void correct(const Twin *twin, const float *rss, const float *pose, const float *normal,
+                                luxfix_fix *fix)
 {
     const Correction *correction = &twin->correction;
     const int width = LEVEL + 1 + twin->site.optics.columns;

@@ -86,7 +86,7 @@ static inline void diffuse_light(const Optics *optics, int lamp, const float *ap
         diffuse[axis] -= 2 * optics->falloff * glow / slant2 * apart[axis];
 }
 
-static void shine(const Optics *optics, int lamp, View *view, Path *path, float *diffuse)
+static void shine(const Optics *optics, int lamp, View *view, Path *restrict path, float *restrict diffuse)
 {
     const float *place = view->photodiode.place, *facing = view->photodiode.facing;
     const float *position = optics->positions + 3 * lamp, *axis = optics->axes + 3 * lamp;

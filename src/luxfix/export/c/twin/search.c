@@ -15,6 +15,7 @@ typedef struct {
 enum { WHOLE = SLOTS <= 64 ? 1 << 18 : (1 << 24) / SLOTS, NO_LIMIT = 1 << 30 };
 typedef struct {
     int32_t channel, root;
+    int32_t most_shortfall; /* a cell that expects less than the noise floor is taken to expect the floor */
 #if ORIENTED
     int32_t photodiode;
 #endif
@@ -23,7 +24,6 @@ typedef struct {
 typedef struct {
     int count, lit; /* the first `lit` have a say in the gain */
     Share shares[SLOTS];
-    int32_t low;
     float energy, peak_root;
     float heading;             /* NAN if none is given */
     int first_turn, last_turn; /* the range of the cells' headings to try */
@@ -44,12 +44,16 @@ typedef struct {
     int32_t costs[KEPT_MINIMA + 1];
 } Minima;
 
+static inline int32_t absolute(int32_t value) { return value < 0 ? -value : value; }
+static inline int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
+static inline int32_t smaller(int32_t a, int32_t b) { return a < b ? a : b; }
+
 static void find_pattern(const Reading *reading, float noise_floor, int skipped, Pattern *pattern)
 {
     const float lowest = greater(noise_floor, 0);
     const float peak = greater(reading->signals[skipped == 0 ? next_channel(reading, 0) : 0], lowest + FLT_MIN);
     pattern->count = pattern->lit = 0, pattern->energy = 0, pattern->peak_root = sqrtf(peak);
-    pattern->low = (int32_t)(WHOLE * sqrtf(lowest / peak));
+    const int32_t low = (int32_t)(WHOLE * sqrtf(lowest / peak));
     pattern->heading = reading->heading, pattern->first_turn = 0, pattern->last_turn = CELL_HEADINGS;
     if (has_heading(reading)) {
         pattern->first_turn = (int)((reading->heading / TAU + 1) * CELL_HEADINGS + 0.5f) % CELL_HEADINGS;
@@ -61,6 +65,7 @@ static void find_pattern(const Reading *reading, float noise_floor, int skipped,
         const float root = WHOLE * sqrtf(greater(reading->signals[slot], lowest) / peak);
         Share *share = pattern->shares + pattern->count++;
         share->channel = channel_of(reading->slots.columns[slot]), share->root = (int32_t)root;
+        share->most_shortfall = smaller(share->root - low, (int32_t)(MOST_MISMATCH * WHOLE));
 #if ORIENTED
         share->photodiode = reading->slots.columns[slot] % PHOTODIODES;
 #endif
@@ -98,9 +103,6 @@ static inline float best_factor(const Pattern *pattern, Cell cell)
     return pattern->energy / (float)overlap;
 }
 
-static inline int32_t absolute(int32_t value) { return value < 0 ? -value : value; }
-static inline int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }
-
 /* The mismatch that this factor leaves, which is never quite 0. It stops counting once it is past `limit`. */
 static inline int32_t mismatch_of(const Pattern *pattern, Cell cell, float factor, int32_t limit)
 {
@@ -108,9 +110,8 @@ static inline int32_t mismatch_of(const Pattern *pattern, Cell cell, float facto
     const int32_t multiple = (int32_t)(lesser(factor, 2 * WHOLE) + 0.5f); /* any more would miss by `most` */
     int32_t left = limit - 1;
     for (const Share *share = pattern->shares; share != pattern->shares + pattern->count; share++) {
-        const int32_t expected = multiple * root_in(cell, share);
-        const int32_t miss = absolute(larger(expected, pattern->low) - share->root);
-        if ((left -= miss < most ? miss : most) < 0)
+        const int32_t shortfall = share->root - multiple * root_in(cell, share);
+        if ((left -= shortfall < 0 ? smaller(-shortfall, most) : smaller(shortfall, share->most_shortfall)) < 0)
             break;
     }
     return limit - left;
@@ -215,7 +216,8 @@ static void start_at(const Twin *twin, const Pattern *pattern, long cell, Start 
 
 /* Fill `starts` with the best cells at any level, then the best at the calibrated level, and count them.
    The `earlier` starts, of another pattern of this reading, show which cells are not worth finishing. */
-static int find_starts(const Twin *twin, const long *span, const Pattern *pattern, Start *starts, int earlier)
+static OUT_OF_LINE int find_starts(const Twin *twin, const long *span, const Pattern *pattern, Start *starts,
+                                   int earlier)
 {
     const int *shape = twin->cells.shape, size = shape[1] * shape[2];
     Minima any_level, same_level, *const both[] = {&any_level, &same_level};
