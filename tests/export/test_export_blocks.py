@@ -357,4 +357,4 @@ def test_the_layout_is_counted_up_when_a_block_changes(full, plain):
         (name, values.dtype.kind, values.ndim > 0) for name, values in (full.members | plain.members).items()
     ]
     meaning = members, constants.CELL_HEADINGS, [(reason.name, reason.value) for reason in Reason]
-    assert (block.LAYOUT, zlib.crc32(json.dumps(meaning).encode())) == (1, 0)
+    assert (block.LAYOUT, zlib.crc32(json.dumps(meaning).encode())) == (1, 3242762685)

@@ -62,11 +62,11 @@ def test_the_board_example_takes_an_update_and_refuses_a_damaged_one(tmp_path):
     execute(tmp_path, "cmake", "--build", "build")
 
     # After the first window, L1 is gone and L2 has its tone.
-    table = replace(rooms.TABLE.with_lamps(["L2"]), frequencies_hz=sites.TONES_HZ[:1])
-    updated = luxfix.update(luxfix.update(export.locator, retire="L1"), lamps=table)
+    updated, tones_hz = luxfix.update(export.locator, retire="L1"), np.delete(sites.TONES_HZ, 1)
+    updated = updated.model_copy(update={"lamps": replace(updated.lamps, frequencies_hz=tones_hz)})
     export_block(updated, export.folder, tmp_path / "1.bin").save()
     (tmp_path / "2.bin").write_bytes(export.block[:-1] + b"?")
-    later = [sites.samples_of(row[1:], np.delete(sites.TONES_HZ, 1)) for row in test.readings[1:4]]
+    later = [sites.samples_of(row[1:], tones_hz) for row in test.readings[1:4]]
     np.array([sites.samples_of(test.readings[0]), *later], "<f4").tofile(tmp_path / "in.bin")
     emulate(tmp_path, "build/cart")
     new_id = np.fromfile(tmp_path / "1.bin", "<u4")[3]

@@ -4,6 +4,7 @@ import numpy as np
 
 from firmware import library, on_host
 from luxfix.export import export_c
+from luxfix.records import Survey
 
 
 def faults(clean):
@@ -63,8 +64,20 @@ def least_agreement(locator, code, kinds):
     return min((agreement(locator, on_host(code, rows), rows), kind) for kind, rows in kinds.items())
 
 
+def exported(locator, folder, **options):
+    """Save the C. One dark row stands in for the thousand that would be simulated to measure its loss."""
+    dark = Survey(
+        lamp_names=locator.lamp_names,
+        readings=np.zeros((1, len(locator.lamp_names))),
+        positions=np.zeros((1, 3)),
+    )
+    bundle = export_c(locator, folder, dark, **options)
+    bundle.save()
+    return bundle
+
+
 def compiled(locator, folder, **options):
-    export_c(locator, folder, **options).save()
+    exported(locator, folder, **options)
     return library(folder)
 
 

@@ -11,7 +11,7 @@ import rooms
 
 import luxfix
 from firmware import library
-from luxfix.export import export_c
+from firmware.comparison import exported
 
 # Channels of unequal sizes, and photodiodes far enough from the origin that a turn moves them.
 SHARED = {f"lamps.{name}.channel": channel for name, channel in zip(rooms.NAMES, "ABCDEACA", strict=True)}
@@ -35,8 +35,7 @@ class Export:
     def __init__(self, locator, **options):
         self._scratch = TemporaryDirectory()
         self.locator, self.folder = locator, Path(self._scratch.name)
-        self.bundle = export_c(locator, self.folder, **options)
-        self.bundle.save()
+        self.bundle = exported(locator, self.folder, **options)
 
     @cached_property
     def code(self) -> ctypes.CDLL:
