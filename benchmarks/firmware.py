@@ -42,6 +42,7 @@ def measure(label, locator):
         done = on_cortex(folder, test.readings)
         show(label, done, locator, test)
         if locator.method == "twin":
+            show("  from a block", on_cortex(folder, test.readings, from_block=True), locator, test)
             # The rows are no drive, so each starts from the fix of the nearest other row.
             steps_m, nearest = (found[:, 1] for found in KDTree(test.positions).query(test.positions, 2))
             from_last = on_cortex(folder, test.readings, last=done.structs[nearest])

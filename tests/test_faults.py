@@ -130,7 +130,7 @@ def test_names_that_look_like_code_stay_text(run):
 
     if not (compiler := shutil.which("cc")):
         pytest.skip("there is no C compiler")
-    assert not any("<script>" in source.read_text() for source in Path("c").iterdir())
+    assert not any("<script>" in source.read_text() for source in Path("c").rglob("*.[ch]"))
     flags = ["-std=c99", "-Wall", "-Werror", "-fsyntax-only"]
     subprocess.run([compiler, *flags, *Path("c").glob("*.c")], check=True)
 
