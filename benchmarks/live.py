@@ -96,7 +96,7 @@ def drive(label, process, send, answers):
     print(
         f"{label}: {len(t)} of {rows} fixes, {ok.mean():.1%} ok; delay median {np.median(delays):.1f} ms, "
         f"99% {np.quantile(delays, 0.99):.1f} ms, worst {delays.max():.0f} ms; "
-        f"{1e3 * (cpu_s(process) - used) / rows:.2f} ms of CPU a row; load average {os.getloadavg()[0]:.1f}",
+        f"{1e3 * (cpu_s(process) - used) / len(t):.2f} ms of CPU a fix; load {os.getloadavg()[0]:.1f}",
         flush=True,
     )
 
@@ -207,7 +207,7 @@ def flat_out(options, rows):
             process.stdin.write("".join(line(receiver, tick, tick / HZ) for receiver in range(RECEIVERS)))
         process.stdin.flush()
 
-    with locating("-", *options, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with locating("-", "--stall", "1e6", *options, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         threading.Thread(target=send, daemon=True).start()
         process.stdout.readline()
         used, sizes = cpu_s(process), []

@@ -157,6 +157,14 @@ def test_a_pipe_gives_the_very_text_of_a_file(room, room_model, run, monkeypatch
         )
 
 
+def test_a_fleets_rows_keep_their_names_among_nameless_ones(room, room_model, run, monkeypatch):
+    lines = ["receiver," + HEADER, ",,,,,,,\n", room.line(1, 1, "a", 0), room.line(2, 2, "", 0)]
+    monkeypatch.setattr("sys.stdin", iter(lines))
+    outcome = run("locate", room_model, "-")
+    assert [line.split(",")[0] for line in outcome.out.splitlines()] == ["receiver", "", "a"]
+    assert "which receiver" in outcome.err
+
+
 def test_a_track_is_the_same_on_the_wall_clock(room):
     walk = room.walk()
     late = replay(walk.assign(t=walk["t"] + 1798775799.0), room.locator, track=True)[1]

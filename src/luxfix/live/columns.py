@@ -22,7 +22,9 @@ def fix_columns(engine: Engine, locator: Locator, stale_rows: bool, fleet: bool)
     """
     first: Update | None = None
     for updates in _updates(engine.run(), stale_rows):
-        first = first or updates[0]
+        if first is None:
+            first = updates[0]
+            holder = _receiver_column(first, engine) if engine.has_fleet else None
         assert first.fix
         if not fleet and any(update.receiver != first.receiver for update in updates):
             raise InputError("A trajectory is one receiver's, and the stream has several. Write a table.")
@@ -41,7 +43,7 @@ def fix_columns(engine: Engine, locator: Locator, stale_rows: bool, fleet: bool)
             headings[:, 1] if headed else None,
         )
         own = {name: column.tolist() for name, column in table.columns(locator.has_z).items()}
-        yield _labels(updates, first, engine.source.receiver_columns) | own
+        yield _labels(updates, first, holder) | own
 
 
 def reading_columns(engine: Engine, stale_rows: bool) -> Iterator[Columns]:
@@ -63,10 +65,15 @@ def _updates(batches: Iterable[list[Message]], stale_rows: bool) -> Iterator[lis
             yield updates
 
 
-def _labels(updates: list[Update], first: Update, receiver_columns: tuple[str, ...]) -> Columns:
+def _receiver_column(first: Update, engine: Engine) -> str:
+    """The id column that has the receiver's name already, or else a new one."""
+    holders = (name for name in engine.source.receiver_columns if first.extras.get(name) == first.receiver)
+    return next(holders, "receiver")
+
+
+def _labels(updates: list[Update], first: Update, holder: str | None) -> Columns:
     """The columns that say which row is which: the receiver of a fleet, t, and any ids."""
-    holder = next((name for name in receiver_columns if first.extras.get(name) == first.receiver), "receiver")
-    labels: Columns = {holder: [update.receiver for update in updates]} if first.receiver else {}
+    labels: Columns = {holder: [update.receiver for update in updates]} if holder else {}
     for name, example in first.extras.items():
         blank = "" if isinstance(example, str) else math.nan
         labels.setdefault(name, [update.extras.get(name, blank) for update in updates])

@@ -39,6 +39,7 @@ class Decoder:
         self._lamps: dict[tuple[Any, ...], dict[str, int]] = {}  # by the columns wanted, and the header
         self._last_block: Block | None = None
         self._seen_light = False
+        self.has_fleet = False  # whether a column or a topic names receivers
 
     def decode(self, delivery: Delivery, now: float) -> Iterator[Row | Event]:
         """The rows in a delivery that arrived at the monotonic time `now`."""
@@ -116,6 +117,7 @@ class Decoder:
 
     def _read(self, block: Block, sender: str = "") -> Sequence[Row]:
         place, receivers = self._receivers(block, sender)
+        self.has_fleet |= place is not None or bool(sender)
         if self.role == "odometry":
             return _travels(block, receivers)
         if self.role == "imu":

@@ -105,6 +105,11 @@ class Engine:
         return self._locator
 
     @property
+    def has_fleet(self) -> bool:
+        """Whether the readings so far come with a receiver's name."""
+        return self._readings.has_fleet
+
+    @property
     def follows_motion(self) -> bool:
         """Whether odometry or an IMU comes on a stream of its own."""
         return len(self._decoders) > 1

@@ -47,9 +47,7 @@ class Fleet:
 
     def hold(self, row: Travel | ImuSample, arrived: Arrived) -> None:
         """Keep motion for the receiver's next reading."""
-        if not row.receiver and any(self.latest):
-            self._tell(Event("refused", "The odometry or the IMU does not say which receiver it is of."))
-        elif receiver := self._admit(row.receiver, arrived):
+        if receiver := self._admit(row.receiver, arrived):
             receiver.hold(row)
 
     def updates(self, rows: Sequence[tuple[Reading, Arrived]]) -> list[Update]:
@@ -102,6 +100,9 @@ class Fleet:
         return updates
 
     def _admit(self, name: str, arrived: Arrived) -> Receiver | None:
+        if not name and any(self._receivers):
+            self._tell(Event("refused", "A row does not say which receiver it is of, and is left out."))
+            return None
         if receiver := self._receivers.get(name):
             return receiver
         if self.alone and self._receivers:
