@@ -10,13 +10,17 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from luxfix import InputError
-from luxfix.live import BrokerAccess, Engine, Publisher, Source
+from luxfix.demodulation import Demodulator
+from luxfix.live import BrokerAccess, Engine, Publisher, Sampling, Source
 from luxfix.live.brokers import Broker
+from luxfix.tables import read_lamps
 
 mqtt = pytest.importorskip("paho.mqtt.client")
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
@@ -134,6 +138,20 @@ def test_an_id_field_names_the_receiver_and_cannot_reach_another_topic(room, bro
         robot.publish("in", json.dumps([room.cells(1, 2) | {"id": name} for name in (4, "a/#")]))
         assert robot.heard("out/4/fix")["receiver"] == "4"
         assert robot.heard("out/a%2F%23/fix")["receiver"] == "a/#"
+
+
+def test_each_topics_raw_samples_are_demodulated_apart(room, broker, listen):
+    sampling = Sampling(partial(Demodulator, read_lamps(room.lamps)), 2000, raw="float32")
+    engine = Engine(Source(f"{broker.url}/in/+", sampling=sampling), room.locator, stall_s=60)
+    heard, places = listen(engine), {"a": (1, 2), "b": (3, 1)}
+    waves = np.sin(2 * np.pi * np.outer(np.arange(2000) / 2000, room.lamps["frequency_hz"]))
+    with broker.robot() as robot, engine:
+        heard.event("opened")
+        for packet in np.split(waves, 4):
+            for name, place in places.items():
+                robot.publish(f"in/{name}", (100 + packet @ room.light(*place)).astype("<f4").tobytes())
+        for update in heard.update(), heard.update():
+            assert_allclose(update.fix.position[:2], places.pop(update.receiver), atol=0.03)
 
 
 def test_a_broker_that_restarts(room, broker, listen):
