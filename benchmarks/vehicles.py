@@ -17,6 +17,7 @@ IMU_HZ = 100
 HEIGHT = 0.5  # of the photodiode on a cart
 LAYOUTS = {  # the room's size, and its lamps
     "four": ((5, 5), [(x, y) for x in (1.25, 3.75) for y in (1.25, 3.75)]),
+    "five": ((7.5, 4.5), [(1.2, 0.6), (1.2, 3.9), (3.4, 2.1), (6.3, 3.9), (6.1, 0.6)]),
     "six": ((6, 4.5), [(x, y) for x in (1, 3, 5) for y in (1.1, 3.4)]),
     "hall": ((12, 10), [(x, y) for x in range(1, 12, 2) for y in range(1, 10, 2)]),
     "corridor": ((10, 3), [(x, 1.5) for x in np.linspace(0.6, 9.4, 7)]),
@@ -219,6 +220,16 @@ def under_lamps(run, count, after_s):
     sums = light.reshape(len(light), len(channels), -1).sum(axis=2)
     hidden = (sums < np.sort(sums)[:, [-count]]) & (run.rows.extras[["t"]].to_numpy() > after_s)
     return run.with_light(np.where(hidden.repeat(light.shape[1] // len(channels), axis=1), np.nan, light))
+
+
+def blocked(run, scene, rows, lamps, seed):
+    """The run with someone beside the cart in these rows, who hides most of so many lamps on one side."""
+    rng, light = np.random.default_rng(seed), run.rows.readings.copy()
+    to_lamps = (scene.lamp_table().positions - run.rows.positions[rows][0])[:, :2] @ [1, 1j]
+    hidden = np.argsort(np.abs(np.angle(to_lamps * np.exp(1j * rng.uniform(0, 2 * np.pi)))))[:lamps]
+    light[rows, hidden] *= rng.uniform(0.05, 0.5, lamps) * rng.uniform(0.7, 1.3, light[rows, hidden].shape)
+    light[rows] *= rng.uniform(0.9, 1)  # and some of the reflections
+    return run.with_light(light)
 
 
 def misleading(fixes, rows):

@@ -60,6 +60,9 @@ def advance(
 
     state, history = belief.gaussian(copy=recording), None
     summary = summary_of(state, motion, step, floor, sensor.dims)
+    # The odds against lying outside the area surveyed are the same by any way of getting there.
+    outside_cost = sensor.outside_cost(summary.position)
+    cost += outside_cost - parent.outside_cost
     if predicted:
         transition = transition if parent.link is None else transition @ parent.link
         earlier = [parent.history] if parent.history else []
@@ -71,6 +74,7 @@ def advance(
         motion=motion,
         condition=parent.condition,
         cost=cost if math.isfinite(cost + summary.radius) else math.inf,
+        outside_cost=outside_cost,
         origin=parent.origin,
         sensed=parent.sensed,
         age=parent.age + 1,

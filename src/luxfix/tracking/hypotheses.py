@@ -63,6 +63,7 @@ class Hypothesis:
     motion: Motion = UNSENSED
     condition: int = AS_CALIBRATED
     cost: float = 0.0
+    outside_cost: float = 0.0  # the part of that for lying outside the area surveyed
     origin: Origin = field(default_factory=Origin)
     sensed: Motion = UNSENSED  # what there was to trust when its motion was chosen
     age: int = 0  # rows since it branched off
@@ -297,7 +298,8 @@ def jumped(parent: Hypothesis, place: Floats | None, seconds: float, dims: int) 
 
 def restarted(parent: Hypothesis, place: Floats, condition: int, sensor: Sensor) -> Hypothesis:
     """The hypothesis that the receiver is at this place, wherever it was before."""
-    child = parent.branch(UNUSUAL_COST * (condition != AS_CALIBRATED) + sensor.outside_cost(place[:LEVEL]))
+    child = parent.branch(UNUSUAL_COST * (condition != AS_CALIBRATED))
+    child.outside_cost = 0.0  # or a track that has left the area would gain by starting again inside it
     child.motion = child.sensed = UNSENSED._replace(oriented=sensor.oriented)
     child.condition, child.restarted = condition, True
     free, change = np.arange(3) < sensor.dims, sensor.conditions[condition].change

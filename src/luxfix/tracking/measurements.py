@@ -183,6 +183,7 @@ class LightSensor:
         )
         self.guarded, self.shift_per_lean = not model.steady, model.site.optics.height
         self._seated, self._position = np.full(seats, -1), self.site.area.mean(axis=0)
+        self._area = self.site.area.tolist()
         # Without a known normal, and with one.
         self._noise, self._unknown = (
             np.zeros((2, s.COLUMNS + self.columns)),
@@ -253,7 +254,8 @@ class LightSensor:
 
     def outside_cost(self, position: Floats) -> float:
         """The prior cost of a place beyond the area surveyed, as single fixes have it."""
-        beyond = math.dist(position, np.clip(position, *self.site.area))
+        point = position.tolist()
+        beyond = math.dist(point, map(min, map(max, point, self._area[0]), self._area[1]))
         return twin.OUTSIDE_COST * beyond / self.site.optics.height
 
 

@@ -212,10 +212,14 @@ class _Screened(NamedTuple):
 
 @kernel
 def _screen(belief: Belief, light: Light, slopes: Floats, shared: Floats, innovations: Floats) -> _Screened:
-    """Weigh the columns, the most surprising first, each by its error when it is left out."""
+    """Weigh the columns, the most surprising first, each by its error when it is left out.
+
+    Beside several shaded lamps, a sound one seems bright. So those go first that the prediction alone shows
+    to be dim as well.
+    """
     count = len(innovations)
     variances, errors, precision = np.empty(count), np.full(count, np.nan), np.empty((count, count))
-    work = precision, np.empty((4, count)), np.zeros(len(belief.aside), np.bool_)
+    work = precision, np.empty((5, count)), np.zeros(len(belief.aside), np.bool_)
     cost, misfit, excused = _weigh(belief, light, slopes, shared, innovations, variances, errors, work)
     pulls = applied(precision, innovations).reshape(1, count)
     return _Screened(variances, errors, pulls, cost, misfit, excused)
@@ -234,17 +238,18 @@ def _weigh(
 ) -> tuple[float, float, int]:
     count = len(innovations)
     precision, rows, shaded = work  # the last goes by the seats of the channels
-    column, pulls, left_out, surprises = rows[0], rows[1], rows[2], rows[3]
+    column, pulls, left_out, surprises, by_itself = rows[0], rows[1], rows[2], rows[3], rows[4]
     for slot in range(count):
         variances[slot] = belief.levels[s.WHITE_SHARE] * light.noise[slot] * light.precisions[slot] ** 2
         for other in range(slot + 1):
             precision[slot, other] = precision[other, slot] = s.inner(shared[slot], slopes[other])
         precision[slot, slot] += variances[slot]
+        by_itself[slot] = innovations[slot] / math.sqrt(precision[slot, slot])
     _invert(precision)
     cost, misfit, excused, long_shaded, shade = 0.0, 0.0, 0, 0, False
     stale = True  # the others' errors change only when a column loses weight
     for _ in range(count):
-        worst, most = 0, -np.inf
+        worst, most = 0, (False, -np.inf)
         for slot in range(count * stale):
             pulls[slot] = s.inner(precision[slot], innovations)
         for slot in range(count):
@@ -259,8 +264,9 @@ def _weigh(
                         own,
                         own**2 - math.log(precision[slot, slot]) - as_outlier,
                     )
-                if not surprises[slot] <= most:
-                    worst, most = slot, surprises[slot]
+                dim = max(by_itself[slot], left_out[slot]) < -c.LEAST_OUTLIER and surprises[slot] > 0
+                if not (dim, surprises[slot]) <= most:
+                    worst, most = slot, (dim, surprises[slot])
         error = left_out[worst]
         errors[worst], spread = error, 1 / precision[worst, worst]
         as_usual, as_outlier = (
