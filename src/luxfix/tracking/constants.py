@@ -88,6 +88,7 @@ MARGIN_MEMORY = 0.95  # of an earlier fix's allowance for changes, at each row t
 SAME_HEADING_RAD = math.radians(10)
 HINT_SD_M, WRONG_HINT_COST = 0.3, 20.0  # a start pointed out on a plan
 LOOKALIKE_ROW_COST = 2.0  # so a place that reads alike is dropped after 15 rows, more than a passer-by spoils
+DISFAVOUR_COST = 1.0  # of a place that single fixes never choose: less than a row, so it only breaks ties
 MIRROR_COST = 2.0  # of having turned back at a line of symmetry, when it was met head on at no speed
 MIRROR_SPEED, MIRROR_TURN_RAD = (
     0.3,

@@ -3,11 +3,13 @@
 The model errs a little at each of them, and in the same way for metres on end. Summed over rows, those errors
 would rule out all places but one, whichever is right. So the filters' costs do not choose among them. A place
 loses only by rows that decide against it: the single fix rules it out, or it needs a sensor to be wrong.
+Until then, the track shows the place that single fixes have chosen most often.
 """
 
 import math
 from collections import defaultdict
 
+from luxfix.arrays import Floats
 from luxfix.positioning.solution import Reason
 from luxfix.site.pose import LEVEL
 from luxfix.tracking import constants as c
@@ -48,16 +50,25 @@ def _weigh(places: list[list[Hypothesis]], fix: Fix) -> None:
         change = c.LOOKALIKE_ROW_COST * (-1 if upheld else 1) * bool(len(fix.places))
         earlier = (each.origin.doubt for each in place if not math.isnan(each.origin.doubt))
         doubts.append(max(min(earlier, default=place[0].cost - places[0][0].cost) + change, 0.0))
-    least_doubt = min(doubts)
+    least_doubt, favours = min(doubts), [_favour(place, fix) for place in places]
     least_cost = places[doubts.index(least_doubt)][0].cost
-    for place, doubt in zip(places, doubts, strict=True):
-        best = place[0].cost
+    for place, doubt, favour in zip(places, doubts, favours, strict=True):
+        best, disfavour = place[0].cost, c.DISFAVOUR_COST * (1 - favour / max(*favours, 1))
         for each in place:
-            each.origin.doubt = doubt - least_doubt
-            each.cost = each.cost - best + least_cost + each.origin.doubt
+            each.origin.doubt, each.origin.favour = doubt - least_doubt, favour
+            each.cost = each.cost - best + least_cost + each.origin.doubt + disfavour
+
+
+def _favour(place: list[Hypothesis], fix: Fix) -> int:
+    """In how many rows, with this one, the single fix chose this place."""
+    return max(each.origin.favour for each in place) + _is_near(place[0], fix.places[:1], fix)
 
 
 def _is_listed(hypothesis: Hypothesis, fix: Fix) -> bool:
-    position, reach = hypothesis.summary.position, hypothesis.summary.radius + fix.own_radius + c.JUMP_M
     places = fix.places[:1] if fix.reason == Reason.NONE else fix.places  # an `ok` fix has ruled out the rest
+    return _is_near(hypothesis, places, fix)
+
+
+def _is_near(hypothesis: Hypothesis, places: Floats, fix: Fix) -> bool:
+    position, reach = hypothesis.summary.position, hypothesis.summary.radius + fix.own_radius + c.JUMP_M
     return any(math.dist(position, place[:LEVEL]) < reach for place in places)

@@ -56,7 +56,9 @@ def row_of(
         )
         if other.cost < limit:
             origins.add(other.origin)
-            if elsewhere or other.condition == leader.condition:
+            # A place that this row's fix rules out too is kept in mind, but no longer spoils the row.
+            dismissed = elsewhere and lookalike and not fix.reason and other.cost >= c.RULED_OUT_COST
+            if not dismissed and (elsewhere or other.condition == leader.condition):
                 radius = other.summary.radius * math.sqrt(1 - other.cost / limit)
                 rivals.append(other.summary._replace(radius=radius))
     suspect = leader.innovation.suspect
