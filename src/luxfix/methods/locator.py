@@ -186,7 +186,9 @@ def given_headings(readings: ArrayLike | Readings, heading_deg: ArrayLike | None
     """Each row's heading in radians, as given or else as its table has it. NaN is unknown."""
     if heading_deg is None and isinstance(readings, Readings):
         heading_deg = readings.heading_deg
-    degrees = _rows(np.reshape(np.nan if heading_deg is None else heading_deg, (-1, 1)), 1)
+    if heading_deg is None:
+        return np.full(rows, np.nan)
+    degrees = _rows(np.reshape(heading_deg, (-1, 1)), 1)
     if degrees is None or len(degrees) not in (1, rows) or np.isinf(degrees).any():
         raise InputError("`heading_deg` must be a number of degrees, once or for each reading.")
     return np.full(rows, np.radians(degrees[:, 0]))

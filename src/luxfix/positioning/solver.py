@@ -45,7 +45,7 @@ class Positioner:
         """Fixes for (rows, columns) signals. Headings are in radians. A NaN normal or heading is unknown."""
         normals = np.full((len(signals), 3), np.nan) if normals is None else normals
         if headings is None or not self.site.optics.oriented:
-            headings = np.full(len(signals), np.nan)
+            return self._locate(signals, normals, np.full(len(signals), np.nan), max_radius)
         located = self._locate(signals, normals, headings, max_radius)
         # A given heading may be wrong, and then the light alone explains the reading better.
         rows = np.flatnonzero(np.isfinite(headings) & (located.solution.reasons >= Reason.LAMP_DIM))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.compiled import inner_kernel
 
 NO_FLOOR = -1e30
 
@@ -31,12 +32,28 @@ class Noise(NamedTuple):
 
     def measurements(self, signals: Floats) -> "Measurements":
         """(rows, lamps) signals as the cost takes them."""
-        shift, measured = self.shift, np.isfinite(signals)
+        shift = self.shift
         floor = max(self.floor, -0.9 * shift)
+        roots, variances = np.empty(signals.shape), np.empty(signals.shape)
+        _take_roots(self, np.ascontiguousarray(signals), floor, shift, roots, variances)
+        return Measurements(roots, variances, shift, math.sqrt(floor + shift) * (1 + 1e-9))
+
+
+@inner_kernel
+def _take_roots(
+    noise: Noise, signals: Floats, floor: float, shift: float, roots: Floats, variances: Floats
+) -> None:
+    """Fill `roots` and their `variances`. For one live reading, NumPy's calls take as long as the fix."""
+    for row, column in np.ndindex(signals.shape):
+        measured = math.isfinite(signals[row, column])
         # The upper limit keeps an absurd reading from overflowing.
-        signals = np.minimum(np.maximum(np.where(measured, signals, 0.0), floor), 1e15)
-        variances = np.where(measured, self.variance(signals) / (4 * (signals + shift)), np.inf)
-        return Measurements(np.sqrt(signals + shift), variances, shift, math.sqrt(floor + shift) * (1 + 1e-9))
+        signal = min(max(signals[row, column] if measured else 0.0, floor), 1e15)
+        lit, relative = max(signal, 0.0), noise.relative + noise.flicker[column]
+        variance = (noise.constant + lit * (noise.shot + relative * lit)) / (4 * (signal + shift))
+        roots[row, column], variances[row, column] = (
+            math.sqrt(signal + shift),
+            variance if measured else np.inf,
+        )
 
 
 class Measurements(NamedTuple):

@@ -54,9 +54,14 @@ class Brancher:
                 yield replace(h.restarted(parent, pose, condition, sensor), origin=origin)
 
     def alternatives(
-        self, advanced: list[Advanced], fix: Fix, step: Step, advance: Callable[..., Hypothesis]
+        self,
+        advanced: list[Advanced],
+        fix: Fix,
+        step: Step,
+        advance: Callable[..., Hypothesis],
+        guarded: bool,
     ) -> list[Hypothesis]:
-        """New hypotheses, each already through this row."""
+        """New hypotheses, each already through this row. If `guarded`, each place gets a guard."""
         advanced = sorted(advanced, key=lambda each: each.now.cost)
         alive, (leader, leaders_parent) = [each.now for each in advanced], advanced[0]
         # Places that read alike must branch alike, or chance would decide between them.
@@ -75,7 +80,9 @@ class Brancher:
         surprised |= elsewhere and innovation.suspect >= 0
 
         children = [
-            child for each in contenders for child in self._changes(each, alive, fix, step, surprised)
+            child
+            for each in contenders
+            for child in self._changes(each, alive, fix, step, surprised, guarded)
         ]
         children += self._other_places(advanced[0], alive, fix)
         found = [advance(child) for child in children]
@@ -99,14 +106,20 @@ class Brancher:
         return found
 
     def _changes(
-        self, contender: Advanced, alive: list[Hypothesis], fix: Fix, step: Step, surprised: bool
+        self,
+        contender: Advanced,
+        alive: list[Hypothesis],
+        fix: Fix,
+        step: Step,
+        surprised: bool,
+        guarded: bool,
     ) -> Iterator[Hypothesis]:
         """A hypothesis with one thing changed: the site, the sensors that it trusts, or its course."""
         (now, parent), sensor, retry = contender, self._sensor, not self._since_retry
         beside = [now, *(each for each in alive if not apart(each.summary, now.summary))]
         held = {each.condition for each in beside}
         if not surprised and not retry:
-            if sensor.guarded and max(held) < IN_SERVICE:
+            if guarded and max(held) < IN_SERVICE:
                 yield h.with_condition(parent, IN_SERVICE, None, sensor)
             return
         place = min(fix.places, key=lambda pose: math.dist(pose[:LEVEL], now.summary.position), default=None)

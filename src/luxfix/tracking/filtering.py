@@ -34,6 +34,7 @@ class Filter:
         self.row: Row | None = None  # the last row, if it was tracked
         self._sensor, self._hint, self._recording = sensor, hint, recording
         self._brancher, self._dark_rows, self._dark_seconds = Brancher(sensor), 0, 0.0
+        self._calm_rows = 0
         self._usual = self._usual_heading = self._margin = 0.0
 
     def update(self, fix: Fix, step: Step) -> Estimate:
@@ -47,15 +48,19 @@ class Filter:
             return untracked(fix, sensor)
 
         floor = self._learn_from(fix)
+        # While the site seems unchanged and single fixes allow for its changes, no hypothesis needs to.
+        calm = fix.binding and not (self.hypotheses and self.hypotheses[0].condition)
+        self._calm_rows = self._calm_rows + 1 if calm else 0
+        guarded = sensor.guarded and self._calm_rows < c.RETRY_ROWS
         through = partial(advance, sensor=sensor, step=step, floor=floor, recording=self._recording)
         parents = [child for each in self.hypotheses for child in self._adapted(each, step)]
         advanced = [Advanced(through(each), each) for each in parents or self._starts(fix)]
         tried = [each.now for each in advanced]
         if parents and sensor.lit:
-            tried += self._brancher.alternatives(advanced, fix, step, through)
+            tried += self._brancher.alternatives(advanced, fix, step, through, guarded)
         if sensor.shared:
             weigh_lookalikes(tried, fix)
-        self.hypotheses = prune(tried, sensor.guarded) if tried else []
+        self.hypotheses = prune(tried, guarded) if tried else []
         if not self.hypotheses:
             return untracked(fix, sensor)
         leader = self.hypotheses[0]
@@ -79,7 +84,9 @@ class Filter:
         """Follow how precise single fixes are, and how much of their radius is for changes of the site."""
         sensor = self._sensor
         if fix.binding or fix.reason == Reason.SECOND_PLACE:
-            variance = max(float(fix.covariance.trace()) / sensor.dims - sensor.unseen, c.CREEP_M**2)
+            variance = max(
+                sum(fix.covariance.diagonal().tolist()) / sensor.dims - sensor.unseen, c.CREEP_M**2
+            )
             self._usual = _blended(self._usual, variance)
         # A radius that reaches a place which reads alike says nothing of the site's changes.
         if fix.binding and not (sensor.shared and fix.radius95 > sensor.locator.max_radius):

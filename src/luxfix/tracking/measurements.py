@@ -18,7 +18,7 @@ from luxfix.site import constants as twin
 from luxfix.site.fields import nearest_node, values_at
 from luxfix.site.model import Site
 from luxfix.site.noise import Measurements
-from luxfix.site.pose import LEVEL, POSE
+from luxfix.site.pose import LEVEL, POSE, Z
 from luxfix.site.signals import expected_signals, photodiode_count
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
@@ -39,7 +39,7 @@ _LASTING = {
     Reason.TILTED,
     Reason.TURNED,
 }
-_NO_PLACES = np.empty((0, POSE))
+_NO_CORRECTION = np.zeros(3)
 
 
 class Fix(NamedTuple):
@@ -69,6 +69,7 @@ class Sensor(Protocol):
     conditions: list[Condition]
     guarded: bool  # whether a hypothesis must allow for ordinary service, where no single fix does
     shift_per_lean: float  # metres that a position moves for each radian of lean
+    upward: float  # 1 if the receiver faces up, and -1 if down
     lit: bool
     unseen: float  # the variance along each axis that no reading can show
     renewed: Ints  # the variables that have just been given to another column
@@ -89,27 +90,35 @@ def sensor_for(locator: Locator) -> Sensor:
     return LightSensor(locator, locator.model) if isinstance(locator.model, Twin) else FixSensor(locator)
 
 
-def _fixes(solution: Solution, clipped: Bools | None, locator: Locator) -> Iterator[Fix]:
-    """Each row of a solution, as a fix that suggests only its own place."""
+def _fixes(solution: Solution, places: Floats, clipped: Bools | None, locator: Locator) -> Iterator[Fix]:
+    """Each row of a solution as a fix. Its `places` are the poses that fit, and then NaN."""
     positions, covariances, radii, reasons, lamps, _ = solution
     if clipped is not None:
         reasons[clipped & (reasons < Reason.DARK)] = Reason.CLIPPED
     if locator.dims == 2:
         positions[:, 2] = locator.plane_z
-    poses = np.zeros((len(radii), 1, POSE))
-    poses[:, 0, :LEVEL] = positions
     for row, (radius, reason, lamp) in enumerate(
         zip(radii.tolist(), reasons.tolist(), lamps.tolist(), strict=True)
     ):
         found = reason < Reason.DARK
-        own, places = radius_of(covariances[row]), poses[row] if found else _NO_PLACES
-        yield Fix(positions[row], covariances[row], radius, own, reason, lamp, places, found)
+        count, covariance = found * sum(map(math.isfinite, places[row, :, 0].tolist())), covariances[row]
+        yield Fix(
+            positions[row],
+            covariance,
+            radius,
+            radius_of(covariance),
+            reason,
+            lamp,
+            places[row, :count],
+            found,
+        )
 
 
 class FixSensor:
     """Another method's fixes. Each is the position plus a slow error and white noise."""
 
     oriented = shared = False
+    upward = 1.0
 
     def __init__(self, locator: Locator) -> None:
         self.locator, self.dims, self.columns = locator, locator.dims, locator.dims
@@ -125,7 +134,12 @@ class FixSensor:
     def rows(
         self, readings: Floats, normals: Floats | None, headings: Floats, clipped: Bools | None
     ) -> Iterator[Fix]:
-        for fix in _fixes(self.locator.solve(readings, normals, np.degrees(headings)), clipped, self.locator):
+        solution = self.locator.solve(readings, normals, np.degrees(headings))
+        places = np.zeros((len(readings), 1, POSE))
+        places[:, 0, :LEVEL] = solution.positions
+        if self.dims == 2:
+            places[:, 0, Z] = self.locator.plane_z
+        for fix in _fixes(solution, places, clipped, self.locator):
             self.lit = fix.binding
             if self.lit:
                 covariance = fix.covariance[: self.dims, : self.dims] + c.CREEP_M**2 * np.eye(self.dims)
@@ -183,7 +197,7 @@ class LightSensor:
         )
         self.guarded, self.shift_per_lean = not model.steady, model.site.optics.height
         self._seated, self._position = np.full(seats, -1), self.site.area.mean(axis=0)
-        self._area = self.site.area.tolist()
+        self._area, self.upward = self.site.area.tolist(), math.copysign(1.0, optics.facing[2])
         # Without a known normal, and with one.
         self._noise, self._unknown = (
             np.zeros((2, s.COLUMNS + self.columns)),
@@ -199,10 +213,8 @@ class LightSensor:
     ) -> Iterator[Fix]:
         site, signals = self.site, readings / self.site.unit
         solution, poses, _, places = self._model.locate(readings, normals, self.locator.max_radius, headings)
-        corrections = solution.positions - poses[:, :LEVEL]
-        corrections[np.isnan(corrections)] = 0.0
-        measured, counts = site.noise.measurements(signals), np.isfinite(places[:, :, 0]).sum(axis=1).tolist()
-        for row, fix in enumerate(_fixes(solution, clipped, self.locator)):
+        corrections, measured = solution.positions - poses[:, :LEVEL], site.noise.measurements(signals)
+        for row, fix in enumerate(_fixes(solution, places, clipped, self.locator)):
             self._position = fix.position if fix.binding else self._position
             self._normal_given = normals is not None and not math.isnan(normals[row, 0])
             normal = normals[row] if normals is not None and self._normal_given else site.optics.facing
@@ -217,11 +229,11 @@ class LightSensor:
                 self._noise,
                 self._unknown,
             )
-            self._light = Light(*parts, self.dims, self._normal_given, corrections[row])
+            correction = _NO_CORRECTION if math.isnan(corrections[row, 0]) else corrections[row]
+            self._light = Light(*parts, self.dims, self._normal_given, correction)
             binding = fix.reason == Reason.NONE or fix.reason in _LASTING
             given = self.oriented and not math.isnan(headings[row]) and fix.reason != Reason.TURNED
             yield fix._replace(
-                places=places[row, : counts[row] * fix.binding],
                 binding=binding,
                 heading_sd=float(solution.headings[row, 1]),
                 given_heading=(float(headings[row]), site.heading_sd) if given else None,

@@ -1,7 +1,8 @@
 """Which hypotheses to keep: those that may yet lead and say something of their own, and their guards.
 
 A guard follows the same place as a plausible hypothesis, but allows for every change of ordinary service.
-On an unchanged site it falls ever further behind. It is kept, since it shows what such a change could hide.
+On an unchanged site it falls ever further behind. It is kept while single fixes may fail to show what such a
+change could hide.
 """
 
 from luxfix.site.constants import WIDEST_HEADING_SD_RAD
