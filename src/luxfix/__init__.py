@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from luxfix.evaluation.scoring import evaluate as evaluate
     from luxfix.live.web.serving import serve as serve
     from luxfix.methods.contract import Method as Method
-    from luxfix.methods.fitting import fit as fit
     from luxfix.methods.loading import load as load
     from luxfix.methods.locator import Locator as Locator
     from luxfix.methods.registry import register as register
@@ -46,6 +45,7 @@ if TYPE_CHECKING:
     from luxfix.tables import read_survey as read_survey
     from luxfix.tracking import Tracker as Tracker
     from luxfix.tracking import smooth as smooth
+    from luxfix.tracking.fitting import fit as fit
 
 # Each name is imported on first use, so that `luxfix --help` pays for none of them.
 _HOMES = {
@@ -65,7 +65,7 @@ _HOMES = {
     "compare": "evaluation.comparison",
     "demodulate": "demodulation",
     "evaluate": "evaluation.scoring",
-    "fit": "methods.fitting",
+    "fit": "tracking.fitting",
     "health": "methods.upkeep",
     "impulse_response": "channel.impulse",
     "join_truth": "tables",

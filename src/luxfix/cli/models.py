@@ -40,6 +40,9 @@ def fit(
     odometry: Annotated[
         Path | None, Option("--odometry", metavar="TABLE", help="The drive's t, distance and turn_deg.")
     ] = None,
+    imu: Annotated[
+        Path | None, Option("--imu", metavar="TABLE", help="An IMU's t, ax, ay, az, gx, gy, gz, or t and gz.")
+    ] = None,
     height: Annotated[
         float | None, Option(metavar="M", help="The receiver's height, for rows that have no z.")
     ] = None,
@@ -56,15 +59,17 @@ def fit(
 ) -> None:
     """Fit a locator to a drive or a survey, or with --scene to none."""
     from luxfix.files import check_outputs
-    from luxfix.methods import fitting
+    from luxfix.tracking import fitting
 
     if report and method != DEFAULT_METHOD:
         raise InputError(f"--report draws the map of a twin, and {method} has none. Leave it out.")
     check_apart(output, report)
     logs, equipment = site.read(tables or [], unlabelled=True)
-    check_outputs([output, report], [*(tables or []), odometry, *site.files(equipment), *options.files])
+    check_outputs([output, report], [*(tables or []), odometry, imu, *site.files(equipment), *options.files])
     drive: dict[str, Any] = {"odometry": odometry, "height": height, "anchors": parse_anchors(anchor or [])}
-    locator = fitting.fit(logs or None, method=method, **equipment.keywords | drive | options.keywords)
+    locator = fitting.fit(
+        logs or None, method=method, imu=imu, **equipment.keywords | drive | options.keywords
+    )
     locator.save(output)
     if report:
         from luxfix.report.site import site_page

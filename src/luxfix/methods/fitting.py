@@ -40,19 +40,7 @@ def fit(
     max_radius: float = MAX_RADIUS_M,
     seed: int = 0,
 ) -> Locator:
-    """Fit a locator. With `lamps` or `scene`, only the lamps that they name are used.
-
-    `survey` is one table or several. The twin finds the position of any row that has none, given the lamps,
-    a few surveyed rows, or odometry, which is in the tables or in `odometry`. `height` is the receiver's, in
-    metres, for rows without z. `anchors` give x and y for two lamps or more, to place a map that is made
-    from odometry alone. `receiver` is a table of several photodiodes, which is by default the scene's.
-
-    `settings` change the method's defaults, or with `paper` its published settings. With `synthetic`,
-    the method learns from that many readings of a twin calibrated on the survey. A scene can stand in for
-    the survey of a twin. `steady` says that the receiver and the lamps will stay as surveyed, for the
-    tight radius. A fix wider than `max_radius` metres is never `ok`. Tables may be paths or DataFrames, and
-    the scene a path.
-    """
+    """Fit a locator to tables as they are. `luxfix.fit` describes the arguments, and adds an IMU."""
     check_max_radius(max_radius)
     kind = method_class(method)
     chosen = kind.configure(settings, paper)

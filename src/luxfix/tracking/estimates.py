@@ -11,7 +11,7 @@ from luxfix.positioning.integrity import most_cost
 from luxfix.positioning.solution import radius_of
 from luxfix.tracking import constants as c
 from luxfix.tracking import state as s
-from luxfix.tracking.inertial import NO_INCREMENT, moment_of
+from luxfix.tracking.inertial import NO_INCREMENT, Increment, moment_of
 from luxfix.tracking.motion import Motion, Step, has_heading
 from luxfix.tracking.rotations import applied, attitude_of, crossing, product, yaw_of
 from luxfix.tracking.state import Gaussian
@@ -40,6 +40,7 @@ class Estimate(NamedTuple):
     summary: Summary
     radius95: float
     reason: str
+    normal: Floats | None = None  # in hindsight, if an IMU gives the tilt and the heading is known
 
 
 class Floor(NamedTuple):
@@ -128,6 +129,16 @@ def _without_arm(mean: Floats, covariance: Floats, rotation: Floats, error: floa
                 * (covariance[axis, s.ARM + part] + error * rotation[axis, part])
             )
     return shift
+
+
+def normal_of(state: Gaussian, increment: Increment, upward: float) -> Floats:
+    """The way that the photodiode faced during a reading, by an IMU. `upward` is -1 if it faces the floor."""
+    mean = state.mean
+    moment = moment_of(
+        mean, attitude_of(mean, state.rotation), increment.around, mean[s.CLOCK], mean[s.WINDOW]
+    )
+    normal = moment.rotation @ np.array([mean[s.LEAN], mean[s.LEAN + 1], upward])
+    return np.asarray(normal / np.linalg.norm(normal))
 
 
 def excess_misfit(innovation: Innovation) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.tracking import constants as c
-from luxfix.tracking.estimates import Estimate, summary_of
+from luxfix.tracking.estimates import Estimate, normal_of, summary_of
 from luxfix.tracking.filtering import Filter
 from luxfix.tracking.hypotheses import History, Hypothesis
 from luxfix.tracking.measurements import Fix
@@ -60,7 +60,10 @@ def _backwards(now: History, waiting: _Waiting) -> Iterator[tuple[int, Estimate]
             heading_undecided and not row.headings_agree,
         )
         rivals = [*row.rivals, filtered.summary] if undecided or heading_undecided else []
-        yield now.number, judge(summary, now.motion, now.innovation, row, rivals)
+        estimate = judge(summary, now.motion, now.innovation, row, rivals)
+        if now.motion.accelerometer and step.increment and not math.isnan(estimate.summary.heading):
+            estimate = estimate._replace(normal=normal_of(state, step.increment, row.sensor.upward))
+        yield now.number, estimate
         if not now.earlier:
             return
         later, now, undecided = now, now.earlier[0], undecided or now.restarted or row.merged

@@ -182,7 +182,7 @@ class Tracker:
             np.empty(count, int),
             np.empty(count, object),
         )
-        for row, (summary, radius, reason) in enumerate(estimates):
+        for row, (summary, radius, reason, _) in enumerate(estimates):
             positions[row], velocities[row], covariances[row] = (
                 summary.position,
                 summary.velocity,
@@ -236,6 +236,16 @@ def smooth(
     second._steps.faulty.update(first._steps.faulty)
     second._warned = first._warned
     return second.track(readings)
+
+
+def smoothed_normals(locator: Locator, readings: Readings, odometry: Odometry | None, imu: Imu) -> Floats:
+    """The way that the receiver faced in each row of a recorded run, or NaN where the IMU cannot tell."""
+    smoother, normals = _Smoother(locator, odometry, imu=imu), np.full((len(readings), 3), np.nan)
+    for row, estimate in enumerate(smoother._estimates(smoother._rows(readings))):
+        if estimate.normal is not None:
+            normals[row] = estimate.normal
+    # A sensor's fault was there before it was found.
+    return np.full_like(normals, np.nan) if smoother._steps.faulty - {"wheels"} else normals
 
 
 def _hint(start: Sequence[float] | None, locator: Locator) -> Floats | None:
