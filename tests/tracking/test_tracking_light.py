@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from luxfix.tracking import constants
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 from vehicles import (
     along,
+    blocked,
     carried,
     errors,
     fitted,
@@ -189,6 +191,24 @@ def test_a_receiver_that_is_carried_off_is_found_again():
     assert (errors(tracked, rows) < tracked.radius95).all()
     assert np.delete(errors(tracked, rows), [80, 81]).max() < 0.05
     assert errors(smoothed, rows).max() < 0.05
+
+
+@pytest.mark.parametrize(("lamps", "rows"), [(1, 3), (2, 3), (3, 3), (4, 1)])
+def test_a_blockage_at_the_end_of_a_slow_run_does_not_pass_for_a_move(lamps, rows):
+    scene = room("five", noise=0.03)
+    for seed in range(10):
+        run = record(scene, patrol(scene, seed, seconds=16 + rows, speed=0.27), seed, hz=1)
+        log = blocked(run, scene, slice(16, None), lamps, 100 * seed + 10 * lamps + rows).rows
+        for fixes in three_ways(fitted(scene), log)[1:]:
+            assert errors(fixes, log).max() < 0.8  # the cart's own drive in three rows
+
+
+def test_a_slow_cart_that_is_carried_off_is_followed_at_the_second_reading():
+    scene = room("five", noise=0.03)
+    runs = [record(scene, patrol(scene, seed, seconds=12, speed=0.27), seed, hz=1) for seed in range(5)]
+    for first, second in pairwise(runs):
+        log = first.then(second).rows
+        assert errors(luxfix.Tracker(fitted(scene)).track(log), log)[13:].max() < 0.4
 
 
 def test_more_lamps_than_the_state_has_seats_for():

@@ -259,7 +259,7 @@ def _weigh(
                     if light.channel_seats[slot] != light.seats[slot]:
                         common = _common_error(light, slopes, precision, pulls, light.channel_seats[slot])
                         own = common if common < min(own, -twin.TOO_DIM) else own
-                    as_outlier = _outlier_cost(belief, light, slot, own, shade)
+                    as_outlier = _outlier_cost(belief, light, slot, own, innovations[slot], shade)
                     left_out[slot], surprises[slot] = (
                         own,
                         own**2 - math.log(precision[slot, slot]) - as_outlier,
@@ -271,7 +271,7 @@ def _weigh(
         errors[worst], spread = error, 1 / precision[worst, worst]
         as_usual, as_outlier = (
             student(error**2) + math.log(spread),
-            _outlier_cost(belief, light, worst, error, shade),
+            _outlier_cost(belief, light, worst, error, innovations[worst], shade),
         )
         widening = (twin.TAILS + max(error**2, 1.0)) / (twin.TAILS + 1)
         in_same_shade = error < 0 and shaded[light.channel_seats[worst]]
@@ -310,14 +310,17 @@ def _common_error(light: Light, slopes: Floats, precision: Floats, pulls: Floats
 
 
 @inner_kernel
-def _outlier_cost(belief: Belief, light: Light, slot: int, error: float, shade: bool) -> float:
+def _outlier_cost(
+    belief: Belief, light: Light, slot: int, error: float, innovation: float, shade: bool
+) -> float:
     """The cost of a column that could read anything up to the strongest, perhaps beside a lamp in `shade`.
 
-    Shade lasts and covers several lamps at once, and glare is rare.
+    Shade only takes from a lamp's own light. It lasts and covers several lamps at once, and glare is rare.
     """
     likely = belief.aside[light.seats[slot]] or (shade and error < 0)
     density = c.STILL_SHADED * math.sqrt(math.tau) if likely else twin.OUTLIER_DENSITY
-    span = light.reading.measured.roots[0, 0] * light.precisions[slot]
+    roots, precision = light.reading.measured.roots[0], light.precisions[slot]
+    span = roots[slot] * precision + abs(innovation) if error < 0 else roots[0] * precision
     return 2 * math.log(span / density) + twin.UNUSUAL_COST * (error > 0)
 
 
