@@ -1,17 +1,20 @@
 """The tracker beside single fixes and a plain EKF.
 
-Name any of: sensors, service, photodiodes, channels, measured, speed.
+Name any of: sensors, service, blockage, photodiodes, channels, calibration, measured, speed.
 Each cell is the median / mean / worst error in cm, the median radius, and the shares `ok` and misleading.
 """
 
 import sys
 import time
 from dataclasses import replace
+from itertools import pairwise, product
 
 import numpy as np
 from common import public
 from vehicles import (
     aisle,
+    blocked,
+    carried,
     errors,
     fitted,
     heading_errors,
@@ -131,6 +134,30 @@ def service():
             compare(f"{layout}, {method}, {change}", fitted(scene, method), chosen, peer=False)
 
 
+def blockage():
+    """A slow cart at 1 Hz under five lamps, whose log ends in the shade. And one that is carried off."""
+    scene = room("five", noise=0.03)
+    runs = [record(scene, patrol(scene, seed, seconds=20, speed=0.27), seed, hz=1) for seed in range(10, 30)]
+    for lamps, rows in product((1, 2, 3, 4), (1, 3)):
+        hidden = [blocked(run, scene, slice(-rows, None), lamps, n).rows for n, run in enumerate(runs)]
+        misses = np.array([errors(luxfix.Tracker(fitted(scene)).track(each), each)[-1] for each in hidden])
+        print(f"{lamps} lamps for {rows} rows: {_errors_cell(misses)}, {np.sum(misses > 1)} of 20 over 1 m")
+    moved = [first.then(second).rows for first, second in pairwise(runs)]
+    lost = [np.sum(errors(luxfix.Tracker(fitted(scene)).track(each), each) > 0.5) for each in moved]
+    print(f"carried off: over 50 cm for {max(lost)} rows at most")
+
+
+def calibration():
+    """Fits with and without an IMU, scored on another run."""
+    scene = room("six", heights=(0.5, 0.9, 1.3))
+    test = record(scene, carried(scene, SEEDS[-1], seconds=30), SEEDS[-1])
+    for seed in SEEDS[:2]:
+        run = record(scene, carried(scene, seed), seed, hz=5)
+        for name, imu in ("without", None), ("with", run.imu):
+            locator = luxfix.fit(run.rows, lamps=scene.lamp_table(), imu=imu)
+            compare(f"carried, fitted {name} the IMU", locator, [(test.rows, {"imu": test.imu})], peer=False)
+
+
 def photodiodes():
     scene = room("six", noise=0.03, rosette=True)
     locator, runs = (
@@ -202,6 +229,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in sensors, service, photodiodes, channels, measured, speed:
+    for part in sensors, service, blockage, photodiodes, channels, calibration, measured, speed:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -25,8 +25,14 @@ def main():
 
     # The last fit is of aligned clocks and no normals. A track runs from the start.
     tested, imu = np.isin(readings.extras["t"], times[times >= 30.5]), public("walk/imu.csv")
-    for name, aids in {"t": {}, "imu": {"imu": imu}}.items():
-        ways = [fixes.take(tested) for fixes in three_ways(locator, readings, **aids)]
+    aided = luxfix.fit(rows.take(times < 29.5), lamps=lamps, imu=imu)
+    print(aided.findings[-1])
+    for name, model, aids in (
+        ("t", locator, {}),
+        ("imu", locator, {"imu": imu}),
+        ("imu, and fitted with it", aided, {"imu": imu}),
+    ):
+        ways = [fixes.take(tested) for fixes in three_ways(model, readings, **aids)]
         show_track(f"tracked by {name}", [(rows.take(times >= 30.5), ways)])
 
 

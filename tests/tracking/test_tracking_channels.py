@@ -6,6 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from luxfix.positioning.solution import Reason
+from luxfix.site.pose import POSE
+from luxfix.tracking.constants import LOOKALIKE_ROW_COST
+from luxfix.tracking.estimates import Summary
+from luxfix.tracking.hypotheses import Hypothesis, Origin
+from luxfix.tracking.lookalikes import weigh_lookalikes
+from luxfix.tracking.measurements import Fix
+
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 from vehicles import aisle, errors, fitted, record, room, three_ways
 
@@ -18,6 +26,20 @@ def test_places_that_read_alike_are_all_kept(sensors):
     for fixes in three_ways(fitted(ROOM), run.rows, **run.sensors(sensors)):
         assert "ok" not in fixes.status
         assert np.mean(errors(fixes, run.rows) < fixes.radius95) > 0.95
+
+
+def test_an_undecided_track_shows_the_place_that_single_fixes_prefer():
+    places = np.pad([[2.0, 2.0], [6.5, 2.0]], ((0, 0), (0, POSE - 2)))
+    reading, unknown = object(), Summary.unknown()._replace(radius=0.1)
+    kept = [
+        Hypothesis(None, origin=Origin(reading), summary=unknown._replace(position=place[:3]))
+        for place in places
+    ]
+    for best_first in [places[::-1]] * 30 + [places] * 5:
+        weigh_lookalikes(
+            kept, Fix(best_first[0, :3], np.eye(3), 5, 0.1, Reason.SECOND_PLACE, 0, best_first, False)
+        )
+    assert 0 < kept[0].cost - kept[1].cost < LOOKALIKE_ROW_COST
 
 
 def test_the_end_of_the_pattern_decides_for_good():
