@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.compiled import inner_kernel
+from luxfix.compiled import kernel
 
 NO_FLOOR = -1e30
 
@@ -39,7 +39,7 @@ class Noise(NamedTuple):
         return Measurements(roots, variances, shift, math.sqrt(floor + shift) * (1 + 1e-9))
 
 
-@inner_kernel
+@kernel
 def _take_roots(
     noise: Noise, signals: Floats, floor: float, shift: float, roots: Floats, variances: Floats
 ) -> None:
