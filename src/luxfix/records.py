@@ -19,6 +19,7 @@ PLANE_SPAN_M = 0.05
 DOWN = (0.0, 0.0, -1.0)
 GRAVITY = 9.80665  # m/s²
 ODOMETRY = ("distance", "turn_deg")
+NAMING_COLUMNS = ("receiver", "receiver_id")  # which of a fleet a row is from
 IMU = ("ax", "ay", "az", "gx", "gy", "gz")
 MEASURED = ("measured_z", "measured_yaw")  # of the receiver, by a sensor: unlike z and yaw, a track uses them
 STAMP = "header_stamp_ns"  # a ROS message's time, of which `t` as a float keeps only the microseconds
@@ -133,6 +134,12 @@ class Readings:
 
     def __len__(self) -> int:
         return len(self.readings)
+
+    @property
+    def fleet_column(self) -> str | None:
+        """The column that tells the rows of several receivers apart, if they are of several."""
+        named = (str(name) for name in self.extras if str(name).casefold() in NAMING_COLUMNS)
+        return next((name for name in named if self.extras[name].nunique() > 1), None)
 
     def take(self, rows: Ints | Bools) -> Self:
         """These rows alone."""

@@ -165,6 +165,18 @@ def test_a_fleets_rows_keep_their_names_among_nameless_ones(room, room_model, ru
     assert "which receiver" in outcome.err
 
 
+def test_a_recorded_fleet_is_tracked_apart_and_never_as_one(room, room_model, run):
+    walk = room.walk()
+    back = walk[::-1].assign(t=walk["t"].to_numpy())
+    fleet = pd.concat([walk.assign(receiver="a"), back.assign(receiver="b")]).sort_values("t", kind="stable")
+    fleet.to_csv("fleet.csv", index=False)
+    assert run("locate", room_model, "fleet.csv", "--track", "-o", "tracks.csv").code == 0
+    tracks = pd.read_csv("tracks.csv")
+    alone = positions(replay(back, room.locator, track=True)[1])
+    assert_allclose(tracks.loc[tracks["receiver"] == "b", ["x", "y"]], np.asarray(alone)[:, :2], atol=1e-3)
+    assert "several receivers" in run("locate", room_model, "fleet.csv", "--smooth").err
+
+
 def test_a_track_is_the_same_on_the_wall_clock(room):
     walk = room.walk()
     late = replay(walk.assign(t=walk["t"] + 1798775799.0), room.locator, track=True)[1]

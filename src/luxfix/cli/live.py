@@ -93,7 +93,7 @@ class StreamOptions:
         ids_label_rows: bool = False,
     ) -> "Source":
         """The readings' source. With `ids_label_rows`, a column `id` is not by itself a receiver's name."""
-        from luxfix.live.sources import NAMING_COLUMNS
+        from luxfix.records import NAMING_COLUMNS
 
         source = replace(self._source(address, self.names), dbm=self.dbm, sampling=sampling)
         if ids_label_rows and self.receiver_column is None:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -119,6 +120,9 @@ def locate(
         raise InputError("--smooth needs one receiver's whole recorded run, not a stream. Use --track.")
     live = followed or (tables.is_stream(readings) and not smooth)
     locator = load(model).with_max_radius(max_radius)
+    if stream.track and not (live or smooth):  # each receiver of a recorded fleet needs a track of its own
+        chunks = tables.iter_readings(named(Path(readings), stream.names), locator.lamp_names, dbm=stream.dbm)
+        live = any(chunk.fleet_column for chunk in islice(chunks, 1))
     if live:
         _follow(
             locator,

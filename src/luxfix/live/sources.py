@@ -14,11 +14,10 @@ from luxfix import ports
 from luxfix.demodulation import Capture, Demodulator
 from luxfix.errors import InputError
 from luxfix.files import PathLike
-from luxfix.records import Photodiodes
+from luxfix.records import NAMING_COLUMNS, Photodiodes
 from luxfix.tables import is_stream
 from luxfix.tables.headers import Names
 
-NAMING_COLUMNS = ("receiver", "receiver_id")
 RECEIVER_COLUMNS = (*NAMING_COLUMNS, "id")  # the last may instead label the rows
 MAX_RECEIVERS = 256  # at once; one that has stalled gives way to a newcomer
 

@@ -70,7 +70,7 @@ _SIGNAL_UNIT = re.compile(r"[munpμ]?[wva]|dbm?|lu?x|counts?|adc|a\.?u\.?")
 _BRACKETED = re.compile(r"(.+?)[\s_]*[(\[]\s*(.*?)\s*[)\]]")
 _SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|[\s_/]+)([^\s_/]+)")
 _ID = re.compile(
-    r"(.*_)?(id|uuid)|id_\D+|index|idx|name|label|(row|point|sample|stop)(_?(no|nr|number|name))?"
+    r"(.*_)?(id|uuid)|id_\D+|index|idx|name|label|receiver|(row|point|sample|stop)(_?(no|nr|number|name))?"
     rf"|{STAMP}"
 )
 _BOOKKEEPING = re.compile(

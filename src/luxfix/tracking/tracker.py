@@ -132,6 +132,11 @@ class Tracker:
 
     def _rows(self, readings: Readings) -> Iterator[tuple[Fix, Step]]:
         columns, recorded = _columns(readings), self._steps.odometry
+        if fleet := readings.fleet_column:
+            raise InputError(
+                f"{readings.source} has several receivers in its column {fleet}, and a track is one "
+                "receiver's. Give the rows of each by themselves, or use locate --track."
+            )
         if "t" not in columns and (recorded or self._steps.imu):
             what = "the odometry" if recorded else "the IMU"
             raise InputError(f"{readings.source} has no column t, by which to join {what}. Add it.")
