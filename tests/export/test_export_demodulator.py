@@ -5,12 +5,12 @@ import re
 import shutil
 from ctypes import c_float
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 from firmware import STRICT, execute, library, needs_emulator, on_cortex, pointer
+from firmware.sites import unchecked
 from numpy.lib.stride_tricks import sliding_window_view
 
 import luxfix
@@ -23,12 +23,6 @@ CAPTURES = Path(__file__).parents[1] / "data" / "captures"
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
 
-def fingerprinted(survey, lamps):
-    """A locator to carry the demodulator. No twin is fitted to check it, which would take seconds."""
-    with patch("luxfix.methods.training._better_twin", return_value=None):
-        return luxfix.fit(survey, lamps=lamps, method="wknn")
-
-
 @pytest.fixture(scope="module")
 def walk(shared):
     """A locator for the walk, and its samples."""
@@ -38,7 +32,7 @@ def walk(shared):
     times = 17 + rows.extras["t"].to_numpy()
     positions = np.column_stack([np.interp(times, truth["t"], truth[axis]) for axis in "xyz"])
     survey = luxfix.Survey(lamp_names=rows.lamp_names, readings=rows.readings, positions=positions)
-    return fingerprinted(survey.take((times > 18) & (times < 37)), lamps), samples
+    return unchecked(survey.take((times > 18) & (times < 37)), lamps=lamps, method="wknn"), samples
 
 
 def demodulated(folder, windows, rate_hz, window_s, adc_range=None, lamps=6):
@@ -92,7 +86,7 @@ def planted(folder, lamps, rate_hz, window_s):
     rng = np.random.default_rng(0)
     readings, positions = rng.uniform(1, 2, (40, len(lamps.names))), rng.uniform(0, 3, (40, 3)) * [1, 1, 0]
     survey = luxfix.Survey(lamp_names=lamps.names, readings=readings, positions=positions)
-    export_c(fingerprinted(survey, lamps), folder, rate_hz=rate_hz, window_s=window_s).save()
+    export_c(unchecked(survey, lamps=lamps, method="wknn"), folder, rate_hz=rate_hz, window_s=window_s).save()
 
 
 @pytest.mark.parametrize(("case", "window_s", "tolerance"), [("clock", 1, 0.002), ("beacons16", 0.1, 0.02)])

@@ -7,7 +7,7 @@ import pytest
 import rooms
 from firmware import needs_emulator, on_cortex, on_host
 from firmware.comparison import agreement, compiled, errors_of, faults, least_agreement
-from firmware.sites import EQUIPMENT, equipped, furnished, site
+from firmware.sites import EQUIPMENT, equipped, furnished, site, unchecked
 
 import luxfix
 from luxfix.export import export_onnx
@@ -61,6 +61,7 @@ def test_one_photodiode_takes_no_notice_of_a_heading():
     assert done.structs.tobytes() == on_host(code, readings).structs.tobytes()
 
 
+@pytest.mark.slow
 def test_c_agrees_with_reflections_shadows_and_normals(tmp_path):
     locator, test = furnished()
     normals = test.normals.copy()
@@ -96,7 +97,7 @@ def test_other_methods_read_the_same_columns(tmp_path):
     pytest.importorskip("onnx")
     scene = rooms.room().with_changes(EQUIPMENT["both"])
     survey, readings = rooms.rows(scene, 150, 1), rooms.rows(scene, 50, 2).readings
-    locator = luxfix.fit(survey, method="axis-regressor", settings={"epochs": 3})
+    locator = unchecked(survey, method="axis-regressor", settings={"epochs": 3})
     python, done = locator.locate(readings), on_host(compiled(locator, tmp_path), readings)
     assert np.isnan(done.structs["heading"]).all() and np.isfinite(python.radius95).any()
     (graph,) = export_onnx(locator, tmp_path / "site.onnx").files.values()
@@ -105,6 +106,7 @@ def test_other_methods_read_the_same_columns(tmp_path):
         np.testing.assert_allclose(radii, python.radius95, rtol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "survey"), [("dense/nine_channels", "survey_50"), ("rosette", "survey_16")]
 )

@@ -15,7 +15,9 @@ from scipy.spatial import KDTree
 import luxfix
 from luxfix.export import export_c
 from luxfix.positioning import hypotheses
+from luxfix.positioning.correction import Correction
 from luxfix.positioning.solution import Reason
+from luxfix.ridge import Ridge
 from luxfix.site import constants
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
@@ -68,6 +70,7 @@ def test_c_agrees_when_steady_and_with_a_tuned_constant(kinds, tmp_path, monkeyp
     assert b"#define TAILS (7.0e+00f)" in export_c(locator, tmp_path).files[tmp_path / "luxfix_model.c"]
 
 
+@pytest.mark.slow
 def test_c_agrees_in_three_dimensions_with_reflections_shadows_and_normals(tmp_path):
     scene = rooms.furnished()
     survey, test = (rooms.rows(scene, count, seed, (0.3, 1.5), 10) for count, seed in ((60, 1), (100, 2)))
@@ -110,6 +113,7 @@ def test_the_last_fix_hides_no_mirror_image_under_a_row_of_lamps(tmp_path):
     assert np.mean(errors_of(done, test) < done.fixes[:, 3]) > 0.95
 
 
+@pytest.mark.slow
 def test_a_warehouse_keeps_its_accuracy_and_no_ok_fix_is_far_off(tmp_path):
     locator, test = rooms.warehouse()
     code = compiled(locator, tmp_path)
@@ -120,6 +124,7 @@ def test_a_warehouse_keeps_its_accuracy_and_no_ok_fix_is_far_off(tmp_path):
         assert ok.mean() > 0.97 and np.all(errors[ok] < 2 * done.fixes[ok, 3])
 
 
+@pytest.mark.slow
 def test_with_less_flash_the_radius_takes_up_what_is_lost(tmp_path):
     scene = rooms.room(bounces=2, noise=0.002)
     survey, test = rooms.rows(scene, 40, 1), rooms.rows(scene, 500, 2)
@@ -156,6 +161,7 @@ def lobby(shared):
     return locator, luxfix.read_survey(shared / "lobby/test.csv", lamps.names).with_lamps(locator.lamp_names)
 
 
+@pytest.mark.slow
 def test_the_learned_correction_is_carried(lobby, tmp_path):
     locator, test = lobby
     assert locator.model.correction
@@ -163,3 +169,22 @@ def test_the_learned_correction_is_carried(lobby, tmp_path):
     assert np.nanmedian(errors_of(done, test)) < 1.05 * rooms.median_error(locator, test)
     bare = locator.model_copy(update={"model": locator.model.model_copy(update={"correction": None})})
     assert np.nanmedian(errors_of(done, test)) < 0.95 * rooms.median_error(bare, test)
+
+
+def test_the_correction_is_left_out_where_a_far_lamp_is_not_measured(tmp_path):
+    """Of more lamps than a fix uses, one can be missing while every slot is full."""
+    lamps = np.array([[x, y, 2.5] for x in range(0, 20, 2) for y in range(0, 8, 2)], float)
+    survey, table = rooms.under_beams(lambda deg: np.cos(np.radians(deg)), 60, 0, 0.005, lamps, (18, 6))
+    plain = luxfix.fit(survey, lamps=table)
+    ridge = Ridge(centres=np.eye(2, 44), gamma=1e-3, weights=np.tile([0.05, 0, 0], (2, 1)))
+    twin = plain.model.model_copy(update={"correction": Correction(scales=np.ones(44), ridge=ridge)})
+    locator, whole = (
+        plain.model_copy(update={"model": twin}),
+        survey.with_lamps(plain.lamp_names).readings[:10],
+    )
+    partial = np.where(whole == whole.min(axis=1, keepdims=True), np.nan, whole)
+    code = compiled(locator, tmp_path)
+    for readings, move_m in ((whole, 0.1), (partial, 0)):
+        for positions in (locator.locate(readings).positions, on_host(code, readings).fixes[:, :3]):
+            moves = positions - plain.locate(readings).positions
+            assert np.median(moves[:, 0]) == pytest.approx(move_m, abs=0.02)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import rooms
@@ -76,6 +77,12 @@ def furnished():
     scene = rooms.furnished().with_changes(EQUIPMENT["both"] | {"room.bounces": 1})
     survey, test = (rooms.rows(scene, count, seed, tilt_deg=10) for count, seed in ((40, 1), (100, 2)))
     return luxfix.fit(survey, scene=scene), test
+
+
+def unchecked(survey, **options):
+    """A learned method with no twin fitted to check it, which would take seconds."""
+    with patch("luxfix.methods.training._better_twin", return_value=None):
+        return luxfix.fit(survey, **options)
 
 
 def samples_of(reading, tones_hz=TONES_HZ, windows=1):

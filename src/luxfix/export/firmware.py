@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from luxfix.errors import InputError
 from luxfix.export.block import LAYOUT
 from luxfix.export.demodulator import Sampling
+from luxfix.files import read_text
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 
@@ -111,7 +112,7 @@ class Firmware(_Record):
                 raise InputError(f"{path} holds several exports. Name one of {', '.join(map(str, found))}.")
             (path,) = found
         try:
-            firmware = cls.model_validate_json(path.read_text("utf-8-sig", "replace"))
+            firmware = cls.model_validate_json(read_text(path))
         except ValidationError:
             firmware = None
         if not firmware or firmware.layout != LAYOUT:
