@@ -30,6 +30,7 @@ def as_text(samples):
     return "\n".join(",".join(map(str, row)) for row in samples)
 
 
+@pytest.mark.slow
 @needs("cmake")
 def test_cmake_builds_the_example_and_it_prints_a_heading(tmp_path):
     export, test = sites.equipped("photodiodes"), sites.site("photodiodes")[1]

@@ -171,8 +171,9 @@ def test_the_learned_correction_is_carried(lobby, tmp_path):
     assert np.nanmedian(errors_of(done, test)) < 0.95 * rooms.median_error(bare, test)
 
 
+@pytest.mark.slow
 def test_the_correction_is_left_out_where_a_far_lamp_is_not_measured(tmp_path):
-    """Of more lamps than a fix uses, one can be missing while every slot is full."""
+    """Of more lamps than a fix uses, one can be missing while every slot is full. One centre is kept."""
     lamps = np.array([[x, y, 2.5] for x in range(0, 20, 2) for y in range(0, 8, 2)], float)
     survey, table = rooms.under_beams(lambda deg: np.cos(np.radians(deg)), 60, 0, 0.005, lamps, (18, 6))
     plain = luxfix.fit(survey, lamps=table)

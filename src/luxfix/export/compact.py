@@ -62,7 +62,8 @@ def step_of(values: Floats) -> float:
 def centre_frame(centres: Floats) -> tuple[Floats, float]:
     """The origin and the step of a correction's centres in 16 bits."""
     origin = (centres.min(axis=0) + centres.max(axis=0)) / 2
-    return origin, step_of(centres - origin)
+    # Inputs are scaled to about 1. A lone centre spans nothing, and so small a step would overflow a float.
+    return origin, max(step_of(centres - origin), 1 / LEVELS)
 
 
 class _Trial:
