@@ -34,7 +34,7 @@ def number(value: float) -> str:
     """An integer as it is, and anything else as the nearest `float`."""
     if isinstance(value, int | np.integer):
         return str(int(value))
-    return _literal(singles(value)[()])
+    return _literal(np.float32(singles(value)))
 
 
 def _literal(single: np.float32) -> str:
