@@ -221,6 +221,9 @@ def test_hardware_guide(run):
         assert fixes.t.to_numpy() == pytest.approx(readings.t)
         assert median_error(fixes[["x", "y"]], truth) < 0.04
         assert (fixes.status == "ok").mean() > 0.8
+
+    assert "fits the firmware" in guide.step("--block-for")
+    assert Path("site.bin").read_bytes() == Path("firmware/luxfix_model.bin").read_bytes()
     assert not guide.left
 
 
