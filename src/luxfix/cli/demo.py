@@ -45,10 +45,10 @@ def demo(
         _live(folder, host, port)
         return
 
-    from luxfix.receipts import Receipt
+    from luxfix.manifest import Manifest
 
-    receipt, paths = Receipt(folder, "demo"), [folder / name for name in _FILES]
-    receipt.check(*paths)
+    manifest, paths = Manifest(folder, "demo"), [folder / name for name in _FILES]
+    manifest.check(*paths)
     log.info("1/4 Simulating an office (the first run also compiles)")
 
     import numpy as np
@@ -88,7 +88,7 @@ def demo(
     best = comparison.results[0].locator
     assert isinstance(best, Locator)
     x, y, z = lamps.positions.T
-    with receipt.replacing(*paths):
+    with manifest.replacing(*paths):
         write_text(folder / "report.html", report)
         write_text(folder / "office.toml", preset_text("office"))
         write_table(pd.DataFrame({"name": lamps.names, "x": x, "y": y, "z": z}), folder / "lamps.csv")

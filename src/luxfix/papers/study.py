@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from luxfix.receipts import Receipt
+from luxfix.manifest import Manifest
 from luxfix.records import Survey
 from luxfix.report.chart import Chart, chart_files
 from luxfix.report.page import Page, Section
@@ -46,7 +46,7 @@ class Study:
     def check(self) -> None:
         """Refuse unusable workers or an unusable folder before any work is done."""
         check_workers(self.scheduler, self.workers)
-        self._receipt.check(self.folder / REPORT_NAME)
+        self._manifest.check(self.folder / REPORT_NAME)
 
     def write_data(self, name: str, data: Survey | pd.DataFrame) -> None:
         """Write a data set as data/NAME.csv."""
@@ -69,19 +69,19 @@ class Study:
             )
         figures, report = self.folder / "figures", self.folder / REPORT_NAME
         for chart in (block for part in page.sections for block in part.blocks if isinstance(block, Chart)):
-            with self._receipt.replacing(*chart_files(figures, [chart.name])):
+            with self._manifest.replacing(*chart_files(figures, [chart.name])):
                 chart.save(figures)
-        with self._receipt.replacing(report):
+        with self._manifest.replacing(report):
             page.save(report)
         return report
 
     def _write_csv(self, frame: pd.DataFrame, name: str) -> None:
-        with self._receipt.replacing(self.folder / name):
+        with self._manifest.replacing(self.folder / name):
             write_table(frame, self.folder / name)
 
     @property
-    def _receipt(self) -> Receipt:
-        return Receipt(self.folder, "reproduce")
+    def _manifest(self) -> Manifest:
+        return Manifest(self.folder, "reproduce")
 
 
 def mean_and_spread(values: Sequence[float], digits: int, scale: float = 1.0) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from luxfix.errors import InputError
 from luxfix.files import write_text
-from luxfix.receipts import Receipt
+from luxfix.manifest import Manifest
 from luxfix.report.chart import chart_files
 from luxfix.studies.charts import NAMES
 from luxfix.studies.design import Design
@@ -24,14 +24,14 @@ class Folder:
     def prepare(self, design: Design) -> None:
         """Refuse before any work what could not be written. The study file comes first, to resume from."""
         text, file = design.to_toml(self.path), self.path / "study.toml"
-        self._receipt.check(*self._outputs)
+        self._manifest.check(*self._outputs)
         if not self._holds(file, text):
-            with self._receipt.replacing(file):
+            with self._manifest.replacing(file):
                 write_text(file, text)
 
     def write(self, study: Study) -> None:
         results, runs, report, *_ = self._outputs
-        with self._receipt.replacing(*self._outputs):
+        with self._manifest.replacing(*self._outputs):
             write_table(study.to_frame(), results)
             write_table(study.runs_frame(), runs)
             page = study.report()
@@ -51,5 +51,5 @@ class Folder:
         return [*named, *chart_files(self.path / "figures", NAMES)]
 
     @property
-    def _receipt(self) -> Receipt:
-        return Receipt(self.path, "study")
+    def _manifest(self) -> Manifest:
+        return Manifest(self.path, "study")

@@ -11,7 +11,7 @@ from luxfix.files import write_text
 
 
 @dataclass(frozen=True)
-class Receipt:
+class Manifest:
     """Digests of what a command wrote in a folder. It replaces those files alone, and only if unchanged."""
 
     folder: Path
