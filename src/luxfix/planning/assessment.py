@@ -10,8 +10,9 @@ from luxfix.channel import Channel, reading_noise, solve
 from luxfix.channel.fans import view_fan
 from luxfix.errors import InputError
 from luxfix.files import PathLike
-from luxfix.planning.ground import floor_cells, floor_points, with_noise
+from luxfix.planning.floor_grid import floor_cells, floor_points
 from luxfix.planning.lookalikes import Lookalikes
+from luxfix.planning.receiver import with_noise
 from luxfix.planning.sensitivity import Sensitivity
 from luxfix.progress import track
 from luxfix.scene import Noise, Receiver, Scene, as_scene

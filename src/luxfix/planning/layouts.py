@@ -10,7 +10,7 @@ from luxfix.channel.poses import Seed, generator
 from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.planning.assessment import plan
-from luxfix.planning.ground import floor_points, with_noise
+from luxfix.planning.floor_grid import floor_points
 from luxfix.planning.layouts_ceiling import (
     SPACING_M,
     ceiling_places,
@@ -19,6 +19,7 @@ from luxfix.planning.layouts_ceiling import (
     with_lamps_at,
 )
 from luxfix.planning.layouts_search import Choices, anneal
+from luxfix.planning.receiver import with_noise
 from luxfix.progress import track
 from luxfix.scene import Scene, as_scene
 from luxfix.shown import Shown

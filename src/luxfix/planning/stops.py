@@ -17,7 +17,7 @@ from luxfix.calibration.rough_lamps import height_from
 from luxfix.channel import solve
 from luxfix.channel.poses import check_free, check_heights
 from luxfix.errors import InputError
-from luxfix.planning.ground import with_one_photodiode
+from luxfix.planning.receiver import with_one_photodiode
 from luxfix.planning.stops_design import best_points
 from luxfix.planning.stops_places import places_in, places_under, thinned, walking_order
 from luxfix.records import Lamps, Photodiodes, Survey, column_names

@@ -14,7 +14,8 @@ from luxfix.channel import solve
 from luxfix.channel.bound import power_slopes
 from luxfix.channel.poses import as_poses
 from luxfix.errors import InputError
-from luxfix.planning.ground import floor_points, with_one_photodiode
+from luxfix.planning.floor_grid import floor_points
+from luxfix.planning.receiver import with_one_photodiode
 from luxfix.planning.tones_search import share_tones
 from luxfix.records import DOWN, Lamps
 from luxfix.scene import Scene, as_scene

@@ -13,7 +13,7 @@ from matplotlib.ticker import NullLocator
 
 from luxfix.arrays import Floats
 from luxfix.channel import expected_readings
-from luxfix.planning.ground import floor_cells, floor_points
+from luxfix.planning.floor_grid import floor_cells, floor_points
 from luxfix.report.chart import Chart, is_narrow, legend_below, line_style, plain_log_ticks
 from luxfix.report.error_charts import error_cdf
 from luxfix.report.floor_maps import power_chart, snr_chart

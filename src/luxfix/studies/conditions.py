@@ -14,7 +14,7 @@ from luxfix.arrays import Floats
 from luxfix.channel import Channel, expected_readings, grid_poses, random_poses, reading_noise, solve
 from luxfix.channel.simulation import measure
 from luxfix.errors import InputError
-from luxfix.planning.ground import floor_points
+from luxfix.planning.floor_grid import floor_points
 from luxfix.planning.layouts_ceiling import regular_grids, with_lamps_at
 from luxfix.records import Survey
 from luxfix.scene import Scene

@@ -1,4 +1,4 @@
-"""What every plan starts from: a receiver's noise, and points on the floor."""
+"""An even grid of points over the free floor of a scene."""
 
 import math
 
@@ -7,25 +7,7 @@ import numpy as np
 from luxfix.arrays import Floats
 from luxfix.channel.poses import check_heights
 from luxfix.errors import InputError
-from luxfix.scene import Noise, Scene
-
-# A photodiode and its amplifier indoors by day. Lamps that wander by 1% matter more than its electronics.
-TYPICAL_NOISE = Noise(ambient_w_per_m2=2.0, relative=0.01)
-
-
-def with_noise(scene: Scene) -> tuple[Scene, bool]:
-    """The scene, with a typical receiver's noise if it has none, and whether that was assumed."""
-    if scene.noise is not None:
-        return scene, False
-    return scene.model_copy(update={"noise": TYPICAL_NOISE}), True
-
-
-def with_one_photodiode(scene: Scene) -> Scene:
-    """The scene with one level photodiode in place of several, seeing as far to the side as they do."""
-    if (mounts := scene.photodiodes) is None:
-        return scene
-    widest = scene.receiver.fov_deg + math.degrees(math.acos(mounts.normals[:, 2].min()))
-    return scene.with_changes({"receiver.fov_deg": min(widest, 90), "receiver.photodiodes": None})
+from luxfix.scene import Scene
 
 
 def floor_cells(scene: Scene, most: int) -> tuple[int, int]:
