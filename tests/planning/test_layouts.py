@@ -9,8 +9,8 @@ from luxfix.demodulation import check_plan
 from luxfix.planning import floor_points
 from luxfix.planning.assessment import illuminance
 from luxfix.planning.layouts import propose_layout
-from luxfix.planning.layouts_ceiling import lamp_frequencies, regular_grids, with_lamps_at
-from luxfix.planning.layouts_search import Choices
+from luxfix.planning.layouts.ceiling import lamp_frequencies, regular_grids, with_lamps_at
+from luxfix.planning.layouts.search import Choices
 
 LAMP = {"name": "model", "position": (1, 1, 3), "power_w": 10}
 CORNER = {"low": (4, 3, 0), "high": (8, 6, 3)}
@@ -27,10 +27,10 @@ def room(size=(8, 6, 3), obstacles=(), bounces=0, lamps=(LAMP,)):
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
-    monkeypatch.setattr("luxfix.planning.layouts._STARTS", 1)
-    monkeypatch.setattr("luxfix.planning.layouts._SEARCH_POINTS", 400)
-    monkeypatch.setattr("luxfix.planning.layouts_ceiling._MOST_PLACES", 200)
-    monkeypatch.setattr("luxfix.planning.layouts_search._MOVES", 200)
+    monkeypatch.setattr("luxfix.planning.layouts.proposal._STARTS", 1)
+    monkeypatch.setattr("luxfix.planning.layouts.proposal._SEARCH_POINTS", 400)
+    monkeypatch.setattr("luxfix.planning.layouts.ceiling._MOST_PLACES", 200)
+    monkeypatch.setattr("luxfix.planning.layouts.search._MOVES", 200)
 
 
 def bounds(scene, points):

@@ -9,9 +9,9 @@ from scipy.spatial.distance import pdist
 import luxfix
 from luxfix.calibration.solver import VEHICLE, linearise
 from luxfix.channel import random_poses
-from luxfix.planning.stops import _before_surveying
-from luxfix.planning.stops_design import Design
-from luxfix.planning.stops_places import MOST_PLACES, places_in, places_under, thinned, walking_order
+from luxfix.planning.stops.design import Design
+from luxfix.planning.stops.places import MOST_PLACES, places_in, places_under, thinned, walking_order
+from luxfix.planning.stops.proposal import _before_surveying
 from luxfix.scene import preset_text
 from luxfix.site.constants import TAILS
 

@@ -15,7 +15,7 @@ from luxfix.channel import Channel, expected_readings, grid_poses, random_poses,
 from luxfix.channel.simulation import measure
 from luxfix.errors import InputError
 from luxfix.planning.floor_grid import floor_points
-from luxfix.planning.layouts_ceiling import regular_grids, with_lamps_at
+from luxfix.planning.layouts.ceiling import regular_grids, with_lamps_at
 from luxfix.records import Survey
 from luxfix.scene import Scene
 

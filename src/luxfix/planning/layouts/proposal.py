@@ -11,14 +11,14 @@ from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.planning.assessment import plan
 from luxfix.planning.floor_grid import floor_points
-from luxfix.planning.layouts_ceiling import (
+from luxfix.planning.layouts.ceiling import (
     SPACING_M,
     ceiling_places,
     lamp_frequencies,
     regular_grids,
     with_lamps_at,
 )
-from luxfix.planning.layouts_search import Choices, anneal
+from luxfix.planning.layouts.search import Choices, anneal
 from luxfix.planning.receiver import with_noise
 from luxfix.progress import track
 from luxfix.scene import Scene, as_scene

@@ -16,7 +16,7 @@ from luxfix.channel.poses import as_poses
 from luxfix.errors import InputError
 from luxfix.planning.floor_grid import floor_points
 from luxfix.planning.receiver import with_one_photodiode
-from luxfix.planning.tones_search import share_tones
+from luxfix.planning.tones.search import share_tones
 from luxfix.records import DOWN, Lamps
 from luxfix.scene import Scene, as_scene
 from luxfix.scene.parts import MAX_SIDE_M

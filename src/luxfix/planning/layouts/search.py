@@ -10,7 +10,7 @@ from luxfix.channel.bound import pose_slopes
 from luxfix.channel.poses import as_poses
 from luxfix.channel.receiver import lamp_powers
 from luxfix.planning.assessment import illuminance
-from luxfix.planning.layouts_ceiling import SPACING_M, with_lamps_at
+from luxfix.planning.layouts.ceiling import SPACING_M, with_lamps_at
 from luxfix.scene import Scene
 
 _COARSE_NODES = 1500  # reflections vary slowly, and the choice is checked on the usual mesh

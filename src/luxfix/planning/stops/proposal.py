@@ -18,8 +18,8 @@ from luxfix.channel import solve
 from luxfix.channel.poses import check_free, check_heights
 from luxfix.errors import InputError
 from luxfix.planning.receiver import with_one_photodiode
-from luxfix.planning.stops_design import best_points
-from luxfix.planning.stops_places import places_in, places_under, thinned, walking_order
+from luxfix.planning.stops.design import best_points
+from luxfix.planning.stops.places import places_in, places_under, thinned, walking_order
 from luxfix.records import Lamps, Photodiodes, Survey, column_names
 from luxfix.scene import Scene, as_scene
 from luxfix.shown import Shown
