@@ -9,8 +9,8 @@ import numpy as np
 from luxfix.arrays import Bools, Floats
 from luxfix.demodulation import flicker, mains
 from luxfix.demodulation.clock import LAMP_CLOCK_ERROR, MAIN_LOBE_BINS
+from luxfix.demodulation.frequency_plans import HARMONICS, window_length
 from luxfix.demodulation.oscillators import alias
-from luxfix.demodulation.plans import HARMONICS, window_length
 from luxfix.errors import InputError
 
 _HIGHEST_SHARE = 0.45  # of the rate: a low-pass filter needs the rest

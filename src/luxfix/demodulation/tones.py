@@ -8,7 +8,7 @@ from luxfix.arrays import Floats
 from luxfix.demodulation.clock import LAMP_CLOCK_ERROR
 from luxfix.demodulation.estimator import Estimator, Fit
 from luxfix.demodulation.faults import Fault, stray_tone_hz
-from luxfix.demodulation.plans import usable_frequencies, window_length
+from luxfix.demodulation.frequency_plans import usable_frequencies, window_length
 from luxfix.demodulation.tuning import MOST_BACKGROUND_TERMS
 from luxfix.errors import InputError
 from luxfix.records import Lamps

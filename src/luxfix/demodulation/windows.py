@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from luxfix.arrays import Floats
 from luxfix.demodulation.faults import MENDS, ClipDetector, Fault, plausible_range
 from luxfix.demodulation.flicker import ANY_DEPTH_FROM_HZ
-from luxfix.demodulation.plans import check_plan, check_rate, one_per_channel
+from luxfix.demodulation.frequency_plans import check_plan, check_rate, one_per_channel
 from luxfix.demodulation.timing import Capture, agreed_rate
 from luxfix.demodulation.tones import ToneReader
 from luxfix.demodulation.turns import TurnReader, Turns

@@ -9,7 +9,7 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.demodulation import Demodulator, clock, estimator, faults, mains, pulses, tuning
-from luxfix.demodulation.plans import one_per_channel
+from luxfix.demodulation.frequency_plans import one_per_channel
 from luxfix.demodulation.tones import ToneReader
 from luxfix.errors import InputError
 from luxfix.export.literals import Struct, array, defines, fragment, number, struct
