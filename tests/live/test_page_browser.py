@@ -89,6 +89,32 @@ def test_a_fleet_is_shown_with_its_names_as_text(tab, tmp_path, monkeypatch, siz
     assert tab.where("--ok") is None
 
 
+def test_the_plan_is_dragged_and_follows_and_a_point_is_marked(tab, tmp_path):
+    from selenium.webdriver import ActionChains
+
+    with page(tmp_path, twin()) as live:
+        live.send(readings([(1, 1)]))
+        tab.open(live.server.link)
+        tab.shows("#receivers", "ok")
+        plan, before = tab.find("#plan"), tab.where("--ok")
+        ActionChains(tab.driver).click_and_hold(plan).move_by_offset(60, -30).release().perform()
+        assert np.subtract(tab.where("--ok"), before) == pytest.approx([60, -30], abs=2)
+        tab.find("#follow").click()
+        middle = np.divide([plan.size["width"], plan.size["height"]], 2)
+        eventually(lambda: np.abs(tab.where("--ok") - middle).max() < 20)
+        tab.find("#zoom-all").click()
+        assert tab.where("--ok") == pytest.approx(before, abs=2)
+
+        tab.find("#record").click()
+        tab.shows("#marking", "Mark")
+        tab.find("#marking summary").click()
+        tab.find("[name=x]").send_keys("1.5")
+        tab.find("[name=y]").send_keys("2\n")
+        eventually(lambda: live.send(readings([(1.5, 2)])) or "1 point" in tab.find("#recording").text)
+        tab.check()
+    assert ",1.5,2," in (tmp_path / "out" / "drive-1.csv").read_text()
+
+
 def test_a_stalled_receiver_is_no_longer_drawn_as_a_fix(tab, tmp_path):
     with page(tmp_path, twin(), stall_s=0.2) as live:
         live.send(readings([(1, 1)]))

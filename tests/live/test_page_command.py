@@ -13,6 +13,7 @@ import pytest
 from served import SCENE, Client, eventually, lanes, readings, running, twin
 
 import luxfix
+from luxfix.live import Engine, Source
 from luxfix.live.web.demo import Demo, lap
 
 
@@ -64,6 +65,7 @@ def test_without_the_extra_it_says_how_to_install_it(run, monkeypatch):
 
 def test_a_source_that_fails_before_any_reading_is_one_error(run, tmp_path):
     twin().save("site.lfx")
+    Engine(Source("-"), twin())  # compiles, which `serve` would announce
     (tmp_path / "other.csv").write_text("A,B\n1,2\n")
     for arguments, cause in [
         (["absent.csv"], "absent.csv"),

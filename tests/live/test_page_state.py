@@ -196,3 +196,19 @@ def test_a_model_of_other_lamps_is_refused_and_the_one_in_use_stays(tmp_path):
         refusal = live.command("use", model="site-1.lfx")
         assert refusal.status == 409 and "L1" in refusal.text
         assert live.state()["site"]["model"]["name"] == "given.lfx"
+
+
+@pytest.mark.slow
+def test_an_update_from_the_page_takes_in_a_dim_lamp(tmp_path):
+    drive = readings(lanes())
+    drive["L5"] *= 0.6
+    with page(tmp_path, twin()) as live:
+        live.send(drive.head(1))
+        live.command("record", receiver="")
+        live.send(drive)
+        live.command("calibrate", drives=["drive-1.csv"], update=True)
+        live.dashboard.calibration.wait(600)
+        live.send(drive[90:91])
+        state = live.state()
+    assert state["calibration"]["state"] == "done" and state["site"]["model"]["name"] == "site-1.lfx"
+    assert state["signals"]["expected"] == pytest.approx(state["signals"]["measured"], rel=0.05)

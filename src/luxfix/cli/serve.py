@@ -1,5 +1,7 @@
 """`luxfix serve`."""
 
+import logging
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,10 @@ from luxfix.cli.groups import with_groups
 from luxfix.cli.live import SampleOptions, StreamOptions
 from luxfix.cli.options import LampsOption, MaxRadiusOption
 from luxfix.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_S = 5.0  # before a slow start is explained
 
 PortOption = Annotated[int, Option("--port", metavar="N", help="The page's port; 0 is any that is free.")]
 HostOption = Annotated[
@@ -54,10 +60,17 @@ def serve(
 
     model, address = Path(arguments[0]) if len(arguments) == 2 else None, arguments[-1]
     with open_server(host, port) as server:
-        locator = load(model).with_max_radius(max_radius) if model else None
-        equipment = Equipment.read(lamps, scene, samples.receiver)
-        sampling = samples.sampling(equipment.lamps, locator, equipment.receiver)
-        engine = stream.engine(stream.source(address, sampling, speed=speed, loop=loop), locator)
+        slow = threading.Timer(
+            _PATIENCE_S, log.info, ["Loading the model. A first run also compiles, for a minute or two."]
+        )
+        slow.start()
+        try:
+            locator = load(model).with_max_radius(max_radius) if model else None
+            equipment = Equipment.read(lamps, scene, samples.receiver)
+            sampling = samples.sampling(equipment.lamps, locator, equipment.receiver)
+            engine = stream.engine(stream.source(address, sampling, speed=speed, loop=loop), locator)
+        finally:
+            slow.cancel()
         dashboard = Dashboard(engine, equipment, folder, model.name if model else "", max_radius)
         with stream.publishing(engine):
             show(server, dashboard)

@@ -92,10 +92,12 @@ class Receivers:
                 receiver.located = None
 
     def latest(self, name: str | None) -> Update | None:
-        """The last update of this receiver or, if there is none such, of the first by name."""
+        """The last update of this receiver or, if there is none such, of the first that is not stale."""
         with self._lock:
             if name is None or name not in self._each:
-                name = next(iter(natural_order(self._each)), None)
+                name = min(
+                    natural_order(self._each), key=lambda own: self._each[own].update.stale, default=None
+                )
             return None if name is None else self._each[name].update
 
     def has_wheels(self, name: str) -> bool:

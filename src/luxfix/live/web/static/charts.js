@@ -32,17 +32,22 @@ export class History {
     this.#rows = this.#rows.filter((row) => row.time > now - HISTORY_S);
   }
 
-  draw(columns) {
+  /** The columns, from the one that has lately been strongest, each with that peak. */
+  ranked(count) {
+    const peak = (column) => Math.max(0, ...this.#rows.map((row) => row.values[column] ?? 0));
+    return Array.from({ length: count }, (_, column) => ({ column, peak: peak(column) })).sort((a, b) => b.peak - a.peak);
+  }
+
+  draw(columns, ranked) {
     const sheet = prepare(byId("history"));
     const { pen, colours } = sheet;
     const palette = colours.series.split(/\s+/);
-    const peaks = columns.map((_, column) => Math.max(0, ...this.#rows.map((row) => row.values[column] ?? 0)));
-    const strongest = [...peaks.keys()].sort((a, b) => peaks[b] - peaks[a]).slice(0, palette.length);
+    const strongest = ranked.slice(0, palette.length).map(({ column }) => column);
     // A column keeps its colour for as long as it stays among the strongest.
     const newcomers = strongest.filter((column) => !this.#lines.includes(column)).sort((a, b) => b - a);
     this.#lines = strongest.map((_, slot) => (strongest.includes(this.#lines[slot]) ? this.#lines[slot] : newcomers.pop()));
 
-    const top = 1.08 * Math.max(0, ...peaks) || 1;
+    const top = 1.08 * ranked[0]?.peak || 1;
     const names = this.#lines.map((column) => shortened(columns[column]));
     const right = 14 + Math.max(10, ...names.map((name) => pen.measureText(name).width));
     const toPixels = axes(sheet, { left: 44, right, top: 6, bottom: 20 }, [-HISTORY_S, 0], [0, top], (x) => (x ? `${x} s` : "now"), engineering);

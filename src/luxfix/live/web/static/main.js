@@ -30,6 +30,7 @@ function take(fresh) {
   [site, state, heard] = [fresh.site ?? site, fresh, performance.now()];
   for (const { name, trail } of state.receivers) trails.set(name, [...(trails.get(name) ?? []), ...trail].slice(-site.trailLength));
   for (const name of trails.keys()) if (!state.receivers.some((receiver) => receiver.name === name)) trails.delete(name);
+  chosenName ??= state.chosen; // the first choice is luxfix's, and then stays
   const chosen = state.receivers.find((receiver) => receiver.name === state.chosen);
   history.add(JSON.stringify([state.chosen, site.columns]), chosen?.stale ? null : state.signals?.measured);
 }
@@ -44,7 +45,8 @@ function show(offline = false) {
   setText(byId("source-name"), state.source.name);
   setText(byId("model-name"), site.model ? `${site.model.name} · ${site.model.method}, ${site.model.dims}D` : "no model yet");
   showReceivers(receivers, chosen, choose);
-  showSignals(site, chosen, state.signals, health, receivers.length > 1);
+  const ranked = history.ranked(site.columns.length);
+  showSignals(site, chosen, state.signals, health, ranked, receivers.length > 1);
   const coverage = drives.show(site, state, chosen);
   for (const [name, on] of Object.entries({ located: site.model, mapped: site.floor, covering: coverage })) {
     document.body.classList.toggle(name, Boolean(on));
@@ -52,7 +54,7 @@ function show(offline = false) {
   byId("plan-card").hidden = !site.floor;
   byId("follow").hidden = !site.model;
   showSpectrum(state.spectrum);
-  history.draw(site.columns.map((column) => column.name));
+  history.draw(site.columns.map((column) => column.name), ranked);
   if (site.floor) plan.show({ floor: site.floor, receivers, trails, chosen, health, coverage });
   byId("messages-card").hidden = !state.messages.length;
   fillRows(byId("messages"), "message-row", state.messages, (row, { time, text }) => {

@@ -6,6 +6,7 @@ import { byId, duration, receiverName, setText } from "./dom.js";
 const MARGIN = { left: 30, right: 8, top: 8, bottom: 22 }; // pixels, with room for the axes
 const MOST_ZOOM = 200;
 const TAP_PX = 24;
+const ROOM_FOR_NAME_PX = 140; // with less than this square of floor for each receiver, only the chosen one is named
 
 export class Plan {
   #canvas = byId("plan");
@@ -131,10 +132,19 @@ export class Plan {
     for (const receiver of receivers) drawTrail(sheet, trails.get(receiver.name) ?? [], receiver, receiver === chosen);
     const lampLabels = floor.lamps.map((lamp) => drawLamp(sheet, lamp, health.get(lamp.channel)));
     const placed = receivers.filter((receiver) => receiver.position).sort((a, b) => (a === chosen) - (b === chosen));
-    const receiverLabels = placed.map((receiver) => drawReceiver(sheet, receiver)).reverse();
-    // Where labels would overlap, receivers come first, and then the lamps that have something wrong.
-    lampLabels.sort((a, b) => b.urgent - a.urgent);
-    for (const { text, x, y, colour } of [...receiverLabels, ...lampLabels]) if (text) label(text, x, y, colour);
+    const [, , across, down] = rectangle(sheet, floor.bounds);
+    const roomForEach = (count) => Math.sqrt((across * down) / count);
+    const crowded = roomForEach(placed.length) < ROOM_FOR_NAME_PX;
+    const named = (receiver) => receiver === chosen || !crowded;
+    const names = placed.map((receiver) => drawReceiver(sheet, receiver, named(receiver) ? 1 : 0.6)).filter((_, index) => named(placed[index]));
+    // Where labels would overlap, lamps that have something wrong come first, and then the chosen receiver.
+    const healthy = roomForEach(floor.lamps.length) < ROOM_FOR_NAME_PX / 4 ? [] : lampLabels.filter((lamp) => !lamp.urgent);
+    for (const { text, x, y, colour } of [...lampLabels.filter((lamp) => lamp.urgent), ...names.reverse(), ...healthy]) {
+      const half = pen.measureText(text).width / 2;
+      const inView = x > MARGIN.left && x < sheet.width && y > -26 && y < MARGIN.top + sheet.down + 26;
+      const within = (value, low, high) => Math.min(Math.max(value, low), high);
+      if (text && inView) label(text, within(x, MARGIN.left + half, sheet.width - half), within(y, 7, MARGIN.top + sheet.down - 7), colour);
+    }
     pen.restore();
   }
 }
@@ -221,11 +231,11 @@ function drawTrail({ pen, colours, toPixels }, trail, receiver, chosen) {
 }
 
 /** A receiver that is silent or has no fix is only an empty ring where it was last seen. */
-function drawReceiver({ pen, colours, toPixels, scale }, receiver) {
+function drawReceiver({ pen, colours, toPixels, scale }, receiver, size) {
   const [x, y] = toPixels(receiver.position);
   const name = shortened(receiver.name);
   if (receiver.stale || receiver.status === "no_fix") {
-    disc(pen, [x, y], 6, colours.floor, colours.soft);
+    disc(pen, [x, y], 6 * size, colours.floor, colours.soft);
     const text = `${receiverName(name)}: ${receiver.stale ? "silent" : "no fix"} for ${duration(receiver.stale ? receiver.age : receiver.fixAge)}`;
     return { text, x, y: y - 17, colour: colours.soft };
   }
@@ -241,12 +251,12 @@ function drawReceiver({ pen, colours, toPixels, scale }, receiver) {
   if (bearing != null) {
     const at = (turn, reach) => {
       const angle = ((bearing + turn) * Math.PI) / 180;
-      return [x + reach * Math.cos(angle), y - reach * Math.sin(angle)];
+      return [x + size * reach * Math.cos(angle), y - size * reach * Math.sin(angle)];
     };
-    stroke(pen, [at(-34, 12), at(0, 19), at(34, 12)], colour, 2.5);
+    stroke(pen, [at(-34, 12), at(0, 19), at(34, 12)], colour, 2.5 * size);
     pen.fillStyle = colour;
     if (receiver.heading != null) pen.fill();
   }
-  disc(pen, [x, y], 7, colour, colours.card);
+  disc(pen, [x, y], 7 * size, colour, colours.card, 2 * size);
   return { text: name, x, y: y - 26, colour: colours.ink };
 }

@@ -4,6 +4,7 @@ import { byId, distance, duration, engineering, fillRows, receiverName, say, set
 
 const STATUS_TONES = { ok: "good", degraded: "warn", no_fix: "bad" };
 const HEALTH_TONES = { ok: "good", unseen: "", dead: "bad" }; // any other state is a warning
+const MOST_ROWS = 12; // of signals, unless all are asked for
 const FAINT = 0.02; // of the strongest signal: below it, a ratio to the model is mostly noise
 
 function statusOf({ stale, status, clipped }) {
@@ -53,7 +54,7 @@ function healthOf(lamp) {
 
 let fullScale = 0;
 
-export function showSignals(site, chosen, signals, health, several) {
+export function showSignals(site, chosen, signals, health, ranked, several) {
   const list = byId("signals");
   const [measured, expected] = [signals?.measured ?? [], signals?.expected ?? []];
   const strongest = Math.max(0, ...measured, ...expected);
@@ -65,7 +66,15 @@ export function showSignals(site, chosen, signals, health, several) {
   byId("expected-key").hidden = !site.predicts;
   setText(byId("signals-of"), several && chosen ? receiverName(chosen.name) : "");
   say(byId("signals-note"), site.model && !site.predicts ? `A ${site.model.method} model does not predict signals. A twin does.` : "");
-  fillRows(list, "signal-row", site.columns, (row, column, index) => {
+  // Of many columns, those with a fault are listed, and then the strongest.
+  const brief = site.columns.length > MOST_ROWS && !byId("all-signals").checked;
+  const faulty = (index) => !["good", ""].includes(healthOf(health.get(site.columns[index].channel))[1]);
+  const first = ranked.map(({ column }) => column).sort((a, b) => faulty(b) - faulty(a));
+  const shown = brief ? first.slice(0, MOST_ROWS).sort((a, b) => a - b) : [...site.columns.keys()];
+  byId("more-signals").hidden = site.columns.length <= MOST_ROWS;
+  setText(byId("signal-count"), `Show all ${site.columns.length}`);
+  fillRows(list, "signal-row", shown, (row, index) => {
+    const column = site.columns[index];
     const [name, bar, value, ratio, badge] = row.children;
     const [reading, model] = [measured[index], expected[index]];
     setText(name, column.name);
