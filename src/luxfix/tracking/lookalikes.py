@@ -51,12 +51,15 @@ def _weigh(places: list[list[Hypothesis]], fix: Fix) -> None:
         earlier = (each.origin.doubt for each in place if not math.isnan(each.origin.doubt))
         doubts.append(max(min(earlier, default=place[0].cost - places[0][0].cost) + change, 0.0))
     least_doubt, favours = min(doubts), [_favour(place, fix) for place in places]
-    least_cost = places[doubts.index(least_doubt)][0].cost
-    for place, doubt, favour in zip(places, doubts, favours, strict=True):
-        best, disfavour = place[0].cost, c.DISFAVOUR_COST * (1 - favour / max(*favours, 1))
+    weight = c.DISFAVOUR_COST / max(*favours, 1)
+    scores = [doubt - weight * favour for doubt, favour in zip(doubts, favours, strict=True)]
+    # The best place keeps its cost, by which it competes with the places of other readings.
+    base = places[scores.index(min(scores))][0].cost - min(scores)
+    for place, doubt, favour, score in zip(places, doubts, favours, scores, strict=True):
+        best = place[0].cost
         for each in place:
             each.origin.doubt, each.origin.favour = doubt - least_doubt, favour
-            each.cost = each.cost - best + least_cost + each.origin.doubt + disfavour
+            each.cost = each.cost - best + base + score
 
 
 def _favour(place: list[Hypothesis], fix: Fix) -> int:
