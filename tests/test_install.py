@@ -36,6 +36,14 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "pandas", "jax", "numba", "pydantic", "matplotlib", "chardet"}
 
 
+def test_help_lists_each_command_once_under_its_job(run):
+    sections = dict(re.findall(r"^(\w.*):\n((?:  .*\n)+)", run("--help").out, re.MULTILINE))
+    listed = {job: re.findall(r"^  (\w+)", rows, re.MULTILINE) for job, rows in sections.items()}
+    assert listed["Stay calibrated"] == ["health", "update"]
+    names = [name for names in listed.values() for name in names]
+    assert sorted(names) == sorted(typer.main.get_command(app).commands)
+
+
 @pytest.mark.parametrize("columns", [50, 80])
 def test_no_summary_is_cut_short(run, monkeypatch, columns):
     monkeypatch.setenv("COLUMNS", str(columns))

@@ -4,52 +4,62 @@ import logging
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from luxfix import progress
 from luxfix.errors import InputError
 from luxfix.files import standard_output
 
-# Each command is the function of its name in the module given, in the order of the help.
-_COMMANDS = {
-    "compile": "compiling",
-    "demo": "demo",
-    "init": "scenes",
-    "simulate": "scenes",
-    "plan": "plans",
-    "layout": "layouts",
-    "impulse": "impulses",
-    "stops": "stops",
-    "frequencies": "frequencies",
-    "demodulate": "captures",
-    "survey": "captures",
-    "fit": "models",
-    "locate": "models",
-    "ros": "robots",
-    "serve": "serve",
-    "health": "upkeep",
-    "update": "upkeep",
-    "evaluate": "scores",
-    "compare": "scores",
-    "export": "exports",
-    "sweep": "sweeps",
-    "study": "studies",
-    "reproduce": "papers",
+# The commands by job, in the order of the help. Each is the function of its name in the module given.
+JOBS = {
+    "Start": {"demo": "demo", "compile": "compiling"},
+    "Simulate and plan a room": {
+        "init": "scenes",
+        "simulate": "scenes",
+        "plan": "plans",
+        "layout": "layouts",
+        "frequencies": "frequencies",
+        "stops": "stops",
+    },
+    "Calibrate": {"demodulate": "captures", "survey": "captures", "fit": "models", "evaluate": "scores"},
+    "Locate": {"locate": "models", "serve": "serve", "ros": "robots", "export": "exports"},
+    "Stay calibrated": {"health": "upkeep", "update": "upkeep"},
+    "Research": {
+        "compare": "scores",
+        "sweep": "sweeps",
+        "study": "studies",
+        "impulse": "impulses",
+        "reproduce": "papers",
+    },
 }
 # What a launch file appends, from --ros-args on, is for ROS to parse.
 _SETTINGS = {"ros": {"allow_extra_args": True, "ignore_unknown_options": True}}
 
+
+class _CommandsByJob(TyperGroup):
+    """Lists the commands under a heading for each job. Typer's own panels would load Rich."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:  # their types depend on Typer's version
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), self.commands[name].short_help) for name in names])
+
+
 app = typer.Typer(
+    cls=_CommandsByJob,
     help="Indoor positioning by visible light. Start with: luxfix demo",
+    epilog="For a command's options, run: luxfix COMMAND --help",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name, _module in _COMMANDS.items():
+for _name, _module in (command for commands in JOBS.values() for command in commands.items()):
     _command = getattr(import_module(f"luxfix.cli.{_module}"), _name)
     # A summary that is given wraps on a narrow terminal, where one taken from the docstring is cut short.
     _summary = (_command.__doc__ or "").partition("\n")[0]

@@ -70,7 +70,7 @@ def demodulate(
     steady: Steady = False,
     baud: BaudOption = ports.DEFAULT_BAUD,
 ) -> None:
-    """Turn the raw samples of one photodiode or several into each lamp's readings."""
+    """Turn raw photodiode samples into a reading for each lamp."""
     from luxfix import progress, tables
     from luxfix.demodulation import captures
     from luxfix.demodulation.timing import agreed_rate
@@ -135,7 +135,7 @@ def survey(
     steady: Steady = False,
     baud: BaudOption = ports.DEFAULT_BAUD,
 ) -> None:
-    """Make a survey from captures at tape-measured stops.
+    """Make a survey from raw samples taken at measured points.
 
     Each stop has a capture file, or is recorded live from a serial port.
     """

@@ -40,7 +40,7 @@ def demo(
     port: PortOption = ports.PAGE_PORT,
     host: HostOption = ports.PAGE_HOST,
 ) -> None:
-    """Simulate an office, calibrate it from a drive, and compare the methods on a survey."""
+    """Try luxfix in a simulated office: calibrate, locate and compare the methods."""
     if live:
         _live(folder, host, port)
         return

@@ -25,7 +25,7 @@ def export(
     ],
     form: Annotated[
         Format | None,
-        Option("--format", case_sensitive=False, help="By default c, or onnx if PATH ends in .onnx."),
+        Option("--format", case_sensitive=False, help="[default: c, or onnx if PATH ends in .onnx]"),
     ] = None,
     test: Annotated[
         Path | None, Option(metavar="TABLE", help="Measure the accuracy lost on these surveyed rows.")
@@ -34,21 +34,21 @@ def export(
         float | None, Option(metavar="HZ", help="The ADC's sample rate, for the demodulator in C.")
     ] = None,
     window: Annotated[
-        float | None, Option(metavar="S", help="The window that the survey was demodulated with. Default: 1.")
+        float | None,
+        Option(metavar="S", help="The window that the survey was demodulated with. [default: 1]"),
     ] = None,
     mains: MainsOption = None,
     flash: Annotated[
         float | None,
-        Option(
-            metavar="KB", help="The most flash that the C may take. A twin's radius takes up what is lost."
-        ),
+        Option(metavar="KB", help="The most flash that the C may take. A coarser twin gives wider radii."),
     ] = None,
     prefix: Annotated[
         str | None,
         Option(metavar="NAME", help="Begin the C's names with this, so that two models link together."),
     ] = None,
     spare_lamps: Annotated[
-        int | None, Option(metavar="N", help="Room for lamps that a twin's later blocks may add. Default: 2.")
+        int | None,
+        Option(metavar="N", help="Room for lamps that a twin's later blocks may add. [default: 2]"),
     ] = None,
     block_for: Annotated[
         Path | None,
@@ -56,7 +56,10 @@ def export(
     ] = None,
     dbm: DbmOption = False,
 ) -> None:
-    """Write a locator for a device, as C99, as a block for its firmware, or as ONNX."""
+    """Export a model for a device, as C99, a data block or ONNX.
+
+    A block is a model as data. Firmware built from an earlier C export loads it without being rebuilt.
+    """
     from luxfix.export import export_block, export_c, export_onnx
     from luxfix.export.project import PREFIX
     from luxfix.files import check_outputs

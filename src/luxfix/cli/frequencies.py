@@ -23,15 +23,17 @@ def frequencies(
     rate: Annotated[float, Option("--rate", metavar="HZ", help="Samples a second.")],
     lamps: Annotated[
         Path | None,
-        Option("--lamps", metavar="TABLE", help="Check these lamps, or with --count assign them tones."),
+        Option(
+            "--lamps", metavar="TABLE", help="Check these lamps, or with --count assign them frequencies."
+        ),
     ] = None,
     scene: Annotated[
-        Path | None, Option("--scene", metavar="SCENE", help="The same, for a TOML scene.")
+        Path | None, Option("--scene", metavar="SCENE", help="A TOML scene, in place of --lamps.")
     ] = None,
     count: Annotated[int | None, Option(metavar="N", min=1, help="Propose N frequencies.")] = None,
     window: Window = 1.0,
     mains: MainsOption = None,
-    lowest: Annotated[float | None, Option(metavar="HZ", help="Propose nothing lower.")] = None,
+    lowest: Annotated[float | None, Option(metavar="HZ", help="The lowest frequency to propose.")] = None,
     depth: Annotated[
         float | None,
         Option(metavar="PERCENT", help="The lamps' depth of modulation: 100 is on and off. [default: any]"),
@@ -41,7 +43,7 @@ def frequencies(
     ] = False,
     height: Annotated[
         float | None,
-        Option(metavar="Z", help="Receiver height, to assign tones. [default: the scene's first, or 0]"),
+        Option(metavar="Z", help="Receiver height, for sharing. [default: the scene's first, or 0]"),
     ] = None,
     output: Annotated[
         Path | None,
@@ -50,7 +52,8 @@ def frequencies(
 ) -> None:
     """Check the lamps' frequencies, or propose clean and safe ones.
 
-    With --count and lamps, it shares that many tones among them so that places stay distinct.
+    With --count and --lamps or --scene, it assigns the frequencies to the lamps. If there are more lamps
+    than frequencies, it shares them so that no two places give the same readings.
 
     The exit status is 1 if any collide, or flicker beyond the low-risk limits of IEEE 1789.
     """

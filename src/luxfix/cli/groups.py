@@ -94,7 +94,8 @@ class FitOptions:
     paper: Annotated[bool, Option("--paper", help="Use the method's published settings.")] = False
     three_d: Annotated[bool, Option("--3d", help="Estimate height even though the survey is flat.")] = False
     synthetic: Annotated[
-        int | None, Option(metavar="N", help="Train on N readings of a twin calibrated on the survey.")
+        int | None,
+        Option(metavar="N", help="Train on N simulated readings, from a twin fitted to the survey."),
     ] = None
     steady: Annotated[
         bool,
@@ -126,7 +127,8 @@ class SplitOptions:
         Literal["position", "area"], Option(help="Hold out scattered positions, or whole areas of the floor.")
     ] = "position"
     repeats: Annotated[
-        int | None, Option(metavar="N", help="Runs to average. [default: 1 to 5, more for a small survey]")
+        int | None,
+        Option(metavar="N", help="The number of runs to average. [default: 1 to 5, more for a small survey]"),
     ] = None
     horizontal: HorizontalOption = False
 

@@ -16,13 +16,13 @@ def impulse(
     scene: Annotated[Path, Argument(help="A TOML scene; `luxfix init` writes one.")],
     lamp: Annotated[str, Option("--lamp", metavar="NAME", help="The lamp that sends.")],
     at: Annotated[str, Option(metavar="X,Y,Z", help="The receiver's position, in metres.")],
-    normal: Annotated[str, Option(metavar="X,Y,Z", help="The way that it faces.")] = "0,0,1",
+    normal: Annotated[str, Option(metavar="X,Y,Z", help="The direction that the receiver faces.")] = "0,0,1",
     bounces: Annotated[
         str | None,
         Option(metavar="N", help="Reflections to follow, or 'all'. [default: the scene's, or all]"),
     ] = None,
     bin_ns: Annotated[
-        float | None, Option(metavar="T", help="The time step. [default: 0.2, or more in a hall]")
+        float | None, Option(metavar="T", help="The time step, in ns. [default: 0.2, or more in a hall]")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     output: Annotated[

@@ -13,14 +13,18 @@ log = logging.getLogger(__name__)
 
 
 def layout(
-    scene: Annotated[Path, Argument(help="A TOML scene. Its first lamp by name is the model.")],
+    scene: Annotated[
+        Path, Argument(help="A TOML scene. The new lamps are copies of its first lamp by name.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="SCENE", help="The scene with the new lamps.")],
     count: Annotated[int | None, Option(metavar="N", help="Place N lamps.")] = None,
     target: Annotated[
         float | None,
-        Option(metavar="M", help="Use the fewest lamps that allow M metres on 95% of the floor."),
+        Option(metavar="M", help="Use the fewest lamps for an error of M metres on 95% of the floor."),
     ] = None,
-    lux: Annotated[float, Option(metavar="L", help="The least illuminance at the receiver's height.")] = 0,
+    lux: Annotated[
+        float, Option(metavar="L", help="The least illuminance, in lux, at the receiver's height.")
+    ] = 0,
     height: Annotated[
         float | None, Option(metavar="Z", help="Receiver height. [default: the scene's first]")
     ] = None,

@@ -40,24 +40,27 @@ class StreamOptions:
     odometry: Annotated[
         str | None,
         Option(
-            "--odometry", metavar="SOURCE", help="Track with this t, distance and turn_deg, live or a table."
+            "--odometry",
+            metavar="SOURCE",
+            help="Track with wheel odometry, live or a table: t, distance, turn_deg.",
         ),
     ] = None
     imu: Annotated[
         str | None,
-        Option("--imu", metavar="SOURCE", help="Track with this t, ax, ay, az, gx, gy, gz, or t and gz."),
+        Option("--imu", metavar="SOURCE", help="Track with an IMU: t, ax, ay, az, gx, gy, gz, or t and gz."),
     ] = None
     start: StartOption = None
     baud: BaudOption = ports.DEFAULT_BAUD
     names: NamesOption = None
-    odometry_names: Annotated[str | None, Option(metavar="A,B", help="The same, for --odometry.")] = None
-    imu_names: Annotated[str | None, Option(metavar="A,B", help="The same, for --imu.")] = None
+    odometry_names: Annotated[str | None, Option(metavar="A,B", help="Like --names, for --odometry.")] = None
+    imu_names: Annotated[str | None, Option(metavar="A,B", help="Like --names, for --imu.")] = None
     dbm: DbmOption = False
     receiver_column: Annotated[
         str | None, Option(metavar="NAME", help="The column that tells a stream's receivers apart, or none.")
     ] = None
     stall: Annotated[
-        float | None, Option(metavar="S", help="A stream's fix is withdrawn after this silence. [default: 2]")
+        float | None,
+        Option(metavar="S", help="Withdraw a live fix after S seconds without a reading. [default: 2]"),
     ] = None
     publish: Annotated[
         str | None, Option(metavar="URL", help="Publish fixes and health under mqtt[s]://HOST/TOPIC.")

@@ -58,7 +58,16 @@ def fit(
     site: SiteOptions,
     options: FitOptions,
 ) -> None:
-    """Fit a locator to a drive or a survey, or with --scene to none."""
+    """Calibrate a model from a drive, a survey or a scene.
+
+    A survey is a table of readings with their true positions. A drive is a log of readings without them,
+    and needs --lamps, odometry or a few surveyed rows. The default method, twin, fits a physical model of
+    the lamps to the readings.
+
+    \b
+    luxfix fit survey.csv -o site.lfx
+    luxfix fit drive.csv --lamps lamps.csv -o site.lfx
+    """
     from luxfix.files import check_outputs
     from luxfix.tracking import fitting
 

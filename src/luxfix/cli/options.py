@@ -23,22 +23,28 @@ NamesOption = Annotated[
         metavar="A,B", help="Name all the readings' columns (x_mm,y_mm,L1,L2), or some (px=x_mm,py=y_mm)."
     ),
 ]
-TruthNamesOption = Annotated[str | None, Option(metavar="A,B", help="The same, for the columns of --truth.")]
+TruthNamesOption = Annotated[
+    str | None, Option(metavar="A,B", help="Like --names, for the columns of --truth.")
+]
 TruthOffsetOption = Annotated[
     float, Option("--truth-offset", metavar="S", help="Add S seconds to the truth's t.", show_default=False)
 ]
-TrackOption = Annotated[bool, Option("--track", help="Filter the fixes, by t or by distance and turn_deg.")]
+TrackOption = Annotated[
+    bool, Option("--track", help="Track a moving receiver. Needs t, or distance and turn_deg.")
+]
 SmoothOption = Annotated[bool, Option("--smooth", help="Track a recorded run, using later rows too.")]
 OdometryOption = Annotated[
-    Path | None, Option("--odometry", metavar="TABLE", help="Track with this t, distance and turn_deg.")
+    Path | None,
+    Option("--odometry", metavar="TABLE", help="Track with wheel odometry: t, distance, turn_deg."),
 ]
 ImuOption = Annotated[
     Path | None,
-    Option("--imu", metavar="TABLE", help="Track with this t, ax, ay, az, gx, gy, gz, or t and gz."),
+    Option("--imu", metavar="TABLE", help="Track with an IMU: t, ax, ay, az, gx, gy, gz, or t and gz."),
 ]
 StartOption = Annotated[str | None, Option(metavar="X,Y", help="Track from about this place, in metres.")]
 MaxRadiusOption = Annotated[
-    float | None, Option(metavar="M", help="A wider fix is never ok. [default: as the model was fitted]")
+    float | None,
+    Option(metavar="M", help="A fix with a wider radius is never ok. [default: the model's limit]"),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON, in metres and seconds.")]
 ReportOption = Annotated[Path | None, Option(metavar="HTML", help="Write a self-contained report.")]

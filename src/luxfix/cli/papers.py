@@ -25,13 +25,13 @@ def reproduce(
             metavar="N",
             min=1,
             max=1000,
-            help="Give every cell at least N seeds. By default a full run's headlines get 5, the rest 1.",
+            help="The least seeds for each result. [default: 5 for a full run's main results, else 1]",
         ),
     ] = None,
     scheduler: SchedulerOption = None,
     workers: WorkersOption = None,
     folder: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="The folder to write. By default, PAPER.")
+        Path | None, Option("--output", "-o", metavar="DIR", help="The folder to write. [default: PAPER]")
     ] = None,
 ) -> None:
     """Rebuild a paper's experiments, with its figures beside ours.

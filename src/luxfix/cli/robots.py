@@ -16,9 +16,13 @@ def ros(
     readings: Annotated[
         str, Option(metavar="TOPIC", help="The light, as JointState or Float32/64MultiArray.")
     ] = "light",
-    track: Annotated[bool, Option("--track", help="Filter the fixes.")] = False,
-    odometry: Annotated[str | None, Option(metavar="TOPIC", help="Track with this Odometry.")] = None,
-    imu: Annotated[str | None, Option("--imu", metavar="TOPIC", help="Track with this Imu.")] = None,
+    track: Annotated[bool, Option("--track", help="Track a moving receiver.")] = False,
+    odometry: Annotated[
+        str | None, Option(metavar="TOPIC", help="Track with this nav_msgs/Odometry topic.")
+    ] = None,
+    imu: Annotated[
+        str | None, Option("--imu", metavar="TOPIC", help="Track with this sensor_msgs/Imu topic.")
+    ] = None,
     start: StartOption = None,
     max_radius: MaxRadiusOption = None,
     names: Annotated[

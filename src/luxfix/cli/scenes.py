@@ -20,7 +20,7 @@ def init(
         Option("--output", "-o", metavar="SCENE", help="A new file, in place of standard output."),
     ] = None,
 ) -> None:
-    """Write a commented scene to edit."""
+    """Write a scene to edit: a TOML file of a room and its lamps."""
     from luxfix.files import check_outputs, write_text
     from luxfix.scene import preset_text
 
@@ -52,13 +52,15 @@ def simulate(
         str | None,
         Option(metavar="N", help="Reflections to follow, or 'all'. [default: the scene's, or all]"),
     ] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Repeats a run. [default: a new one]")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Random seed, to repeat a run. [default: a new one]")
+    ] = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="TABLE", help="CSV or Parquet. [default: standard output]"),
     ] = None,
 ) -> None:
-    """Simulate a survey: the watts on each channel at each pose."""
+    """Simulate the readings, in watts, at known positions in a scene."""
     import secrets
 
     from luxfix.channel import poses as placing

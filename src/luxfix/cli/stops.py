@@ -31,7 +31,7 @@ def stops(
     ] = None,
     report: Annotated[Path | None, Option(metavar="HTML", help="A numbered floor plan to print.")] = None,
 ) -> None:
-    """Propose the points to survey that calibrate the twin best."""
+    """Propose the best points to measure in a survey."""
     from luxfix.files import check_outputs
     from luxfix.planning.stops import propose_stops
     from luxfix.scene import read_scene

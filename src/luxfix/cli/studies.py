@@ -34,11 +34,13 @@ def study(
     workers: WorkersOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Simulate error against SNR, tilt or any key of a scene, beside the Cramer-Rao bound.
+    """Simulate how the error varies with SNR, tilt or any scene key.
 
     \b
     luxfix study room.toml --vary snr_db=20,30,40 -o snr
     luxfix study room.toml --vary receiver.fov_deg=50,70,90 --set survey_size=16 -o view
+
+    Each method is shown beside the Cramer-Rao bound.
 
     A key is one of the scene's, a method's setting, or one of snr_db, tilt_deg, tilt_known, lamp_count,
     survey_size, survey_grid_m, test_size and known. --set gives any key one value. Fits are --steady already.

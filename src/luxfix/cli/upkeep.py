@@ -13,7 +13,9 @@ from luxfix.cli.printing import print_json, print_table
 
 log = logging.getLogger(__name__)
 
-ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A twin from `luxfix fit`.")]
+ModelArgument = Annotated[
+    Path, Argument(metavar="MODEL", help="A model from `luxfix fit`, of the method twin.")
+]
 _EXIT_STATUS = {"ok": 0, "changed": 1, "inconclusive": 3}  # 2 is bad input, as for every command
 
 
@@ -26,7 +28,7 @@ def health(
     names: NamesOption = None,
     dbm: DbmOption = False,
 ) -> None:
-    """Say from a log which lamps have changed.
+    """Find the lamps that have changed since calibration.
 
     Exits with 0 if nothing has, 1 if something has, and 3 if the log cannot tell.
     """
@@ -58,7 +60,7 @@ def update(
         list[Path] | None, Argument(metavar="[READINGS...]", help="Logs, with or without positions.")
     ] = None,
     lamps: Annotated[
-        Path | None, Option(metavar="TABLE", help="Lamps that were added, rehung or retuned.")
+        Path | None, Option(metavar="TABLE", help="Lamps that were added, moved or given another frequency.")
     ] = None,
     retire: Annotated[str | None, Option(metavar="A,B", help="Lamps that are gone for good.")] = None,
     any_level: Annotated[
@@ -68,7 +70,7 @@ def update(
     names: NamesOption = None,
     dbm: DbmOption = False,
 ) -> None:
-    """Bring a twin up to date from logs."""
+    """Recalibrate a model from logs, after its lamps have changed."""
     from luxfix.files import check_outputs
     from luxfix.methods import upkeep
 
