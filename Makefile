@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: docs demo test lint
 
 demo: .venv/installed
 	$(BIN)/luxfix demo
@@ -14,6 +14,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
 
 # For the node's tests. These wheels restart every Python that sees them, so they get an environment of their own.
 .venv/ros/installed: | $(BIN)/pip
@@ -31,4 +34,8 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable ".[dev]"
+	touch $@
+
+.venv/installed-docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable ".[docs]"
 	touch $@
