@@ -114,7 +114,7 @@ def survey(
     lamps: Lamps,
     output: Annotated[Path, Option("--output", "-o", metavar="TABLE", help="The survey to write.")],
     stops: Annotated[
-        Path | None, Argument(metavar="[STOPS]", help="A table of x, y, capture and optionally z.")
+        Path | None, Argument(metavar="STOPS", help="A table of x, y, capture and optionally z.")
     ] = None,
     rate: Rate = None,
     window: Window = 1.0,

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def impulse(
-    scene: Annotated[Path, Argument(help="A TOML scene; `luxfix init` writes one.")],
+    scene: Annotated[Path, Argument(metavar="SCENE", help="A TOML scene; `luxfix init` writes one.")],
     lamp: Annotated[str, Option("--lamp", metavar="NAME", help="The lamp that sends.")],
     at: Annotated[str, Option(metavar="X,Y,Z", help="The receiver's position, in metres.")],
     normal: Annotated[str, Option(metavar="X,Y,Z", help="The direction that the receiver faces.")] = "0,0,1",

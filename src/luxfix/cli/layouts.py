@@ -14,7 +14,8 @@ log = logging.getLogger(__name__)
 
 def layout(
     scene: Annotated[
-        Path, Argument(help="A TOML scene. The new lamps are copies of its first lamp by name.")
+        Path,
+        Argument(metavar="SCENE", help="A TOML scene. The new lamps are copies of its first lamp by name."),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="SCENE", help="The scene with the new lamps.")],
     count: Annotated[int | None, Option(metavar="N", help="Place N lamps.")] = None,

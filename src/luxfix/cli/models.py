@@ -35,7 +35,7 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     tables: Annotated[
         list[Path] | None,
-        Argument(metavar="[TABLE]...", help="Readings, with true positions in all rows, in some or in none."),
+        Argument(metavar="TABLE", help="Readings, with true positions in all rows, in some or in none."),
     ] = None,
     method: Annotated[str, Option(metavar="NAME", help=f"{', '.join(method_names())}.")] = DEFAULT_METHOD,
     odometry: Annotated[

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def plan(
-    scene: Annotated[Path, Argument(help="A TOML scene; `luxfix init` writes one.")],
+    scene: Annotated[Path, Argument(metavar="SCENE", help="A TOML scene; `luxfix init` writes one.")],
     height: Annotated[
         float | None, Option(metavar="Z", help="Receiver height. [default: the scene's first]")
     ] = None,

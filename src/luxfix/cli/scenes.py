@@ -36,7 +36,7 @@ def init(
 
 
 def simulate(
-    scene: Annotated[Path, Argument(help="A TOML scene; `luxfix init` writes one.")],
+    scene: Annotated[Path, Argument(metavar="SCENE", help="A TOML scene; `luxfix init` writes one.")],
     grid: Annotated[float | None, Option(metavar="M", help="A pose every M metres.")] = None,
     random: Annotated[int | None, Option(metavar="N", help="N poses at random.")] = None,
     poses: Annotated[

@@ -162,7 +162,7 @@ def evaluate(
 @with_groups
 def compare(
     survey: Annotated[
-        Path | None, typer.Argument(metavar="[SURVEY]", help="Readings with their true positions.")
+        Path | None, typer.Argument(metavar="SURVEY", help="Readings with their true positions.")
     ] = None,
     methods: Annotated[
         str | None, typer.Option(metavar="A,B", help="The methods to compare. [default: all that can run]")

@@ -14,7 +14,9 @@ log = logging.getLogger(__name__)
 
 
 def stops(
-    scene: Annotated[Path | None, Argument(help="A TOML scene, or else give --lamps.")] = None,
+    scene: Annotated[
+        Path | None, Argument(metavar="SCENE", help="A TOML scene, or else give --lamps.")
+    ] = None,
     lamps: LampsOption = None,
     receiver: ReceiverOption = None,
     count: Annotated[int, Option(metavar="N", help="How many points.")] = 16,

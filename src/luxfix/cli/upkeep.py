@@ -21,7 +21,7 @@ _EXIT_STATUS = {"ok": 0, "changed": 1, "inconclusive": 3}  # 2 is bad input, as 
 
 def health(
     model: ModelArgument,
-    readings: Annotated[list[Path], Argument(metavar="READINGS...", help="Logs. They need no positions.")],
+    readings: Annotated[list[Path], Argument(metavar="READINGS", help="Logs. They need no positions.")],
     as_json: JsonOption = False,
     report: ReportOption = None,
     figures: FiguresOption = None,
@@ -57,7 +57,7 @@ def update(
         Path, Option("--output", "-o", metavar="MODEL", help="The new model. It may be the old file.")
     ],
     readings: Annotated[
-        list[Path] | None, Argument(metavar="[READINGS...]", help="Logs, with or without positions.")
+        list[Path] | None, Argument(metavar="READINGS", help="Logs, with or without positions.")
     ] = None,
     lamps: Annotated[
         Path | None, Option(metavar="TABLE", help="Lamps that were added, moved or given another frequency.")
