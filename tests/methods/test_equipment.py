@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import wraps
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,9 @@ import pytest
 
 import luxfix
 from luxfix.methods.equipment import Equipment
+from luxfix.methods.fitting import fit
 from luxfix.records import column_names
+from luxfix.report.score_tables import comparison_table
 
 LAMPS = pd.DataFrame(
     {"name": ["L1", "L2", "L3", "L4"], "x": [0.5, 2.5, 0.6, 2.2], "y": [0.5, 0.7, 2.5, 2.1], "z": 2.0}
@@ -107,6 +110,22 @@ def test_a_heading_is_scored_the_short_way_round(run):
     pd.DataFrame({"x": 0, "y": 0, "heading_deg": [1, 9, -177, None, 5]}).to_csv("fixes.csv", index=False)
     scores = json.loads(run("evaluate", "--fixes", "fixes.csv", "truth.csv", "--json").out)
     assert (scores["heading_median_deg"], scores["heading_p90_deg"], scores["no_heading"]) == (2.5, None, 1)
+
+
+def test_a_comparison_says_what_only_the_twin_is_given(monkeypatch):
+    rows = survey(40, 0, receiver=RECEIVER)
+    fitted = luxfix.fit(rows, method="knn", receiver=RECEIVER)
+    monkeypatch.setattr("luxfix.evaluation.experiment.fit", wraps(fit)(lambda *_, **__: fitted))
+    monkeypatch.setattr("luxfix.evaluation.experiment.fit.__kwdefaults__", fit.__kwdefaults__)
+    turned = replace(rows, heading_deg=np.zeros(40))
+    tilted = replace(turned, normals=np.tile([0.0, 0.6, 0.8], (40, 1)))
+
+    def compared(test, methods="twin,knn"):
+        return luxfix.compare(rows, test, methods=methods, receiver=RECEIVER)
+
+    assert compared(turned).to_dict()["attitude_given"] == ["heading"]
+    assert "given each test row's tilt and heading" in " ".join(comparison_table(compared(tilted)).notes)
+    assert not compared(rows).attitude_given and not compared(tilted, "knn").attitude_given
 
 
 def test_the_heading_is_scored_only_when_it_is_kept_back(shared):

@@ -63,6 +63,7 @@ class Comparison(Shown):
     repeats: int
     dims: int
     seed: int
+    attitude_given: Sequence[str] = ()  # "tilt" and "heading", if the twin had them from the test rows
 
     def difference(self, first: str, second: str) -> Difference:
         """One method's errors minus another's, row for row, with 95% intervals."""
@@ -88,6 +89,7 @@ class Comparison(Shown):
             for result in self.results
         }
         setup = {"split": self.split, "repeats": self.repeats, "seed": self.seed, "dims": self.dims}
+        setup["attitude_given"] = list(self.attitude_given)
         differences = [difference.to_dict() for difference in self.differences()]
         return {**setup, "methods": methods, "differences": differences, "skipped": dict(self.skipped)}
 
@@ -164,4 +166,5 @@ def compare(
         repeats=len(test_rows),
         dims=experiment.dims,
         seed=experiment.seed,
+        attitude_given=experiment.attitude_given(runs),
     )

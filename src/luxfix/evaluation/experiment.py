@@ -115,6 +115,16 @@ class Experiment:
     def seed(self) -> int:
         return int(self.options["seed"])
 
+    def attitude_given(self, methods: Iterable[str]) -> tuple[str, ...]:
+        """Which of "tilt" and "heading" the test rows tell some of these methods. Only a `Solver` uses them."""
+        if not any(issubclass(registry.method_class(method), Solver) for method in methods):
+            return ()
+        headings = self.scored.heading_deg if self.equipment.receiver else None
+        columns = {"tilt": self.scored.normals, "heading": headings}
+        return tuple(
+            name for name, values in columns.items() if values is not None and np.isfinite(values).any()
+        )
+
     def without_file_names(self) -> Self:
         """The same experiment wherever its tables lie, so that stored runs are found after a move."""
         tables = {"lamps": "the lamp table", "receiver": "the receiver table"}

@@ -72,11 +72,22 @@ def comparison_table(comparison: "Comparison") -> Table:
     """One method a row, the lowest median first."""
     labelled = [([result.method], result) for result in comparison.results]
     notes = [f"{method} did not run: {reason}" for method, reason in comparison.skipped.items()]
+    notes += attitude_notes(comparison.attitude_given)
     for result in comparison.results if comparison.test is None else ():
         what, median_m = f"the error of {result.method}", result.scores.median_m
         if median_m is not None:
             notes += between_lines(what, result.locator.model.resolution_m, median_m)
     return ranking(["method"], labelled, comparison.dims, describe_split(comparison), notes)
+
+
+def attitude_notes(given: Sequence[str]) -> list[str]:
+    """A note if the twin knew more of each test row than its light."""
+    if not given:
+        return []
+    return [
+        f"The twin was given each test row's {' and '.join(given)}, which the baselines cannot use. "
+        "To compare on the light alone, remove those columns from the table."
+    ]
 
 
 def difference_table(differences: Sequence[Difference]) -> Table:

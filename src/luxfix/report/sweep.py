@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from luxfix.report.chart import COLOURS, Chart, is_narrow
 from luxfix.report.page import Page, Section
-from luxfix.report.score_tables import ranking
+from luxfix.report.score_tables import attitude_notes, ranking
 from luxfix.report.table import MISSING, Table, centimetres, counted
 from luxfix.sweeps.results import Sweep, describe
 
@@ -21,6 +21,7 @@ def sweep_table(sweep: Sweep) -> Table:
     ]
     notes = ["The best row was chosen on these test rows, which flatters it: confirm it on fresh ones."]
     notes += [f"{describe(choice)} did not run: {reason}" for choice, reason in sweep.failed]
+    notes += attitude_notes(sweep.attitude_given)
     return ranking(sweep.varied, labelled, sweep.dims, _setup(sweep), notes)
 
 

@@ -90,6 +90,7 @@ def sweep(
         repeats=repeats,
         dims=experiment.dims,
         seed=experiment.seed,
+        attitude_given=experiment.attitude_given(result.choice["method"] for result in results),
     )
 
 

@@ -38,6 +38,7 @@ class Sweep(Shown):
     repeats: int
     dims: int
     seed: int
+    attitude_given: Sequence[str] = ()  # "tilt" and "heading", if the twin had them from the test rows
 
     def to_dict(self) -> dict[str, Any]:
         """What `luxfix sweep --json` prints."""
@@ -48,6 +49,7 @@ class Sweep(Shown):
         ]
         failed = [{"settings": dict(choice), "reason": reason} for choice, reason in self.failed]
         setup = {"split": self.split, "repeats": self.repeats, "seed": self.seed, "dims": self.dims}
+        setup["attitude_given"] = list(self.attitude_given)
         return {**setup, "fixed": dict(self.fixed), "results": results, "failed": failed}
 
     def to_frame(self) -> pd.DataFrame:
