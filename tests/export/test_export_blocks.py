@@ -341,7 +341,7 @@ def mutants(loader, share, names=""):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "share"), [("plain", 0.3), ("full", 0.1)])
+@pytest.mark.parametrize(("kind", "share"), [("plain", 1), ("full", 0.1)])
 def test_no_mutated_block_leads_out_of_bounds(kind, share, request):
     loader = request.getfixturevalue(kind)
     codes = loader.codes(mutants(loader, share))
