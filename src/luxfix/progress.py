@@ -16,7 +16,18 @@ _shown = ContextVar("shown", default=False)
 
 @contextmanager
 def show(shown: bool = True) -> Iterator[None]:
-    """Show (or hide) the progress of the work inside this block."""
+    """Show the progress of long work inside a `with` block, on standard error.
+
+    Parameters
+    ----------
+    shown : bool
+        False hides it instead.
+
+    Examples
+    --------
+    >>> with luxfix.progress.show():
+    ...     fixes = locator.locate(survey)
+    """
     token = _shown.set(shown)
     try:
         yield

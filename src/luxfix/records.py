@@ -120,17 +120,38 @@ def find_lamps(wanted: Sequence[str], present: Sequence[str], source: str) -> li
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Readings:
-    """One row of received signals per reading. NaN is "not measured"."""
+    """Rows of received light, as `read_readings` and `demodulate` return them.
 
-    lamp_names: tuple[str, ...]  # of the columns: lamps, shared channels, or CHANNEL@PHOTODIODE
-    readings: Floats  # (rows, columns)
-    normals: Floats | None = None  # (rows, 3) unit vectors; a row of NaN is unknown
-    heading_deg: Floats | None = (
-        None  # (rows,) the yaw of a receiver with several photodiodes; NaN is unknown
-    )
-    extras: pd.DataFrame = field(default_factory=pd.DataFrame)  # t, ids and odometry, by row
-    clipped: Bools | None = None  # (rows,) where the detector saturated
-    source: str = "the readings"  # what messages call them
+    Attributes
+    ----------
+    lamp_names : tuple of str
+        The columns: lamps, shared channels, or `CHANNEL@PHOTODIODE`.
+    readings : ndarray (rows, columns)
+        The light, in any unit that is linear in optical power. NaN is "not measured".
+    normals : ndarray (rows, 3) or None
+        Unit vectors along which the receiver faced. A row of NaN is unknown.
+    heading_deg : ndarray (rows,) or None
+        The yaw of a receiver with several photodiodes. NaN is unknown.
+    extras : DataFrame
+        Each row's time `t`, ids and odometry, where the table has them.
+    clipped : ndarray (rows,) of bool, or None
+        The rows in which the detector saturated.
+    source : str
+        What error messages call these rows.
+
+    Examples
+    --------
+    >>> luxfix.records.Readings(lamp_names=("L1", "L2"), readings=np.array([[0.5, 0.2]])).readings.shape
+    (1, 2)
+    """
+
+    lamp_names: tuple[str, ...]
+    readings: Floats
+    normals: Floats | None = None
+    heading_deg: Floats | None = None
+    extras: pd.DataFrame = field(default_factory=pd.DataFrame)
+    clipped: Bools | None = None
+    source: str = "the readings"
 
     def __len__(self) -> int:
         return len(self.readings)
@@ -142,13 +163,50 @@ class Readings:
         return next((name for name in named if self.extras[name].nunique() > 1), None)
 
     def take(self, rows: Ints | Bools) -> Self:
-        """These rows alone."""
+        """Select rows.
+
+        Parameters
+        ----------
+        rows : ndarray of int or bool
+            The rows' numbers, or a mask.
+
+        Returns
+        -------
+        Readings or Survey
+            A copy with those rows alone.
+
+        Examples
+        --------
+        >>> len(survey.take(survey.positions[:, 0] < 3))
+        8
+        """
         per_row = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         extras = self.extras if self.extras.empty else self.extras.iloc[rows].reset_index(drop=True)
         return replace(self, **per_row, extras=extras)  # type: ignore[arg-type]
 
     def with_lamps(self, names: Sequence[str]) -> Self:
-        """These lamps alone, in this order."""
+        """Select columns.
+
+        Parameters
+        ----------
+        names : sequence of str
+            The columns to keep, in the order wanted.
+
+        Returns
+        -------
+        Readings or Survey
+            A copy with those columns alone.
+
+        Raises
+        ------
+        InputError
+            If there is no column of some name.
+
+        Examples
+        --------
+        >>> survey.with_lamps(["L3", "L1"]).readings.shape
+        (16, 2)
+        """
         columns = find_lamps(names, self.lamp_names, self.source)
         return replace(self, lamp_names=tuple(names), readings=self.readings[:, columns])
 
@@ -158,9 +216,23 @@ Rows = TypeVar("Rows", bound=Readings)
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Survey(ShownAsRows, Readings):
-    """Readings with the true position of each."""
+    """Readings with the true position of each. It also has every attribute of `Readings`.
 
-    positions: Floats  # (rows, 3); z is 0 where the table had none
+    Attributes
+    ----------
+    positions : ndarray (rows, 3)
+        x, y and z in metres. z is 0 where the table had none.
+    has_z : bool
+        Whether the heights were given.
+
+    Examples
+    --------
+    >>> own = luxfix.Survey(lamp_names=("L1", "L2"), readings=np.ones((1, 2)), positions=np.zeros((1, 3)))
+    >>> list(own.to_frame())
+    ['x', 'y', 'z', 'L1', 'L2']
+    """
+
+    positions: Floats
     has_z: bool = True
     source: str = "the survey"
 
@@ -209,14 +281,37 @@ def joined(parts: Sequence[Rows]) -> Rows:
 
 @dataclass(frozen=True, eq=False)
 class Lamps:
-    """A lamp table."""
+    """A lamp table, as `read_lamps` and `Scene.lamp_table` return it.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The lamps' names.
+    positions : ndarray (lamps, 3)
+        x, y and z in metres.
+    frequencies_hz : ndarray (lamps,) or None
+        The frequency at which each lamp is modulated.
+    source : str
+        What error messages call the table.
+    directions : ndarray (lamps, 3) or None
+        Unit vectors along which the lamps point. None means that all point down.
+    channels : tuple of str or None
+        The column that each lamp is read in. None means that each is read under its own name.
+
+    Examples
+    --------
+    >>> luxfix.Lamps(("A", "B"), np.array([[1, 1, 2.8], [3, 1, 2.8]])).to_frame()
+      name    x    y    z
+    0    A  1.0  1.0  2.8
+    1    B  3.0  1.0  2.8
+    """
 
     names: tuple[str, ...]
-    positions: Floats  # (lamps, 3)
+    positions: Floats
     frequencies_hz: Floats | None = None
     source: str = "the lamp table"
-    directions: Floats | None = None  # (lamps, 3) unit vectors; None is all down
-    channels: tuple[str, ...] | None = None  # the one that each lamp is read in; None is its own name
+    directions: Floats | None = None
+    channels: tuple[str, ...] | None = None
 
     @property
     def channel_names(self) -> tuple[str, ...]:
@@ -263,11 +358,30 @@ class Lamps:
 
 @dataclass(frozen=True, eq=False)
 class Photodiodes:
-    """A receiver table: photodiodes on a body with x forward, y to the left and z up."""
+    """The photodiodes of one receiver, on a body with x forward, y to the left and z up.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The photodiodes' names. Readings are in columns called `CHANNEL@PHOTODIODE`.
+    positions : ndarray (photodiodes, 3)
+        In metres from the point whose position a fix gives.
+    normals : ndarray (photodiodes, 3)
+        Unit vectors along which they face.
+    source : str
+        What error messages call the table.
+
+    Examples
+    --------
+    >>> leaning = np.array([[0.6, 0, 0.8], [-0.6, 0, 0.8]])
+    >>> pair = luxfix.Photodiodes(("front", "back"), np.zeros((2, 3)), leaning)
+    >>> scene.with_photodiodes(pair).column_names[0]
+    'L1@front'
+    """
 
     names: tuple[str, ...]
-    positions: Floats  # (photodiodes, 3), in metres from the point whose position a fix gives
-    normals: Floats  # (photodiodes, 3) unit vectors
+    positions: Floats
+    normals: Floats
     source: str = "the receiver table"
 
 
@@ -293,28 +407,91 @@ class Imu:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fixes(ShownAsRows):
-    """One fix per reading. A `no_fix` row has NaN for its position, radius and covariance."""
+    """One position for each reading. A `no_fix` row has NaN for its position, radius and covariance.
 
-    positions: Floats  # (rows, 3)
+    Attributes
+    ----------
+    positions : ndarray (rows, 3)
+        x, y and z in metres. For a model of one plane, z is that plane's height.
+    radius95 : ndarray (rows,)
+        The distance, in metres, within which the true position lies 95% of the time.
+    status : ndarray (rows,) of str
+        `ok` (act on it, within the radius), `degraded` or `no_fix`.
+    heading_deg : ndarray (rows,) or None
+        The yaw, from several photodiodes, odometry or an IMU. It is NaN while unknown.
+    covariances : ndarray (rows, 3, 3) or None
+        The precision in m², for a robot's own filter. It assumes that the site is still as calibrated.
+    reason : ndarray (rows,) of str, or None
+        Why a fix is not `ok`, in words. It is empty for one that is.
+    dims : int
+        2 if the height was not estimated, so that it has no variance. Otherwise 3.
+    velocities : ndarray (rows, 3) or None
+        In m/s, for a track with times.
+    heading_sd_deg : ndarray (rows,) or None
+        The standard deviation of `heading_deg`.
+
+    Examples
+    --------
+    >>> fixes = locator.locate(survey)
+    >>> fixes.positions.shape, fixes.covariances.shape
+    ((16, 3), (16, 3, 3))
+    """
+
+    positions: Floats
     radius95: Floats
     status: NDArray[np.str_]
-    heading_deg: Floats | None = None  # from several photodiodes, odometry or an IMU; NaN while unknown
-    covariances: Floats | None = None  # (rows, 3, 3), in m²: the precision on the site as calibrated
-    reason: NDArray[np.object_] | None = None  # why a fix is not `ok`, in words; empty if it is
-    dims: int = 3  # 2 if the height was not estimated, so that it has no variance
-    velocities: Floats | None = None  # (rows, 3) of a track with t, in m/s
-    heading_sd_deg: Floats | None = None  # the standard deviation of `heading_deg`
+    heading_deg: Floats | None = None
+    covariances: Floats | None = None
+    reason: NDArray[np.object_] | None = None
+    dims: int = 3
+    velocities: Floats | None = None
+    heading_sd_deg: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def take(self, rows: Ints | Bools) -> "Fixes":
-        """These rows alone."""
+        """Select rows.
+
+        Parameters
+        ----------
+        rows : ndarray of int or bool
+            The rows' numbers, or a mask.
+
+        Returns
+        -------
+        Fixes
+            A copy with those rows alone.
+
+        Examples
+        --------
+        >>> fixes = locator.locate(survey)
+        >>> print(*set(fixes.take(fixes.status == "ok").status))
+        ok
+        """
         per_row = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, **per_row)  # type: ignore[arg-type]
 
     def to_frame(self, with_z: bool = True, extras: pd.DataFrame | None = None) -> pd.DataFrame:
-        """The fixes as a table, after the `t` and id columns among the `extras` of their readings."""
+        """Make the table that `luxfix locate` writes.
+
+        Parameters
+        ----------
+        with_z : bool
+            Whether to include the column `z`.
+        extras : DataFrame, optional
+            The `extras` of the readings. Their `t` and id columns come first in the table.
+
+        Returns
+        -------
+        DataFrame
+            One fix a row, in metres, m², m/s and degrees.
+
+        Examples
+        --------
+        >>> list(locator.locate(survey).to_frame(with_z=False))
+        ['x', 'y', 'radius95', 'status', 'cov_xx', 'cov_xy', 'cov_yy', 'reason']
+        """
         labels = [] if extras is None else extras.items()
         kept = {name: column.array for name, column in labels if name not in ODOMETRY + MEASURED}
         return pd.DataFrame(kept | self.columns(with_z))

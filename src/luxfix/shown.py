@@ -9,10 +9,25 @@ class Shown:
     """A result. A dataclass that inherits this says `repr=False`."""
 
     def plot(self, name: str | None = None, *, width_in: float | None = None, figure: Any = None) -> Any:
-        """The result's main chart, or the one of this name, as a Matplotlib figure.
+        """Draw the result.
 
-        It is a journal's column wide, 3.5 inches, unless `width_in` says. To show it in a window, pass
-        `figure=plt.figure()`, which keeps its width and is drawn into.
+        Parameters
+        ----------
+        name : str, optional
+            The chart to draw. By default it is the result's main one.
+        width_in : float, optional
+            The width in inches. By default it is 3.5, a journal's column.
+        figure : matplotlib.figure.Figure, optional
+            A figure to draw into, which keeps its width. Pass `plt.figure()` to show the chart in a window.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The chart.
+
+        Examples
+        --------
+        >>> survey.plot().savefig("survey.pdf")
         """
         return self._view().chart(name).drawn(width_in, figure)
 

@@ -59,15 +59,35 @@ class ReceiverHealth:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Health(Shown):
-    """What has changed since calibration. Changed lamps come first."""
+    """What has changed since calibration, as `luxfix.health` returns it.
+
+    Attributes
+    ----------
+    lamps : dict of LampHealth
+        By name, with changed lamps first. Each has a `state`: "ok", "dim", "bright", "dead", "moved",
+        "swapped" or "unseen". Its `gain` is its light now over its light as calibrated, and its `position` is
+        in metres.
+    rows : int
+        The number of rows in the logs.
+    receiver : ReceiverHealth
+        What has changed in the receiver.
+    unknown_columns : tuple of str
+        Lit columns that the logs have and the model lacks.
+    warnings : tuple of str
+        Each change that is not one lamp's, in words.
+    inconclusive : str or None
+        Why the logs say nothing of the lamps, if they do not.
+    positions : ndarray (n, 3)
+        The positions of the rows that were used, in metres.
+    """
 
     lamps: dict[str, LampHealth]
     rows: int
     receiver: ReceiverHealth = field(default_factory=ReceiverHealth)
-    unknown_columns: tuple[str, ...] = ()  # that the log has and the model lacks
-    warnings: tuple[str, ...] = ()  # each change that is not one lamp's, in words
-    inconclusive: str | None = None  # why the log says nothing of the lamps
-    positions: Floats = field(default_factory=lambda: np.empty((0, 3)))  # of the rows solved for
+    unknown_columns: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    inconclusive: str | None = None
+    positions: Floats = field(default_factory=lambda: np.empty((0, 3)))
 
     @property
     def status(self) -> Literal["ok", "changed", "inconclusive"]:

@@ -34,13 +34,40 @@ def position_bound(
     heading_deg: ArrayLike = 0.0,
     heading_known: bool = False,
 ) -> Floats:
-    """The least covariance of position, in m², as (n, 2, 2) on a plane or (n, 3, 3) in 3D.
+    """Compute the Cramér-Rao bound: the least covariance of an unbiased estimate of position.
 
-    It is the position block of F⁻¹, where F = Σ ∇P ∇Pᵀ / s² sums over the columns of a reading, P is a
-    channel's power at a photodiode, with its reflections, and s the scene's noise. The slopes are along the
-    position and, unless they are known, two tilts of the receiver and the heading of one with photodiodes.
-    The little that s itself tells of the pose is left out. Where the readings do not determine every
-    unknown, the covariance is infinite.
+    It is the position block of F⁻¹, where F = Σ ∇P ∇Pᵀ / s² sums over the columns of a reading. P is a
+    channel's power at a photodiode, with its reflections, and s is the scene's noise. The gradient is over
+    every unknown of the pose. The little that s itself tells of the pose is left out.
+
+    Parameters
+    ----------
+    channel : Channel
+        A room from `solve`, whose scene has noise.
+    positions : array_like (n, 3)
+        In metres.
+    normals : array_like (3,) or (n, 3), optional
+        The direction in which the receiver faces. By default it is up.
+    three_d : bool
+        The height is unknown too.
+    tilt_known : bool
+        If False, the receiver's two tilts are unknown too.
+    heading_deg : float or array_like (n,)
+        The yaw of a receiver with several photodiodes.
+    heading_known : bool
+        If False, that yaw is unknown too.
+
+    Returns
+    -------
+    ndarray (n, 2, 2), or (n, 3, 3) in 3D
+        In m². It is infinite where the readings do not determine every unknown.
+
+    Examples
+    --------
+    >>> channel = luxfix.channel.solve(scene, bounces=0)
+    >>> (covariance,) = luxfix.channel.bound.position_bound(channel, [(2.0, 2.5, 0.8)])
+    >>> print(f"At best {np.sqrt(np.trace(covariance)):.2f} m RMS")
+    At best 0.01 m RMS
     """
     dims = 3 if three_d else 2
     information = _information(channel, positions, normals, heading_deg, dims, tilt_known)

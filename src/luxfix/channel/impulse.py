@@ -34,10 +34,22 @@ _TOLERANCE = 1e-4  # the share of a path's first weight at which "all" bounces a
 
 @dataclass(frozen=True, eq=False)
 class ImpulseResponse:
-    """Watts received per watt that the lamp sends, in bins of delay. A figure is None without light."""
+    """Watts received per watt that the lamp sends, in bins of delay. A figure is None if no light arrives.
 
-    times_s: Floats  # the centre of each bin; the first is the distance to the lamp's nearest part / c
-    gains: Floats  # (1 + bounces, bins): the integral of h over each bin, after exactly so many reflections
+    Attributes
+    ----------
+    times_s : ndarray (bins,)
+        The centre of each bin. The first is the time of flight from the lamp's nearest part.
+    gains : ndarray (1 + bounces, bins)
+        The integral of h over each bin, after exactly 0, 1, 2... reflections.
+    bin_s : float
+        The width of a bin.
+    lamp_power_w : float
+        The optical power that the lamp sends.
+    """
+
+    times_s: Floats
+    gains: Floats
     bin_s: float
     lamp_power_w: float
 
@@ -105,9 +117,40 @@ def impulse_response(
     bin_ns: float | None = None,
     seed: Seed = 0,
 ) -> ImpulseResponse:
-    """The response from the lamp of this name to a receiver that faces along `normal`, or else up.
+    """Trace the optical impulse response from one lamp to a receiver.
 
-    `bounces` is a number, "all", or None for the scene's. Bins are 0.2 ns by default, and wider in a hall.
+    Parameters
+    ----------
+    scene : Scene or path
+        The room.
+    lamp : str
+        The name of the lamp that sends.
+    position : array_like (3,)
+        The receiver's position, in metres.
+    normal : array_like (3,), optional
+        The direction in which it faces. By default it is up.
+    bounces : int or "all", optional
+        The number of reflections to follow. By default it is the scene's.
+    bin_ns : float, optional
+        The time step. By default it is 0.2 ns, or more in a hall.
+    seed : int or numpy.random.Generator
+        The seed of the traced rays.
+
+    Returns
+    -------
+    ImpulseResponse
+        h(t), with its delay spread and bandwidth.
+
+    Raises
+    ------
+    InputError
+        If there is no such lamp, or the receiver is not in open air or is at the lamp itself.
+
+    Examples
+    --------
+    >>> response = luxfix.impulse_response(scene, "L1", (1.0, 1.1, 0.8), bounces=0)
+    >>> print(f"{response.first_arrival_s * 1e9:.2f} ns for 2 m")
+    6.67 ns for 2 m
     """
     scene = as_scene(scene)
     (index,) = find_lamps([lamp], scene.lamp_names, "The scene")

@@ -96,7 +96,34 @@ def grid_poses(
     tilt_deg: float = 0,
     seed: Seed = None,
 ) -> Poses:
-    """Poses at each multiple of `pitch` metres between the walls, at each height, obstacles skipped."""
+    """Place a pose at each point of a square grid between the walls, but not inside obstacles.
+
+    Parameters
+    ----------
+    scene : Scene or path
+        The room.
+    pitch : float
+        The spacing in metres. The points are at its multiples.
+    heights : sequence of float, optional
+        The planes, in metres. By default they are the scene's.
+    tilt_deg : float
+        Tilt each pose at random, by up to this angle.
+    seed : int or numpy.random.Generator, optional
+        The seed of the tilts.
+
+    Returns
+    -------
+    positions : ndarray (n, 3)
+        In metres.
+    normals : ndarray (n, 3)
+        Unit vectors.
+
+    Examples
+    --------
+    >>> positions, normals = luxfix.channel.grid_poses(scene, 2.0)
+    >>> np.unique(positions[:, 1])
+    array([2., 4.])
+    """
     return _join(grid_chunks(as_scene(scene), pitch, heights, tilt_deg, seed)[1])
 
 
@@ -107,7 +134,34 @@ def random_poses(
     tilt_deg: float = 0,
     seed: Seed = None,
 ) -> Poses:
-    """`count` poses spread evenly over the free part of the planes at `heights` (by default the scene's)."""
+    """Draw poses at random, evenly over the free part of some horizontal planes.
+
+    Parameters
+    ----------
+    scene : Scene or path
+        The room.
+    count : int
+        The number of poses.
+    heights : sequence of float, optional
+        The planes, in metres. By default they are the scene's.
+    tilt_deg : float
+        Tilt each pose at random, by up to this angle.
+    seed : int or numpy.random.Generator, optional
+        Without one, the poses are new each time.
+
+    Returns
+    -------
+    positions : ndarray (count, 3)
+        In metres.
+    normals : ndarray (count, 3)
+        Unit vectors.
+
+    Examples
+    --------
+    >>> positions, normals = luxfix.channel.random_poses(scene, 5, tilt_deg=10, seed=0)
+    >>> positions[:, 2]
+    array([0.8, 0.8, 0.8, 0.8, 0.8])
+    """
     return _join(random_chunks(as_scene(scene), count, heights, tilt_deg, seed)[1])
 
 

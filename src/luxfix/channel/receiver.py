@@ -65,7 +65,30 @@ def in_columns(lamps: Lamps, values: Floats) -> Floats:
 def expected_readings(
     channel: Channel, positions: ArrayLike, normals: ArrayLike | None = None, heading_deg: ArrayLike = 0.0
 ) -> Floats:
-    """The readings without noise, in watts, as (n, columns)."""
+    """Compute a receiver's readings without noise.
+
+    Parameters
+    ----------
+    channel : Channel
+        A room from `solve`.
+    positions : array_like (n, 3)
+        In metres.
+    normals : array_like (3,) or (n, 3), optional
+        The direction in which the receiver faces. By default it is up.
+    heading_deg : float or array_like (n,)
+        The yaw of a receiver with several photodiodes.
+
+    Returns
+    -------
+    ndarray (n, columns)
+        Watts, in the order of the scene's `column_names`. Lamps that share a channel are summed.
+
+    Examples
+    --------
+    >>> channel = luxfix.channel.solve(scene, bounces=0)
+    >>> luxfix.channel.expected_readings(channel, survey.positions).shape
+    (16, 6)
+    """
     points, facing = as_poses(positions, normals)
     powers = lamp_powers(channel, points, facing, as_headings(heading_deg, len(points)))
     return in_columns(channel.scene.lamp_table(), powers)

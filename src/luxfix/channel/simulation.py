@@ -29,13 +29,46 @@ def simulate(
     seed: Seed = None,
     noise: bool = True,
 ) -> Survey:
-    """The watts received on each channel at (n, 3) positions, facing along `normals` or else up.
+    """Simulate the light that a receiver reads at given positions.
 
-    A receiver with photodiodes, from the scene or the table `receiver`, has a column for each channel and
-    photodiode. It is turned to `heading_deg`, or at random where that is None or NaN.
+    Each call solves the room. To read one room many times, use `luxfix.channel.solve`.
 
-    `bounces` is a number, "all", or None for the scene's. Noise is added if the scene has `[noise]`, and
-    is new each time unless `seed` is given. To read one room many times, `solve` it once instead.
+    Parameters
+    ----------
+    scene : Scene or path
+        The room.
+    positions : array_like (n, 3)
+        In metres.
+    normals : array_like (3,) or (n, 3), optional
+        The direction in which the receiver faces. By default it is up.
+    heading_deg : float or array_like (n,), optional
+        The yaw of a receiver with several photodiodes. It is random where it is None or NaN.
+    receiver : table, optional
+        Several photodiodes, in place of the scene's. Each channel then has a column for each of them.
+    bounces : int or "all", optional
+        The number of reflections to follow. By default it is the scene's.
+    seed : int or numpy.random.Generator, optional
+        Without one, the noise is new each time.
+    noise : bool
+        Whether to add the scene's noise, if it has any.
+
+    Returns
+    -------
+    Survey
+        The optical power received on each channel, in watts, with the positions.
+
+    Raises
+    ------
+    InputError
+        If a position is outside the room, or inside an obstacle or a person.
+
+    Examples
+    --------
+    Two metres below the 10 W lamp L1, a photodiode of 1 cm² gets 10 W × 1 cm² / (π × 4 m²) directly.
+
+    >>> below = luxfix.simulate(scene, [(1.0, 1.1, 0.8)], bounces=0, noise=False)
+    >>> print(f"{below.readings[0, 0]:.3g} W")
+    7.96e-05 W
     """
     scene = as_scene(scene)
     if receiver is not None:

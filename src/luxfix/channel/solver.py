@@ -27,9 +27,17 @@ _POSES_IN_CACHE = 16  # a multiple of the four rows that `weigh` takes
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Channel:
-    """A solved room. Its methods take (n, 3) positions and normals (None is up), and give watts.
+    """A solved room, as `solve` returns it.
 
-    They do not refuse a position outside free space, so a whole grid can be tabulated: it reflects nothing.
+    Its methods take (n, 3) positions in metres and normals, where None is up, and return watts. They accept a
+    position outside free space, so that a whole grid can be tabulated. No reflected light arrives there.
+
+    Examples
+    --------
+    >>> channel = luxfix.channel.solve(scene, bounces=1)
+    >>> at = [(2.0, 2.5, 0.8)]
+    >>> np.allclose(channel.direct(at) + channel.reflected(at), channel.power(at))
+    True
     """
 
     scene: Scene
@@ -160,10 +168,27 @@ class Channel:
 def solve(
     scene: Scene | PathLike, bounces: Bounces | None = None, resolution: float | None = None
 ) -> Channel:
-    """Work out the light on every surface.
+    """Compute the light on every surface of a room, so that many readings cost little.
 
-    `bounces` is a number, "all", or None for the scene's. `resolution` is the width of a surface cell in
-    metres, and by default suits the size of the room.
+    Parameters
+    ----------
+    scene : Scene or path
+        The room.
+    bounces : int or "all", optional
+        The number of reflections to follow. By default it is the scene's.
+    resolution : float, optional
+        The width of a surface cell, in metres. By default it suits the size of the room.
+
+    Returns
+    -------
+    Channel
+        The solved room.
+
+    Examples
+    --------
+    >>> channel = luxfix.channel.solve(scene, bounces=0)
+    >>> print(f"{channel.power([(1.0, 1.1, 0.8)])[0, 0]:.3g} W")
+    7.96e-05 W
     """
     scene = as_scene(scene)
     bounces = scene.room.bounces if bounces is None else check_bounces(bounces)

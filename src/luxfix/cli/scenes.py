@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def init(
-    preset: Annotated[str, Argument(help="office, wknn-dnn or axis-nets.")] = "office",
+    preset: Annotated[str, Argument(metavar="PRESET", help="office, wknn-dnn or axis-nets.")] = "office",
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="SCENE", help="A new file, in place of standard output."),

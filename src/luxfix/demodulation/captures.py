@@ -46,11 +46,35 @@ def read_capture(
     raw: str | None = None,
     receiver: Photodiodes | Source | None = None,
 ) -> Capture:
-    """The samples in a file, with their rate if it says.
+    """Read a photodiode's raw samples from a file.
 
-    `column` picks a column, variable or WAV channel, by name or by number from 1. `raw` is the type of bare
-    binary samples, such as "uint16". With a `receiver`, each photodiode has the column of its name, or else
-    the next in order, or the next in a `column` such as "CH2,CH1".
+    Parameters
+    ----------
+    path : path
+        A capture, such as a CSV, WAV or NumPy file.
+    column : str, optional
+        The column, variable or WAV channel, by name or by number from 1. With a `receiver`, it may list one
+        for each photodiode, as in "CH2,CH1".
+    raw : str, optional
+        The type of bare binary samples, such as "uint16".
+    receiver : table, optional
+        Several photodiodes. Each takes the column of its name, or else the next in order.
+
+    Returns
+    -------
+    Capture
+        The samples, with their rate if the file gives it.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, too large, unreadable or empty.
+
+    Examples
+    --------
+    >>> np.save("capture.npy", np.sin(np.arange(8000)))
+    >>> luxfix.read_capture("capture.npy").samples.shape
+    (8000,)
     """
     path = Path(path)
     if not path.is_file():

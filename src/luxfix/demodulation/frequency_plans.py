@@ -96,7 +96,30 @@ def usable_frequencies(lamps: Lamps, rate_hz: float, window_s: float) -> Floats:
 def check_plan(
     lamps: Lamps, rate_hz: float, window_s: float = 1.0, mains_hz: float | None = None
 ) -> list[Collision]:
-    """Every collision of a lamp with a neighbour, with a pulse wave's harmonic, or with the mains."""
+    """Find every collision of a lamp's frequency with another's, with a harmonic, or with the mains.
+
+    Parameters
+    ----------
+    lamps : Lamps
+        The lamps, with their frequencies.
+    rate_hz : float
+        Samples a second, which sets where harmonics alias to.
+    window_s : float
+        The seconds of samples in one reading.
+    mains_hz : {50, 60}, optional
+        The mains frequency. By default, both are checked.
+
+    Returns
+    -------
+    list of Collision
+        The lowest harmonics first. Each has a `message`. The list is empty for a clean plan.
+
+    Examples
+    --------
+    >>> lamps = luxfix.Lamps(("A", "B"), np.zeros((2, 3)), frequencies_hz=np.array([1130.0, 3390.0]))
+    >>> print(luxfix.demodulation.check_plan(lamps, rate_hz=20_000)[0].message)
+    B (3390 Hz) collides with A's third harmonic (3390 Hz): 1/3 of A if square.
+    """
     lamps = one_per_channel(lamps)
     hertz, names = usable_frequencies(lamps, rate_hz, window_s), lamps.names
     reach = _COLLISION_BINS / window_s

@@ -35,10 +35,42 @@ def propose_plan(
     depth_percent: float | None = None,
     infrared: bool = False,
 ) -> Floats:
-    """Frequencies without collisions, from `lowest_hz` to 0.45 × the rate.
+    """Propose frequencies that collide neither with each other's harmonics nor with the mains.
 
-    Visible lamps get tones at which they may be switched fully, if those fit. If not, and `depth_percent`
-    allows it, they get lower ones, and must keep to `flicker.greatest_depth_percent`.
+    Visible lamps get frequencies at which they may be switched fully, if enough of those fit. If not, and
+    `depth_percent` allows it, they get lower ones, and must keep to `flicker.greatest_depth_percent`.
+
+    Parameters
+    ----------
+    count : int
+        The number of frequencies.
+    rate_hz : float
+        Samples a second. No frequency is over 0.45 times this.
+    window_s : float
+        The seconds of samples in one reading.
+    mains_hz : {50, 60}, optional
+        The mains frequency. By default, both are avoided.
+    lowest_hz : float, optional
+        The lowest frequency to propose.
+    depth_percent : float, optional
+        The lamps' depth of modulation, where 100 is on and off. By default it may be any.
+    infrared : bool
+        The lamps cannot be seen, so any flicker is safe.
+
+    Returns
+    -------
+    ndarray (count,)
+        In hertz.
+
+    Raises
+    ------
+    InputError
+        If so many do not fit. The message says what to change.
+
+    Examples
+    --------
+    >>> luxfix.demodulation.propose_plan(4, rate_hz=20_000).shape
+    (4,)
     """
     window_length(rate_hz, window_s)
     if count < 1:

@@ -16,13 +16,27 @@ _CHUNK = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    """Evenly spaced samples. NaN is a garbled or lost one."""
+    """Evenly spaced samples, as `read_capture` returns them.
 
-    samples: Floats  # flat, or with a column for each photodiode
-    rate_hz: float | None = None  # if the file says
+    Attributes
+    ----------
+    samples : ndarray (samples,) or (samples, photodiodes)
+        In the converter's own unit. NaN is a garbled or lost sample.
+    rate_hz : float or None
+        The sampling rate, if the file gives it.
+    source : str
+        What error messages call the capture.
+    rate_error : float
+        The relative uncertainty of the rate, where it comes from coarse timestamps.
+    rate_is_assumed : bool
+        The rate comes from times with no unit, which were taken as seconds.
+    """
+
+    samples: Floats
+    rate_hz: float | None = None
     source: str = "the capture"
-    rate_error: float = 0.0  # the share by which coarse times leave the rate in doubt
-    rate_is_assumed: bool = False  # it comes from times with no unit, taken as seconds
+    rate_error: float = 0.0
+    rate_is_assumed: bool = False
 
     def chunks(self) -> list[Floats]:
         """The samples in runs, to show progress by."""

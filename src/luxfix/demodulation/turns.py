@@ -23,11 +23,27 @@ _MOST_ROUNDS_OUT_OF_STEP = 3  # fewer may be a shadow
 
 @dataclass(frozen=True)
 class Turns:
-    """How the lamps share time."""
+    """The timing of lamps that take turns, in the order of their table.
+
+    Attributes
+    ----------
+    slot_s : float
+        The length of each lamp's turn, in seconds.
+    pause_s : float
+        The silence that ends each round. It is 0, or at least one slot. Without one, the samples must begin
+        with the first lamp's turn.
+    steady : bool
+        A lamp is simply on in its slot, and all are off in the pause.
+
+    Examples
+    --------
+    >>> turns = luxfix.Turns(slot_s=0.02, pause_s=0.04)
+    >>> demodulator = luxfix.Demodulator(scene.lamp_table(), rate_hz=8000, turns=turns)
+    """
 
     slot_s: float
     pause_s: float = 0.0
-    steady: bool = False  # a lamp is simply on in its slot, and all are off in the pause
+    steady: bool = False
 
     def check(self, rate_hz: float) -> None:
         least = _LEAST_SAMPLES[self.steady]

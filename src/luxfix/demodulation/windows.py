@@ -28,9 +28,26 @@ _COLLISIONS_NAMED = 5
 class Demodulator:
     """Demodulates a stream in constant memory. How the samples are cut into chunks changes nothing.
 
-    Lamps are told apart by their frequencies or, given `turns`, by their slots: a window is then one round.
-    Lamps with one frequency give one column. With a `receiver`, samples have a column for each photodiode.
-    A window that is faulty in any photodiode has NaN in every column, so that it gives no fix.
+    Lamps with one frequency give one column. A window that is faulty in any photodiode has NaN in every
+    column, so that it gives no fix.
+
+    Parameters
+    ----------
+    lamps : Lamps
+        The lamps, with their frequencies unless they take turns.
+    rate_hz : float
+        Samples a second.
+    window_s, step_s, adc_range, mains_hz, turns, receiver
+        As for `demodulate`.
+    source : str
+        What messages call the stream.
+
+    Examples
+    --------
+    >>> demodulator = luxfix.Demodulator(scene.lamp_table(), rate_hz=8000)
+    >>> samples = np.sin(2 * np.pi * 1130 * np.arange(8800) / 8000)
+    >>> [len(demodulator.feed(half)) for half in np.split(samples, 2)]
+    [0, 2]
     """
 
     def __init__(
@@ -109,7 +126,18 @@ class Demodulator:
             log.warning("`luxfix frequencies` lists all %d collisions.", len(collisions))
 
     def feed(self, samples: ArrayLike) -> Readings:
-        """The readings of the windows that these samples complete, if any. NaN is a lost sample."""
+        """Take the next samples.
+
+        Parameters
+        ----------
+        samples : array_like (n,) or (n, photodiodes)
+            Any number of samples. NaN is a lost one.
+
+        Returns
+        -------
+        Readings
+            A row for each window that these samples complete. There may be none.
+        """
         fresh = self._rows(samples)
         held = np.concatenate([self._held, fresh]) if len(self._held) else fresh
         self.samples += len(fresh)
@@ -209,11 +237,47 @@ def demodulate(
     turns: Turns | None = None,
     receiver: Photodiodes | Source | None = None,
 ) -> Readings:
-    """Each channel's reading in each window, with the extras `t` (the window's centre) and `clipped`.
+    """Turn a photodiode's samples into a reading of each channel in each window.
 
-    A reading is a tone's peak amplitude or, with `turns`, the high level minus the low. The step is a
-    tenth of the window unless given. A capture may know its own rate. With a `receiver`, the samples have a
-    column for each of its photodiodes, in its order.
+    Parameters
+    ----------
+    samples : array_like or Capture
+        Evenly spaced samples. With a `receiver`, they have a column for each photodiode, in its order.
+    lamps : Lamps
+        The lamps, with their frequencies unless they take turns.
+    rate_hz : float, optional
+        Samples a second. A `Capture` may know its own rate.
+    window_s : float
+        The seconds of samples in one reading.
+    step_s : float, optional
+        The seconds between readings. By default it is a tenth of the window.
+    adc_range : (float, float), optional
+        The lowest and highest values of the converter. By default, clipping is detected.
+    mains_hz : {50, 60}, optional
+        The mains frequency. By default, both are allowed for.
+    turns : Turns, optional
+        The lamps take turns, and give one reading a round.
+    receiver : table, optional
+        Several photodiodes.
+
+    Returns
+    -------
+    Readings
+        Each tone's peak amplitude, in the samples' unit. With `turns`, it is the high level minus the low.
+        The extras are `t`, the window's centre in seconds, and `clipped`. A faulty window is NaN.
+
+    Raises
+    ------
+    InputError
+        If the rate is unknown, the frequencies cannot be measured at it, or no window is complete.
+
+    Examples
+    --------
+    >>> t = np.arange(8000) / 8000
+    >>> samples = 0.3 * np.sin(2 * np.pi * 1130 * t) + 0.1 * np.sin(2 * np.pi * 1270 * t)
+    >>> readings = luxfix.demodulate(samples, scene.lamp_table(), rate_hz=8000)
+    >>> readings.with_lamps(["L1", "L2"]).readings.round(2)
+    array([[0.3, 0.1]])
     """
     capture = samples if isinstance(samples, Capture) else Capture(np.asarray(samples, float))
     demodulator = Demodulator(

@@ -51,15 +51,32 @@ class MethodResult:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Comparison(Shown):
-    """What `compare` found."""
+    """Several methods' scores, as `luxfix.compare` returns them.
 
-    results: Sequence[MethodResult]  # the lowest median error first
-    skipped: Mapping[str, str]  # the methods that could not run, and why
+    Attributes
+    ----------
+    results : sequence of MethodResult
+        The lowest median error first. Each has its `method`, `locator`, `scores`, `errors` in metres and
+        `fit_time_s`.
+    skipped : mapping
+        The methods that could not run, each with the reason.
+    truth : ndarray (rows, 3)
+        The true position of each test row, run after run.
+    split : str
+        "position", "area", or "test" if a test table was given.
+    repeats : int
+        The number of runs.
+    dims : int
+        2 for horizontal errors, or 3.
+    """
+
+    results: Sequence[MethodResult]
+    skipped: Mapping[str, str]
     survey: Survey | None
     test: Survey | None
-    truth: Floats  # the true position of each test row, run after run
+    truth: Floats
     scored: ScoredRows
-    split: str  # "position", "area" or "test"
+    split: str
     repeats: int
     dims: int
     seed: int
@@ -112,12 +129,45 @@ def compare(
     horizontal: bool = False,
     **options: Any,
 ) -> Comparison:
-    """Fit each method on the survey and score it on `test`, or else on rows held out of the survey.
+    """Fit several methods on the same rows, and score them on the same rows.
 
-    By default every registered method runs, and one that cannot is listed in `skipped`; a method
-    named in `methods` must run. `options` are the keywords of `fit`, such as `lamps` and `seed`. A key of
-    `settings` goes to every method that has it, and "METHOD.KEY" to that one alone. Repeat number n fits
-    with the seed `seed + n`. With no survey, a plain function, trilateration and the twin can still run.
+    Parameters
+    ----------
+    survey : table, optional
+        Readings with their true positions. Without one, a plain function, trilateration and the twin can
+        still run, given `test` and a `scene`.
+    test : table, optional
+        The rows to score. By default they are held out of the survey.
+    methods : sequence of str or function, optional
+        The methods, each of which must run. By default all registered methods are tried, and any that cannot
+        run is listed in `skipped`.
+    split : {"position", "area"}
+        Hold out scattered positions, or whole areas of the floor.
+    repeats : int, optional
+        The number of runs to average. By default it is 1 to 5, with more for a small survey. Run n fits with
+        the seed `seed + n`.
+    horizontal : bool
+        Score x and y alone, even in 3D.
+    **options
+        The keywords of `fit`, such as `lamps` and `seed`. A key of `settings` goes to every method that has
+        it, and "METHOD.KEY" to that one alone.
+
+    Returns
+    -------
+    Comparison
+        Each method's scores, with the lowest median error first.
+
+    Raises
+    ------
+    InputError
+        If a named method cannot be fitted, or none can.
+
+    Examples
+    --------
+    >>> test = luxfix.simulate(scene, [(2.0, 2.5, 0.8), (4.5, 2.3, 0.8)], seed=1)
+    >>> comparison = luxfix.compare(survey, test, methods=["knn", "twin"], lamps=locator.lamps, repeats=1)
+    >>> [result.method for result in comparison.results]
+    ['twin', 'knn']
     """
     names = split_names(registry.method_names() if methods is None else methods)
     settings = share_settings(options.get("settings") or {}, names)

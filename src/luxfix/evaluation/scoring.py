@@ -29,16 +29,36 @@ _WARM_UP_ROWS = 32
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Evaluation(Shown):
-    """Fixes beside their truth."""
+    """Fixes beside their true positions, as `luxfix.evaluate` returns them.
 
-    method: str  # or the name of a table of fixes
+    Attributes
+    ----------
+    method : str
+        The method's name, or that of the table of estimates.
+    test : Survey
+        The rows that were scored.
+    fixes : Fixes
+        The fix of each.
+    dims : int
+        2 for horizontal errors, or 3.
+    errors : ndarray (rows,)
+        In metres, and infinite where there is no fix.
+    scores : Scores
+        The summary of the errors.
+    lamps : Lamps or None
+        The lamps, if the model knows them.
+    heading_given : bool
+        The locator was given the true heading, which is therefore not scored.
+    """
+
+    method: str
     test: Survey
     fixes: Fixes
-    dims: int  # 2 for horizontal errors, else 3
-    errors: Floats  # metres; infinite where there is no fix
+    dims: int
+    errors: Floats
     scores: Scores
-    lamps: Lamps | None = None  # where the model knows them
-    heading_given: bool = False  # the locator took the true heading, which is therefore not scored
+    lamps: Lamps | None = None
+    heading_given: bool = False
 
     def difference(self, other: "Evaluation") -> Difference:
         """These errors minus the other's, row for row, with 95% intervals."""
@@ -68,15 +88,46 @@ def evaluate(
     start: Sequence[float] | None = None,
     find_heading: bool = False,
 ) -> Evaluation:
-    """Locate every test row and score it: in 3D for a 3D model, else horizontally, unless `dims` says.
+    """Locate every test row, and measure the errors.
 
-    `test` is a survey, or readings with a `truth` table to join by `t`. A track (`track`, `smooth`,
-    `odometry`, `imu` or `start`) runs through every reading, and is scored where there is a truth. Tables may
-    be paths or DataFrames. Single fixes from several photodiodes are given the test's heading, as by
-    `locate`, unless `find_heading` keeps it back to score theirs.
+    Parameters
+    ----------
+    locator : Locator, path or estimates
+        A model or its file. Or give any program's estimates, one for each test row: `Fixes`, a table, or an
+        array of x, y and perhaps z, with NaN for no fix.
+    test : table or array_like
+        Readings with their true positions, or readings alone if there is a `truth`. For estimates, it may be
+        an array of true positions in metres.
+    dims : {2, 3}, optional
+        Score horizontal or 3D errors. By default it follows the model.
+    truth : table, optional
+        True positions, joined to the readings by `t`.
+    track : bool
+        Score a `Tracker`. It runs through every reading, and is scored where there is a truth.
+    smooth : bool
+        Score the smoothed track.
+    odometry, imu, start
+        As for `Tracker`. Each implies `track`.
+    find_heading : bool
+        With several photodiodes, keep the test's heading from single fixes, and score the one they find.
 
-    In place of a locator or its file, give any program's estimates, one for each test row: an array of x, y
-    and perhaps z with NaN for no fix, a table, or `Fixes`. `test` may then be an array of true positions.
+    Returns
+    -------
+    Evaluation
+        Each row's fix and error in metres, and their `scores`.
+
+    Raises
+    ------
+    InputError
+        If a table cannot be used, or estimates are to be tracked or joined by `t`.
+
+    Examples
+    --------
+    >>> test = luxfix.simulate(scene, [(2.0, 2.5, 0.8), (4.0, 2.0, 0.8)], seed=1)
+    >>> luxfix.evaluate(locator, test).scores.median_m < 0.1
+    True
+    >>> print(f"{luxfix.evaluate(test.positions + [0.3, 0.4, 0], test).scores.rmse_m:.2f} m")
+    0.50 m
     """
     aids = {"odometry": as_odometry(odometry), "imu": as_imu(imu), "start": start}
     track = track or any(aid is not None for aid in aids.values())

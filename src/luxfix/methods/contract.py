@@ -32,14 +32,38 @@ class MethodSettings(BaseModel):
 
 
 class Method(Stored):
-    """A way to turn readings into positions. Its fields are what it learned.
+    """The base class of a method that learns to turn readings into positions. Its fields are what it learned.
 
-    luxfix gives each of its positions a radius and a status, so a method sees only complete readings
-    with light in them.
+    luxfix gives each of its positions a radius and a status, so a method sees only complete readings with
+    light in them. Add a subclass with `register`.
+
+    Attributes
+    ----------
+    Settings : type
+        A pydantic model of the method's settings, with their defaults.
+    paper : mapping
+        The published settings, where they are not the defaults.
+    needs_lamps : bool
+        Whether the method needs the lamps' positions.
+
+    Examples
+    --------
+    >>> class Middle(luxfix.Method):
+    ...     centre: tuple[float, float, float]
+    ...
+    ...     @classmethod
+    ...     def fit(cls, job, settings):
+    ...         return cls(centre=tuple(job.survey.positions.mean(axis=0)))
+    ...
+    ...     def predict(self, readings):
+    ...         return np.tile(self.centre, (len(readings), 1))
+    >>> luxfix.register("middle", Middle)
+    >>> luxfix.fit(survey, method="middle").locate(survey.readings[0]).positions.round(2)
+    array([[3.  , 2.35, 0.8 ]])
     """
 
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
-    paper: ClassVar[Mapping[str, Any]] = {}  # the published settings, where they are not the defaults
+    paper: ClassVar[Mapping[str, Any]] = {}
     needs_lamps: ClassVar[bool] = False
 
     @classmethod

@@ -10,7 +10,29 @@ from luxfix.storage.schema import from_stored, locator_schema
 
 
 def load(path: PathLike) -> Locator:
-    """The locator that `Locator.save` wrote, in this version or any before. No code from the file is run."""
+    """Open a model file from this version of luxfix or any earlier one. No code from the file is run.
+
+    Parameters
+    ----------
+    path : path
+        A file from `luxfix fit` or `Locator.save`.
+
+    Returns
+    -------
+    Locator
+        The model.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged or too new, or its method has not been registered.
+
+    Examples
+    --------
+    >>> locator.save("office.lfx")
+    >>> luxfix.load("office.lfx").method
+    'twin'
+    """
     version, content = read_archive(path)
     method = content.get("method")
     if not isinstance(method, str):

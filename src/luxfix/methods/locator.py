@@ -38,21 +38,46 @@ _CHUNK_ROWS = 512
 
 
 class Locator(Stored, Shown):
-    """What `fit` and `load` return, whatever the method."""
+    """A fitted model that turns readings into positions. `fit` and `load` return one, whatever the method.
+
+    Attributes
+    ----------
+    method : str
+        The method's name, such as "twin".
+    lamp_names : tuple of str
+        The columns of a reading: lamps, shared channels, or `CHANNEL@PHOTODIODE`.
+    dims : int
+        2 for a model of one plane, or 3.
+    plane_z : float
+        The height of every fix, in metres, when `dims` is 2.
+    lamps : Lamps or None
+        The lamp table, if the model has one.
+    steady : bool
+        Whether the radius assumes that the receiver and the lamps stay as surveyed.
+    max_radius : float
+        A fix with a wider radius, in metres, is never `ok`.
+    receiver : Photodiodes or None
+        The receiver's table, if it has several photodiodes.
+
+    Examples
+    --------
+    >>> locator.method, locator.dims, locator.plane_z
+    ('twin', 2, 0.8)
+    """
 
     method: str
-    lamp_names: tuple[str, ...]  # of the columns: lamps, shared channels, or CHANNEL@PHOTODIODE
+    lamp_names: tuple[str, ...]
     dims: int
     has_z: bool
-    plane_z: float  # the height of every fix when `dims` is 2
+    plane_z: float
     lamps: Lamps | None
     model: Method
     monitor: Monitor | None  # a solver needs none
     survey_digests: Ints
     findings: tuple[str, ...]
-    steady: bool = False  # whether the radius counts on the receiver and the lamps staying as surveyed
-    max_radius: float = MAX_RADIUS_M  # a wider fix is never `ok`
-    receiver: Photodiodes | None = None  # as its table gave it, if it has several photodiodes
+    steady: bool = False
+    max_radius: float = MAX_RADIUS_M
+    receiver: Photodiodes | None = None
 
     @property
     def channel_names(self) -> tuple[str, ...]:
@@ -65,10 +90,33 @@ class Locator(Stored, Shown):
         normals: ArrayLike | None = None,
         heading_deg: ArrayLike | None = None,
     ) -> Fixes:
-        """Fixes for one reading, an (n, lamps) array in the order of `lamp_names`, or a table.
+        """Find the position of each reading by itself. To follow a moving receiver, see `Tracker`.
 
-        NaN is "not measured". `normals` is the way the receiver faces, once or for each reading.
-        With several photodiodes, `heading_deg` is likewise its yaw, which is found where it is not given.
+        Parameters
+        ----------
+        readings : array_like, dict, DataFrame or Readings
+            One reading or many, in the unit that the model was fitted in. NaN is "not measured". An array is
+            (lamps,) or (n, lamps) in the order of `lamp_names`, and is the fastest. The others go by name.
+        normals : array_like (3,) or (n, 3), optional
+            The direction in which the receiver faces, if it is measured.
+        heading_deg : float or array_like (n,), optional
+            The yaw of a receiver with several photodiodes. It is estimated where it is not given.
+
+        Returns
+        -------
+        Fixes
+            A position and a 95% radius in metres, and a status, for each reading.
+
+        Raises
+        ------
+        InputError
+            If a lamp is missing from the readings, or an array has the wrong shape.
+
+        Examples
+        --------
+        >>> fixes = locator.locate(luxfix.simulate(scene, [(2.0, 2.5, 0.8)], seed=1))
+        >>> print(fixes.positions.round(1), fixes.status)
+        [[2.  2.5 0.8]] ['ok']
         """
         return self.fixes(self.solve(readings, normals, heading_deg))
 
@@ -105,7 +153,23 @@ class Locator(Stored, Shown):
         return replace(fixes, heading_deg=found, heading_sd_deg=sds)
 
     def with_max_radius(self, max_radius: float | None) -> "Locator":
-        """The locator with another limit, in metres, on the radius of an `ok` fix. None keeps its own."""
+        """Change the limit on the radius of an `ok` fix.
+
+        Parameters
+        ----------
+        max_radius : float or None
+            The new limit, in metres. None keeps the model's own.
+
+        Returns
+        -------
+        Locator
+            A copy with that limit.
+
+        Examples
+        --------
+        >>> print(locator.with_max_radius(0.001).locate(survey.readings[5]).status)
+        ['degraded']
+        """
         if max_radius is None:
             return self
         check_max_radius(max_radius)
@@ -116,11 +180,32 @@ class Locator(Stored, Shown):
         return np.isin(digests(readings.with_lamps(self.lamp_names).readings), self.survey_digests)
 
     def summary(self) -> str:
-        """What the fit took and found."""
+        """Say what the fit used and found.
+
+        Returns
+        -------
+        str
+            The lines that `luxfix fit` prints.
+
+        Examples
+        --------
+        >>> print(locator.summary())
+        twin, one plane, from 16 rows of ...
+        """
         return "\n".join(self.findings)
 
     def save(self, path: PathLike) -> None:
-        """Write a self-contained model file, which `luxfix.load` reads."""
+        """Write a self-contained model file, which `luxfix.load` reads.
+
+        Parameters
+        ----------
+        path : path
+            The file, by custom with the suffix `.lfx`. An old one is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> locator.save("office.lfx")
+        """
         write_archive(path, to_stored(self, locator_schema(self.method)))
 
     def check(self) -> None:

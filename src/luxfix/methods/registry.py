@@ -26,7 +26,30 @@ _registered: dict[str, Any] = {}
 
 
 def register(name: str, method: Any) -> None:
-    """Add a method: a function of readings and lamps, a subclass of `Method`, or a scikit-learn regressor."""
+    """Add a method of your own, for `fit`, `compare`, `sweep` and `load` in this process.
+
+    Parameters
+    ----------
+    name : str
+        The name to give as `method`.
+    method : function, subclass of Method, or scikit-learn regressor
+        A function takes readings (rows, lamps) and the `Lamps`, and returns positions in metres, with NaN for
+        no fix. Each of its parameters with a default is a setting.
+
+    Raises
+    ------
+    InputError
+        If the name is a built-in method's, or the method is none of those kinds.
+
+    Examples
+    --------
+    >>> def centroid(readings, lamps, power=2.0):
+    ...     weights = readings.clip(0) ** power
+    ...     return weights @ lamps.positions[:, :2] / weights.sum(axis=1, keepdims=True)
+    >>> luxfix.register("centroid", centroid)
+    >>> luxfix.fit(survey, scene=scene, method="centroid").method
+    'centroid'
+    """
     if name in _BUILT_IN:
         raise InputError(f"{name!r} is a built-in method. Register yours under another name.")
     if _is_function(method):

@@ -34,9 +34,34 @@ class _Twin(NamedTuple):
 
 
 def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> Health:
-    """What has changed since a twin was calibrated, from one or more ordinary logs.
+    """Find what has changed since a twin was calibrated, from ordinary logs.
 
-    Rows need no position, and any that they have is used. Logs may be paths or DataFrames.
+    Parameters
+    ----------
+    model : Locator or path
+        A model of the method twin.
+    readings : table, or sequence of tables
+        Logs from around the site. Rows need no position, and any that they have is used.
+    dbm : bool
+        The readings are in dBm.
+
+    Returns
+    -------
+    Health
+        Each lamp's state and gain. Its `status` is "inconclusive" if the logs cannot tell.
+
+    Raises
+    ------
+    InputError
+        If the model is not a twin, or a log cannot be read.
+
+    Examples
+    --------
+    >>> aged = scene.with_changes({"lamps.L1.power_w": 7})
+    >>> log = luxfix.simulate(aged, luxfix.channel.random_poses(scene, 60, seed=0)[0], seed=0)
+    >>> lamp = luxfix.health(locator, log).lamps["L1"]
+    >>> print(f"{lamp.state}, {lamp.gain:.1f}")
+    dim, 0.7
     """
     _, twin, ceiling = _twin_of(model, "health")
     logs = [
@@ -75,11 +100,37 @@ def update(
     any_level: bool = False,
     dbm: bool = False,
 ) -> Locator:
-    """A twin brought up to date from logs, whose rows need no position. The old one stays as it is.
+    """Bring a twin up to date from ordinary logs.
 
-    `lamps` is a table of lamps that were added, rehung or put on another channel, and `retire` names those
-    that are gone. Only added and rehung lamps need a log. `any_level` accepts light under half or over twice
-    the calibrated, as from another receiver. A log that could damage the model raises an InputError.
+    Parameters
+    ----------
+    model : Locator or path
+        A model of the method twin. It is left as it is.
+    readings : table, or sequence of tables
+        Logs, whose rows need no position. Retiring a lamp or changing its channel needs none.
+    lamps : table, optional
+        Lamps that were added, moved or put on another channel.
+    retire : str or sequence of str
+        The names of lamps that are gone for good.
+    any_level : bool
+        Accept light under half or over twice the calibrated level, as from another receiver.
+    dbm : bool
+        The readings are in dBm.
+
+    Returns
+    -------
+    Locator
+        The new model. Its `summary()` says what changed.
+
+    Raises
+    ------
+    InputError
+        If the model is not a twin, or the logs are missing or could damage it.
+
+    Examples
+    --------
+    >>> luxfix.update(locator, retire="L6").lamp_names
+    ('L1', 'L2', 'L3', 'L4', 'L5')
     """
     locator, twin, stored = _twin_of(model, "update")
     retired = [retire] if isinstance(retire, str) else list(retire)

@@ -15,7 +15,27 @@ MAX_BYTES = 8 * 2**20  # a sphere in half degrees takes about 2 MiB
 
 
 def read_photometry(path: PathLike) -> Photometry:
-    """Read a luminaire's beam from an IES (LM-63, type C) or EULUMDAT file."""
+    """Read a luminaire's beam from an IES (LM-63, type C) or EULUMDAT file.
+
+    Parameters
+    ----------
+    path : path
+        An `.ies` or `.ldt` file.
+
+    Returns
+    -------
+    Photometry
+        `candela` by C-plane `c_deg` and by the angle from the nadir `gamma_deg`, and the total `flux_lm`.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, too large, damaged, or not of type C.
+
+    Examples
+    --------
+    >>> luxfix.photometry.read_photometry("downlight.ies").flux_lm  # doctest: +SKIP
+    """
     path = Path(path)
     try:
         if not path.is_file():

@@ -168,10 +168,36 @@ def plan(
     tilt_deg: float = 0.0,
     three_d: bool = False,
 ) -> Plan:
-    """Map the best possible error and radii, and the light, at a height that is by default the scene's first.
+    """Map the light in a room, and the best accuracy that any method could reach there.
 
-    `tilt_deg` is the most that the receiver leans without the locator being told. With `three_d` its height
-    is unknown too, and errors are 3D.
+    Parameters
+    ----------
+    scene : Scene or path
+        The room. If it has no noise, some is assumed.
+    height : float, optional
+        The receiver's height in metres. By default it is the scene's first.
+    target_m : float
+        The error to stay within.
+    tilt_deg : float
+        The most that the receiver leans without the locator being told.
+    three_d : bool
+        The height is unknown too, and errors are 3D.
+
+    Returns
+    -------
+    Plan
+        Maps of the error bound, the radii and the light, with `summary()` and `plot()`.
+
+    Raises
+    ------
+    InputError
+        If the height, the target or the tilt is out of range.
+
+    Examples
+    --------
+    >>> floor = luxfix.plan(scene.with_changes({"room.bounces": 0}), target_m=0.1)
+    >>> print(f"{floor.accuracy.share_within:.1f} of the floor is within 10 cm")
+    1.0 of the floor is within 10 cm
     """
     scene = as_scene(scene)
     _check(scene, target_m, tilt_deg)

@@ -39,7 +39,24 @@ def evaluation_report(result: Evaluation, lamps: Lamps | None = None) -> Page:
 
 
 def comparison_report(comparison: "Comparison") -> Page:
-    """Several methods' errors, side by side."""
+    """Make the report that `luxfix compare --report` writes.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `luxfix.compare`.
+
+    Returns
+    -------
+    Page
+        The methods' scores and charts, side by side. Write it with `save(path)`.
+
+    Examples
+    --------
+    >>> comparison = luxfix.compare(survey, methods=["knn"], repeats=1)
+    >>> luxfix.report.accuracy.comparison_report(comparison).title
+    'Methods compared'
+    """
     best, survey = comparison.results[0], comparison.survey
     differences = comparison.differences()
     tested = "" if comparison.test is None else f", tested on {_name(comparison.test)}"

@@ -36,9 +36,37 @@ def ros(
     dbm: bool = False,
     ros_args: Sequence[str] = (),
 ) -> None:
-    """Run the node until Ctrl-C or a shutdown. `readings`, `odometry` and `imu` are topics.
+    """Run a ROS 2 node that turns readings into poses, until Ctrl-C or a shutdown.
 
-    `ros_args` are as on a command line, from `--ros-args` on, and their parameters overrule the topics here.
+    Parameters
+    ----------
+    locator : Locator
+        The model.
+    readings : str
+        The topic of the light, as `JointState`, `Float32MultiArray` or `Float64MultiArray`.
+    odometry : str, optional
+        A `nav_msgs/Odometry` topic to track with.
+    imu : str, optional
+        A `sensor_msgs/Imu` topic to track with.
+    track : bool
+        Track the receiver. `odometry`, `imu` and `start` imply it.
+    start : (float, float), optional
+        Roughly where the receiver is at first, as x and y in metres.
+    names : sequence of str, or mapping, optional
+        Names for all of a reading's values, or new names for some.
+    dbm : bool
+        The readings are in dBm.
+    ros_args : sequence of str
+        As on a command line, from `--ros-args` on. Their parameters overrule the topics given here.
+
+    Raises
+    ------
+    InputError
+        If ROS 2 is not set up or does not start.
+
+    Examples
+    --------
+    >>> luxfix.ros(locator, "light", odometry="odom")  # doctest: +SKIP
     """
     rclpy = import_rclpy()
     from rclpy.executors import ExternalShutdownException

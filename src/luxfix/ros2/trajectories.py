@@ -39,9 +39,27 @@ def check_trajectory_path(path: PathLike, form: str | None = None) -> None:
 def write_trajectory(
     frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike, live: bool = False
 ) -> None:
-    """Write tables of fixes, as `Fixes.to_frame` gives them with `t`, whole or not at all.
+    """Write fixes as a TUM trajectory or a ROS 2 bag.
 
-    A `live` run cannot be made again, so whatever stops it, the fixes until then are kept.
+    Parameters
+    ----------
+    frames : DataFrame, or iterable of DataFrame
+        Tables from `Fixes.to_frame`, with a column `t` in seconds.
+    path : path
+        A `.tum` file, or an `.mcap` file, which needs the extra `ros`. It is written whole or not at all.
+    live : bool
+        The run cannot be repeated, so keep the fixes until then if anything stops it.
+
+    Raises
+    ------
+    InputError
+        If the suffix is neither of those, or no row has a time.
+
+    Examples
+    --------
+    >>> luxfix.write_trajectory(locator.locate(survey).to_frame().assign(t=np.arange(16.0)), "run.tum")
+    >>> np.loadtxt("run.tum").shape[1]
+    8
     """
     check_trajectory_path(path)
     fixes = _stamped([frames] if isinstance(frames, pd.DataFrame) else frames, path)

@@ -27,7 +27,28 @@ _CHECKED_PLACES = np.array(list(product(np.linspace(-0.5, 0.5, 5), repeat=2)))
 
 
 class Scene(Table):
-    """An immutable room. Its lamps are kept in natural order, which every per-lamp array follows."""
+    """An immutable room, from `read_scene` or `preset`. Its attributes are the tables of a scene file.
+
+    Attributes
+    ----------
+    room : Room
+        The size in metres, the surfaces' reflectances, and the number of reflections to follow.
+    receiver : Receiver
+        The photodiode's area, field of view and gains, and the heights to survey.
+    lamps : tuple of Lamp
+        In the natural order of their names, which every per-lamp array follows.
+    obstacles : tuple of Obstacle
+        Boxes that block and reflect light.
+    people : tuple of Person
+        Upright cylinders that do the same.
+    noise : Noise or None
+        The receiver's noise. With None, simulated readings are exact.
+
+    Examples
+    --------
+    >>> scene.lamp_names, scene.lamps[0].power_w
+    (('L1', 'L2', 'L3', 'L4', 'L5', 'L6'), 10.0)
+    """
 
     room: Room
     receiver: Receiver = Receiver()
@@ -110,7 +131,18 @@ class Scene(Table):
         )
 
     def lamp_table(self) -> Lamps:
-        """The lamps' names, positions, directions and channels, with their frequencies if each has one."""
+        """List the lamps, as `fit` and `demodulate` take them.
+
+        Returns
+        -------
+        Lamps
+            Their names, positions, directions and channels, with their frequencies if every lamp has one.
+
+        Examples
+        --------
+        >>> scene.lamp_table().positions[0]
+        array([1. , 1.1, 2.8])
+        """
         frequencies = [lamp.frequency_hz for lamp in self.lamps]
         positions = np.array([lamp.position for lamp in self.lamps], dtype=float)
         known = None if None in frequencies else np.array(frequencies)
@@ -121,7 +153,18 @@ class Scene(Table):
         return Lamps(self.lamp_names, positions, known, "the scene", aimed, channels)
 
     def with_photodiodes(self, table: Photodiodes | None) -> Self:
-        """A copy whose receiver has these photodiodes in place of any others."""
+        """Replace the receiver's photodiodes.
+
+        Parameters
+        ----------
+        table : Photodiodes or None
+            The new photodiodes, or None for a single one.
+
+        Returns
+        -------
+        Scene
+            A changed copy.
+        """
         rows = (
             zip(table.names, table.positions.tolist(), table.normals.tolist(), strict=True) if table else ()
         )
@@ -129,12 +172,30 @@ class Scene(Table):
         return self.with_changes({"receiver.photodiodes": parts})
 
     def with_changes(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with new values, checked as a scene file is. The keys are the file's, joined by dots.
+        """Change some values, and check them as a scene file is checked.
 
-            scene.with_changes({"noise.relative": 0.02, "lamps.half_power_deg": 45, "lamps.L3.power_w": 5})
+        Parameters
+        ----------
+        changes : mapping
+            New values by the file's keys, joined with dots. A key under `lamps`, `obstacles` or `people`
+            applies to them all, unless a lamp's name or a number from 1 comes first. `x`, `y` or `z` picks
+            one coordinate. A value of None restores the default.
 
-        A key under `lamps`, `obstacles` or `people` applies to them all, unless a lamp's name or a number
-        from 1 comes first. `x`, `y` or `z` picks one coordinate, and None restores a key's default.
+        Returns
+        -------
+        Scene
+            A changed copy.
+
+        Raises
+        ------
+        InputError
+            If a key is unknown or a value cannot be used.
+
+        Examples
+        --------
+        >>> changed = scene.with_changes({"lamps.half_power_deg": 45, "lamps.L3.power_w": 5})
+        >>> changed.lamps[2].half_power_deg, changed.lamps[2].power_w
+        (45.0, 5.0)
         """
         try:
             return self.model_validate(changed_tables(self, changes))
@@ -142,7 +203,23 @@ class Scene(Table):
             raise InputError(f"The changed scene: {explain(errors)}") from None
 
     def to_toml(self, folder: PathLike = ".") -> str:
-        """The text of a scene file that, saved in `folder`, reads back equal to this scene."""
+        """Write the scene as text.
+
+        Parameters
+        ----------
+        folder : path
+            Where the text will be saved. Paths to photometric files are made to work from there.
+
+        Returns
+        -------
+        str
+            A scene file that reads back equal to this scene.
+
+        Examples
+        --------
+        >>> "[room]" in scene.to_toml()
+        True
+        """
         return to_toml(self.model_dump(exclude_none=True, warnings=False), folder)
 
     def off_surfaces(self, positions: Floats) -> Floats:
@@ -164,7 +241,23 @@ class Scene(Table):
         return moved
 
     def is_free(self, positions: Floats) -> Bools:
-        """Which of (n, 3) positions are in open air, or on a surface that it touches."""
+        """Tell which positions are in open air, or on a surface that open air touches.
+
+        Parameters
+        ----------
+        positions : ndarray (n, 3)
+            In metres.
+
+        Returns
+        -------
+        ndarray (n,) of bool
+            False outside the room, or inside an obstacle or a person.
+
+        Examples
+        --------
+        >>> scene.is_free(np.array([[2, 2, 0.8], [7, 2, 0.8]]))
+        array([ True, False])
+        """
         return ~np.isnan(self.off_surfaces(np.asarray(positions, dtype=float))[:, 0])
 
     def describe_misplaced(self, position: Vector) -> str:

@@ -27,7 +27,30 @@ _UNCLEAR_HEIGHT = re.compile(r"^[^#]*\bheights\s*=\s*\[[^\]#]*?(?<![\d.])(\d+),(
 
 
 def read_scene(path: PathLike) -> Scene:
-    """Read a scene from a TOML file."""
+    """Read a scene from a TOML file.
+
+    Parameters
+    ----------
+    path : path
+        The file. `luxfix init` writes one to edit.
+
+    Returns
+    -------
+    Scene
+        The room.
+
+    Raises
+    ------
+    InputError
+        If the file is too large or is not a valid scene. The message names the key.
+
+    Examples
+    --------
+    >>> with open("room.toml", "w") as file:
+    ...     print(scene.to_toml(), file=file)
+    >>> luxfix.read_scene("room.toml") == scene
+    True
+    """
     if Path(path).stat().st_size > MAX_SCENE_BYTES:
         raise InputError(
             f"{path} has over {MAX_SCENE_BYTES >> 20} MiB, the limit for a scene. Check the name."
@@ -58,7 +81,28 @@ def preset_text(name: str = "office") -> str:
 
 
 def preset(name: str = "office") -> Scene:
-    """A built-in scene."""
+    """Return a built-in scene.
+
+    Parameters
+    ----------
+    name : {"office", "wknn-dnn", "axis-nets"}
+        An office with six lamps, or the room of one of the two papers.
+
+    Returns
+    -------
+    Scene
+        The room.
+
+    Raises
+    ------
+    InputError
+        If there is no preset of that name.
+
+    Examples
+    --------
+    >>> luxfix.preset("office").room.size
+    (6.0, 4.5, 2.8)
+    """
     return _parse(preset_text(name), name)
 
 

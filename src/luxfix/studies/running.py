@@ -38,14 +38,48 @@ def study(
     workers: int | None = None,
     **options: Any,
 ) -> Study:
-    """Simulate the scene at every combination of the values in `vary`, and score each method there.
+    """Simulate a scene under every combination of some values, and score each method there.
 
-    A key is one of the scene's ("receiver.fov_deg"), one of the study's own ("snr_db", "tilt_deg",
-    "lamp_count", "survey_size") or a method's setting. `settings` gives any such key one value, and the
-    other `options` are the keywords of `fit`. Each of the `repeats` has its own survey and test rows.
+    Parameters
+    ----------
+    scene : Scene or path
+        The room. It may be a study file, which then supplies whatever is not given.
+    vary : mapping, optional
+        The values to try for each key. A key is one of the scene's ("receiver.fov_deg"), one of the study's
+        own ("snr_db", "tilt_deg", "lamp_count", "survey_size") or a method's setting.
+    methods : sequence of str or function, optional
+        By default they are twin, wknn and trilateration.
+    repeats : int, optional
+        The number of surveys for each combination, each with its own test rows. By default it is 5.
+    horizontal : bool, optional
+        Score x and y alone, even in 3D.
+    output : path, optional
+        A folder for the table, the report, the figures and a study file. It also keeps the finished runs,
+        which a later call reuses.
+    scheduler, workers
+        As for `sweep`.
+    **options
+        The keywords of `fit`. `settings` gives one value to any key that could be varied.
 
-    `scene` may be a study file, which then supplies whatever is not given. The folder `output` gets the
-    table, the report, the figures and such a file, and keeps the finished runs, which a later call reuses.
+    Returns
+    -------
+    Study
+        The errors in metres, beside the Cramér-Rao bound.
+
+    Raises
+    ------
+    InputError
+        If a key or a value cannot be used, or no method can be fitted.
+
+    Examples
+    --------
+    >>> small = {"room.bounces": 0, "survey_size": 16, "test_size": 20}
+    >>> found = luxfix.study(
+    ...     scene, {"snr_db": [20, 40]}, methods=["knn"], repeats=1, settings=small, workers=1
+    ... )
+    >>> bounds = found.to_frame()["bound_m"]
+    >>> print(bounds[1] < bounds[0])
+    True
     """
     check_workers(scheduler, workers)
     given = {"vary": vary, "methods": methods, "repeats": repeats, "horizontal": horizontal}

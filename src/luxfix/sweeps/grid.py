@@ -42,11 +42,43 @@ def sweep(
     workers: int | None = None,
     **options: Any,
 ) -> Sweep:
-    """Fit and score every combination of the values in `grid`, on the rows and seeds of `compare`.
+    """Fit and score every combination of some settings, on the same rows and seeds as `compare`.
 
-    The grid may vary "method" too; a key then goes to each method that has it. `options` are the keywords
-    of `fit`, and their `settings` hold for all combinations. With a `store` folder, finished runs are kept
-    and a later sweep reuses them.
+    Parameters
+    ----------
+    survey : table
+        Readings with their true positions.
+    grid : mapping
+        The values to try for each setting. It may vary "method" too, and a key then goes to each method that
+        has it.
+    test, split, repeats, horizontal
+        As for `compare`.
+    method : str, optional
+        The method, unless the grid varies it. By default it is the twin.
+    store : path, optional
+        A folder that keeps the finished runs, for a later sweep to reuse.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
+    workers : int, optional
+        The number of local processes. By default there is one for each core.
+    **options
+        The keywords of `fit`. Their `settings` hold for all combinations.
+
+    Returns
+    -------
+    Sweep
+        Each combination's scores, with the lowest median error first.
+
+    Raises
+    ------
+    InputError
+        If a setting is unknown, there are too many runs, or no combination can be fitted.
+
+    Examples
+    --------
+    >>> found = luxfix.sweep(survey, {"k": [1, 3]}, method="knn", repeats=1, workers=1)
+    >>> len(found.to_frame())
+    2
     """
     check_workers(scheduler, workers)
     settings = options.get("settings") or {}

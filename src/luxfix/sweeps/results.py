@@ -28,13 +28,27 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Sweep(Shown):
-    """What `sweep` found."""
+    """The scores of every combination of settings, as `luxfix.sweep` returns them.
 
-    results: Sequence[Outcome]  # the lowest median error first
-    failed: Sequence[tuple[Mapping[str, str], str]]  # the combinations that could not be fitted, and why
-    varied: Sequence[str]  # "method", then the grid's other keys
-    fixed: Mapping[str, str]  # the settings that all combinations share
-    split: str  # "position", "area" or "test"
+    Attributes
+    ----------
+    results : sequence of Outcome
+        The lowest median error first.
+    failed : sequence of (mapping, str)
+        The combinations that could not be fitted, each with the reason.
+    varied : sequence of str
+        "method", and then the grid's other keys.
+    fixed : mapping
+        The settings that all combinations share.
+    split : str
+        "position", "area", or "test" if a test table was given.
+    """
+
+    results: Sequence[Outcome]
+    failed: Sequence[tuple[Mapping[str, str], str]]
+    varied: Sequence[str]
+    fixed: Mapping[str, str]
+    split: str
     repeats: int
     dims: int
     seed: int

@@ -40,10 +40,31 @@ class Cell:
 def run_cells(
     cells: Iterable[Cell], store: PathLike, *, scheduler: str | None = None, workers: int | None = None
 ) -> list[dict[str, Any]]:
-    """The cells' results, in order. Each is kept in the folder `store` as it ends, and reused from there.
+    """Run calls in parallel, and keep each result so that an interrupted job can resume.
 
-    They run on `workers` local processes (by default one per core), or on the Dask cluster at the address
-    `scheduler`. An error in a cell stops the sweep and is raised here.
+    Parameters
+    ----------
+    cells : iterable of Cell
+        The calls. An error in one stops them all, and is raised here.
+    store : path
+        The folder in which each result is kept as its call ends, and from which it is reused.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
+    workers : int, optional
+        The number of local processes. By default there is one for each core.
+
+    Returns
+    -------
+    list of dict
+        The results, in the order of the cells.
+
+    Examples
+    --------
+    >>> def scaled(data, factor):
+    ...     return {"total": factor * sum(data)}
+    >>> cells = [luxfix.sweeps.Cell(scaled, [1, 2], {"factor": factor}) for factor in (1, 10)]
+    >>> luxfix.sweeps.run_cells(cells, "cells", workers=1)
+    [{'total': 3}, {'total': 30}]
     """
     check_workers(scheduler, workers)
     store = Path(store)

@@ -16,7 +16,30 @@ _UNITS = {"g": 1.0, "mg": 1000.0}  # what gravity reads
 
 
 def read_imu(source: Source) -> Imu:
-    """A table of `t,ax,ay,az,gx,gy,gz`, in m/s² and rad/s. A gyro alone needs only `t` and `gz`."""
+    """Read the samples of an inertial measurement unit.
+
+    Parameters
+    ----------
+    source : path, DataFrame or Named
+        A table of `t` in seconds, `ax`, `ay`, `az` in m/s² and `gx`, `gy`, `gz` in rad/s. The body has x
+        forward and z up, so `az` is +9.8 at rest. A gyro alone needs only `t` and `gz`.
+
+    Returns
+    -------
+    Imu
+        The arrays `t`, `rates` (rows, 3) and `accelerations` (rows, 3), which is None for a gyro alone. Rows
+        with an empty cell are left out.
+
+    Raises
+    ------
+    InputError
+        If a column is missing, no row is complete, or `t` goes backwards.
+
+    Examples
+    --------
+    >>> luxfix.read_imu(pd.DataFrame({"t": [0.01, 0.02], "gz": [0.1, 0.2]})).rates[:, 2]
+    array([0.1, 0.2])
+    """
     blocks = [block.without_empty_rows() for block in read_blocks(source, content=Content.IMU)]
     name, table = blocks[0].source, np.concatenate([imu_samples(block) for block in blocks])
     felt = bool(blocks[0].places(*IMU[:3]))

@@ -21,9 +21,32 @@ _SAME_S = 1e-6  # the rounding of a Unix time, or of milliseconds made seconds
 
 
 def join_truth(readings: Readings, truth: Source) -> Survey:
-    """The readings that a table of `t,x,y` covers, in their order, with the poses interpolated.
+    """Give readings their true positions, interpolated in time from a reference tracker's table.
 
-    A reading is left out if it lies beyond the table's ends or in a gap of over a second.
+    Parameters
+    ----------
+    readings : Readings
+        Readings with a time `t`.
+    truth : path, DataFrame or Named
+        A table of `t`, `x`, `y` and optionally `z`, on the same clock.
+
+    Returns
+    -------
+    Survey
+        The readings that the truth covers, in their order. One that lies beyond the table's ends, or in a gap
+        of over a second, is left out.
+
+    Raises
+    ------
+    InputError
+        If either table lacks `t`, or their times do not overlap.
+
+    Examples
+    --------
+    >>> readings = luxfix.read_readings(pd.DataFrame({"t": [0.25], "L1": [0.5], "L2": [0.2]}))
+    >>> truth = pd.DataFrame({"t": [0, 0.5], "x": [1, 2], "y": [3, 3]})
+    >>> luxfix.join_truth(readings, truth).positions.tolist()
+    [[1.5, 3.0, 0.0]]
     """
     matched, survey = match_truth(readings, truth)
     return survey.take(matched)

@@ -43,9 +43,35 @@ from luxfix.tables.streams import batch_readings, waiting_lines
 def read_survey(
     source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False, unlabelled: bool = False
 ) -> Survey:
-    """Readings with true positions. `columns` names the lamps; `dbm` converts readings to watts.
+    """Read readings with their true positions.
 
-    With `unlabelled`, rows or the whole table may lack x and y, which are then NaN.
+    Parameters
+    ----------
+    source : path, DataFrame or Named
+        A table with `x`, `y`, optionally `z`, and a column for each lamp. A heading such as `x_mm` gives a
+        unit, and otherwise lengths are in metres.
+    columns : sequence of str, optional
+        The lamps' columns. By default, they are the columns that have no other meaning.
+    dbm : bool
+        The readings are in dBm, and are converted to watts.
+    unlabelled : bool
+        Allow rows, or the whole table, to lack x and y, which are then NaN.
+
+    Returns
+    -------
+    Survey
+        Positions in metres, and linear readings.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be read, or a position is missing. The message names the row.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"x_mm": [500], "y_mm": [750], "L1": [0.5], "L2": [0.2]})
+    >>> luxfix.read_survey(table).positions.tolist()
+    [[0.5, 0.75, 0.0]]
     """
     parts, lines = [], []
     for block, readings in _with_readings(
@@ -81,7 +107,32 @@ def read_truth(source: Source) -> Survey:
 
 
 def read_readings(source: Source, columns: Sequence[str] | None = None, *, dbm: bool = False) -> Readings:
-    """Readings to locate, one per row: a row of empty cells is one in which nothing was measured."""
+    """Read readings to locate, one per row. A row of empty cells is one in which nothing was measured.
+
+    Parameters
+    ----------
+    source : path, DataFrame or Named
+        A table with a column for each lamp, and optionally `t`, ids, attitude and odometry.
+    columns : sequence of str, optional
+        The lamps' columns. By default, they are the columns that have no other meaning.
+    dbm : bool
+        The readings are in dBm, and are converted to watts.
+
+    Returns
+    -------
+    Readings
+        Linear readings, with NaN for an empty cell.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be read, or lacks one of `columns`.
+
+    Examples
+    --------
+    >>> luxfix.read_readings(pd.DataFrame({"L1": [-30], "L2": [-40]}), dbm=True).readings
+    array([[1.e-06, 1.e-07]])
+    """
     if not (is_stream(source) and columns):
         parts = _with_readings(read_blocks(source, columns or (), content=_content(columns)), columns, dbm)
         return joined(list(refuse_decibels(part for _, part in parts)))
@@ -100,7 +151,29 @@ def iter_readings(source: Source, columns: Sequence[str], *, dbm: bool = False) 
 
 
 def read_lamps(source: Source) -> Lamps:
-    """A lamp table: a column of names, x, y, z and optionally channel, frequency_hz and dx, dy, dz."""
+    """Read a lamp table.
+
+    Parameters
+    ----------
+    source : path, DataFrame or Named
+        A table with `name`, and `x`, `y`, `z` in metres. It may also have `channel`, `frequency_hz`, and
+        `dx`, `dy`, `dz` for the direction in which a lamp points.
+
+    Returns
+    -------
+    Lamps
+        The lamps, in the table's order.
+
+    Raises
+    ------
+    InputError
+        If a lamp has no position or no name of its own, or only some lamps have a frequency.
+
+    Examples
+    --------
+    >>> luxfix.read_lamps(pd.DataFrame({"name": ["A", "B"], "x": [1, 3], "y": 1, "z": 2.8})).names
+    ('A', 'B')
+    """
     names: dict[str, str] = {}
     positions, frequencies, directions, channels = [], [], [], []
     for block in filled_blocks(source):
@@ -128,7 +201,30 @@ def read_lamps(source: Source) -> Lamps:
 
 
 def read_odometry(source: Source) -> Odometry:
-    """A table of `t,distance,turn_deg`, each row the motion since the row before."""
+    """Read wheel odometry that was logged apart from the light.
+
+    Parameters
+    ----------
+    source : path, DataFrame or Named
+        A table of `t` in seconds, `distance` in metres and `turn_deg`, counter-clockwise. Each row is the
+        motion since the row before: a turn, and then a drive.
+
+    Returns
+    -------
+    Odometry
+        The arrays `t`, `distance` and `turn_deg`.
+
+    Raises
+    ------
+    InputError
+        If a column is missing or empty, or `t` goes backwards.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"t": [0.1, 0.2], "distance": [0.05, 0.04], "turn_deg": [0, 2]})
+    >>> luxfix.read_odometry(table).distance
+    array([0.05, 0.04])
+    """
     parts, roles = [], ("t", *ODOMETRY)
     for block in read_blocks(source, content=Content.ODOMETRY):
         if missing := [role for role in roles if block.find(role) is None]:

@@ -19,7 +19,30 @@ _LONGEST_NORMAL = 4.0  # people write a direction as (1, 0, 3), and an angle in 
 
 
 def read_receiver(source: Source) -> Photodiodes:
-    """A table of `name,x,y,z,nx,ny,nz`: where each photodiode is on the body, and the way that it faces."""
+    """Read the layout of a receiver with several photodiodes.
+
+    Parameters
+    ----------
+    source : path, DataFrame or Named
+        A table of `name`, the position `x`, `y`, `z` in metres, and the direction `nx`, `ny`, `nz` in which
+        each photodiode faces. The body has x forward, y to the left and z up.
+
+    Returns
+    -------
+    Photodiodes
+        The photodiodes, in the table's order.
+
+    Raises
+    ------
+    InputError
+        If a column is missing, or a name is missing, repeated or has an `@`.
+
+    Examples
+    --------
+    >>> table = {"name": ["D1", "D2"], "x": 0, "y": 0, "z": 0, "nx": [0.6, -0.6], "ny": 0, "nz": 0.8}
+    >>> luxfix.read_receiver(pd.DataFrame(table)).names
+    ('D1', 'D2')
+    """
     names: dict[str, str] = {}
     positions, normals = [], []
     for block in filled_blocks(source):

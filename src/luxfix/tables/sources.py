@@ -28,7 +28,21 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|
 
 
 class Named:
-    """A table with names for its columns: a list of them all, or a mapping from old names to new."""
+    """A table with new names for its columns. Give it wherever a table is taken.
+
+    Parameters
+    ----------
+    table : path or DataFrame
+        The table.
+    names : sequence of str, or mapping
+        A name for every column, as for a file without a header, or a mapping from old names to new.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"px": [500], "py": [750], "L1": [0.5], "L2": [0.2]})
+    >>> luxfix.read_survey(luxfix.Named(table, {"px": "x_mm", "py": "y_mm"})).positions.tolist()
+    [[0.5, 0.75, 0.0]]
+    """
 
     def __init__(self, table: PathLike | pd.DataFrame, names: Names) -> None:
         if names is not None and (isinstance(names, str) or not len(names)):

@@ -49,7 +49,20 @@ class Layout:
 
 @dataclass(frozen=True, repr=False)
 class Proposal(Shown):
-    """The proposed layout, beside the best regular grid of as many lamps if one fits."""
+    """A proposed layout of lamps, as `luxfix.propose_layout` returns it.
+
+    Attributes
+    ----------
+    layout : Layout
+        Its `scene` has the new lamps. `median_m` and `p95_m` summarise the error bound over the floor, and
+        `least_lux` and `mean_lux` the light.
+    grid : Layout or None
+        The best regular grid of as many lamps, if one fits.
+    height : float
+        The receiver's height, in metres.
+    noise_assumed : bool
+        The scene had no noise, so some was assumed.
+    """
 
     layout: Layout
     grid: Layout | None
@@ -66,9 +79,38 @@ def propose_layout(
     height: float | None = None,
     seed: Seed = 0,
 ) -> Proposal:
-    """Place `count` copies of the scene's first lamp, or as few as bound 95% of the floor by `target_m`.
+    """Propose where to hang lamps for the best accuracy.
 
-    They hang at that lamp's height, and give at least `lux` everywhere on the plane at `height`.
+    Parameters
+    ----------
+    scene : Scene or path
+        The room. The new lamps are copies of its first lamp, and hang at that lamp's height.
+    count : int, optional
+        The number of lamps. Give this or `target_m`.
+    target_m : float, optional
+        Use the fewest lamps whose error bound is within this on 95% of the floor.
+    lux : float
+        The least illuminance anywhere at the receiver's height.
+    height : float, optional
+        The receiver's height in metres. By default it is the scene's first.
+    seed : int or numpy.random.Generator
+        The seed of the search.
+
+    Returns
+    -------
+    Proposal
+        The layout, beside the best regular grid of as many lamps.
+
+    Raises
+    ------
+    InputError
+        If the request cannot be met, or the receiver is not below the lamps.
+
+    Examples
+    --------
+    >>> proposal = luxfix.propose_layout(scene.with_changes({"room.bounces": 0}), count=4)
+    >>> len(proposal.layout.scene.lamps)
+    4
     """
     _check_request(count, target_m, lux)
     scene = as_scene(scene)

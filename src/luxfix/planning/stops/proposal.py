@@ -38,10 +38,18 @@ _MISFIT = 0.05  # of each reading
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stops(Shown):
-    """Points to survey, in walking order."""
+    """Points to survey, as `luxfix.propose_stops` returns them.
 
-    positions: Floats  # (stops, 3)
-    has_z: bool  # without a height, z is 0 and stays out of the table
+    Attributes
+    ----------
+    positions : ndarray (stops, 3)
+        In metres, in walking order.
+    has_z : bool
+        Whether a height is known. If not, z is 0 and stays out of the table.
+    """
+
+    positions: Floats
+    has_z: bool
     lamps: Lamps
     scene: Scene | None
     receiver: Photodiodes | None = None
@@ -75,11 +83,35 @@ def propose_stops(
     among: Survey | Source | None = None,
     receiver: Photodiodes | Source | None = None,
 ) -> Stops:
-    """The `count` points that calibrate the twin best, at the receiver's `heights` (by default the scene's).
+    """Propose the survey points that calibrate the twin best.
 
-    With `among`, they are chosen from its positions, which also mark the area to be served. Its readings
-    are never looked at. A path that ends in .toml is a scene, and any other a lamp table. The photodiodes of
-    `receiver`, or else of the scene, each get their columns.
+    Parameters
+    ----------
+    site : Scene, Lamps or table
+        The room, or its lamps alone. A path that ends in `.toml` is a scene.
+    count : int
+        The number of points.
+    heights : sequence of float, optional
+        The receiver's heights, in metres. By default they are the scene's.
+    among : table, optional
+        Choose from these positions, which also mark the area to be served. Readings in it are not used.
+    receiver : table, optional
+        Several photodiodes, in place of the scene's. Each gets its columns in the table to fill in.
+
+    Returns
+    -------
+    Stops
+        The points, in walking order.
+
+    Raises
+    ------
+    InputError
+        If the count or the number of lamps is out of range, or there are too few free places.
+
+    Examples
+    --------
+    >>> luxfix.propose_stops(scene.lamp_table(), 8, heights=[0.8]).positions.shape
+    (8, 3)
     """
     if isinstance(site, str | os.PathLike) and Path(site).suffix.lower() == ".toml":
         site = as_scene(site)

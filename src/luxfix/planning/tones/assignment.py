@@ -39,11 +39,30 @@ def assign_frequencies(
 def assign_frequencies(
     site: Scene | Lamps | Source, frequencies_hz: ArrayLike, height: float | None = None
 ) -> Scene | Lamps:
-    """The scene or lamp table with one of these frequencies for each lamp, in place of any that it had.
+    """Give each lamp one of some frequencies, in place of any that it had.
 
-    With more lamps than frequencies, the lamps share the channels tone1, tone2... so that a receiver at
-    `height` (by default the scene's first, or 0) is placed well, and no distant places read alike.
-    `demodulation.propose_plan` gives clean frequencies. A path that ends in .toml is a scene.
+    With more lamps than frequencies, the lamps share the channels `tone1`, `tone2`... They are shared so that
+    the accuracy stays good, and no two distant places read alike.
+
+    Parameters
+    ----------
+    site : Scene, Lamps or table
+        The room, or its lamps alone. A path that ends in `.toml` is a scene.
+    frequencies_hz : array_like
+        The frequencies. `luxfix.demodulation.propose_plan` gives clean ones.
+    height : float, optional
+        The receiver's height in metres. By default it is the scene's first, or 0.
+
+    Returns
+    -------
+    Scene or Lamps
+        A changed copy of `site`.
+
+    Examples
+    --------
+    >>> lamps = scene.lamp_table().with_lamps(["L1", "L2"])
+    >>> luxfix.assign_frequencies(lamps, [3130, 3370]).frequencies_hz
+    array([3130., 3370.])
     """
     if isinstance(site, Scene) or (
         isinstance(site, str | os.PathLike) and Path(site).suffix.lower() == ".toml"
