@@ -38,6 +38,9 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: {warn_missing_types: false}
+            filters:  # private members, and those that only luxfix's own modules call
+              - "!^_"
+              - "!^(arrays|check|chunks|columns|configure|fixes|solve|describe_misplaced|off_surfaces)$"
             inherited_members: true
             members_order: source
             merge_init_into_class: true

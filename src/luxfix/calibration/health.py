@@ -91,6 +91,7 @@ class Health(Shown):
 
     @property
     def status(self) -> Literal["ok", "changed", "inconclusive"]:
+        """The result in a word: "ok", "changed" or "inconclusive"."""
         if self.inconclusive:
             return "inconclusive"
         return "changed" if self.warnings or any(lamp.changed for lamp in self.lamps.values()) else "ok"
@@ -113,7 +114,7 @@ class Health(Shown):
         return ". ".join(sentences) + "."
 
     def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return what `luxfix health --json` prints."""
         return {
             "status": self.status,
             "verdict": self.verdict(),
@@ -127,7 +128,7 @@ class Health(Shown):
         }
 
     def to_frame(self) -> pd.DataFrame:
-        """One lamp a row."""
+        """Make a table with a row for each lamp: its name, state, gain, position in metres, and a note."""
         rows = [
             (name, lamp.state, lamp.gain, lamp.gain_sd, *lamp.position, lamp.note)
             for name, lamp in self.lamps.items()

@@ -70,6 +70,7 @@ class ImpulseResponse:
 
     @property
     def first_arrival_s(self) -> float | None:
+        """The delay of the first light."""
         return float(self.times_s[np.argmax(self.h > 0)]) if self.gains.any() else None
 
     def mean_delay_s(self, exponent: int = 2) -> float | None:

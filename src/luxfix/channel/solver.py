@@ -74,7 +74,20 @@ class Channel:
         return mirrors_of(self.scene) if self.bounces else []
 
     def power(self, positions: ArrayLike, normals: ArrayLike | None = None) -> Floats:
-        """All received power, as (n, lamps)."""
+        """Compute all the power received from each lamp.
+
+        Parameters
+        ----------
+        positions : array_like (n, 3)
+            In metres.
+        normals : array_like (3,) or (n, 3), optional
+            The direction in which the receiver faces. By default it is up.
+
+        Returns
+        -------
+        ndarray (n, lamps)
+            In watts, without noise.
+        """
         power = self.direct(positions, normals)
         power += self.reflected(positions, normals)
         return power
@@ -103,10 +116,26 @@ class Channel:
         return orders
 
     def with_people(self, people: Iterable[Person | Mapping[str, Any] | ArrayLike]) -> "Channel":
-        """The room with these people in place of any others, without solving it again.
+        """Put people in the room, in place of any others, without solving it again.
 
-        Each is an (x, y), or has the keys of a scene's `[[people]]`. People cast shadows and reflect light.
-        Their effect on the later bounces is spread evenly over the room.
+        People cast shadows and reflect light. Their effect on the later bounces is spread evenly over the
+        room.
+
+        Parameters
+        ----------
+        people : iterable
+            Each is an (x, y) in metres, or has the keys of a scene's `[[people]]`.
+
+        Returns
+        -------
+        Channel
+            A changed copy.
+
+        Examples
+        --------
+        >>> crowded = luxfix.channel.solve(scene, bounces=0).with_people([(1.0, 1.6)])
+        >>> print(crowded.direct([(1.0, 2.0, 0.8)])[0, 0])
+        0.0
         """
         room = self.vacant or self
         scene = room.scene.with_changes({"people": as_people(people)})

@@ -38,7 +38,7 @@ class Turns:
     Examples
     --------
     >>> turns = luxfix.Turns(slot_s=0.02, pause_s=0.04)
-    >>> demodulator = luxfix.Demodulator(scene.lamp_table(), rate_hz=8000, turns=turns)
+    >>> demodulator = luxfix.Demodulator(scene.lamp_table(), rate_hz=12_000, turns=turns)
     """
 
     slot_s: float

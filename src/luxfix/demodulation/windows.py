@@ -44,8 +44,8 @@ class Demodulator:
 
     Examples
     --------
-    >>> demodulator = luxfix.Demodulator(scene.lamp_table(), rate_hz=8000)
-    >>> samples = np.sin(2 * np.pi * 1130 * np.arange(8800) / 8000)
+    >>> demodulator = luxfix.Demodulator(scene.lamp_table(), rate_hz=12_000)
+    >>> samples = np.sin(2 * np.pi * 1130 * np.arange(13_200) / 12_000)
     >>> [len(demodulator.feed(half)) for half in np.split(samples, 2)]
     [0, 2]
     """
@@ -273,9 +273,9 @@ def demodulate(
 
     Examples
     --------
-    >>> t = np.arange(8000) / 8000
+    >>> t = np.arange(12_000) / 12_000
     >>> samples = 0.3 * np.sin(2 * np.pi * 1130 * t) + 0.1 * np.sin(2 * np.pi * 1270 * t)
-    >>> readings = luxfix.demodulate(samples, scene.lamp_table(), rate_hz=8000)
+    >>> readings = luxfix.demodulate(samples, scene.lamp_table(), rate_hz=12_000)
     >>> readings.with_lamps(["L1", "L2"]).readings.round(2)
     array([[0.3, 0.1]])
     """

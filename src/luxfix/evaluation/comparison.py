@@ -83,7 +83,23 @@ class Comparison(Shown):
     attitude_given: Sequence[str] = ()  # "tilt" and "heading", if the twin had them from the test rows
 
     def difference(self, first: str, second: str) -> Difference:
-        """One method's errors minus another's, row for row, with 95% intervals."""
+        """Subtract one method's errors from another's, row for row.
+
+        Parameters
+        ----------
+        first, second : str
+            The methods' names.
+
+        Returns
+        -------
+        Difference
+            The first minus the second, in metres, as `Evaluation.difference` gives it.
+
+        Raises
+        ------
+        InputError
+            If a method is not among the results.
+        """
         results = {result.method: result for result in self.results}
         for name in (first, second):
             if name not in results:

@@ -19,22 +19,43 @@ _ENDS = [f"{figure}_{end}_m" for figure in FIGURES for end in ("low", "high")]
 class Scores:
     """A summary of errors. None stands for a figure that does not exist.
 
-    Percentiles rank a row without a fix as the worst, so that giving up never improves them.
-    The mean, the RMSE, the worst error and the coverage leave such rows out.
+    Percentiles rank a row without a fix as the worst, so that giving up never improves them. The mean, the
+    RMSE, the worst error and the coverage leave such rows out.
+
+    Attributes
+    ----------
+    rows, no_fix, degraded : int
+        The number of rows, and of those with each status.
+    no_radius : int
+        The fixes that came without a radius, which the coverage leaves out too.
+    repeated_rows : int or None
+        The rows that were also in the survey.
+    mean_m, rmse_m, median_m, p90_m, p95_m, worst_m : float or None
+        The errors. All but the worst have a 95% interval, such as `median_low_m` to `median_high_m`.
+    coverage95 : float or None
+        The share of fixes whose `radius95` holds the true position.
+    median_radius95_m : float or None
+        The median radius.
+    time_per_fix_s : float or None
+        The time that locating took, for each row.
+    heading_median_deg, heading_p90_deg : float or None
+        The errors of the heading, where the test has one that the model was not given.
+    no_heading : int or None
+        The rows that have only a true heading, which those percentiles rank as the worst.
     """
 
     rows: int
     no_fix: int
     degraded: int
-    no_radius: int  # fixes that came without a radius95, which the coverage leaves out too
-    repeated_rows: int | None = None  # rows that were also in the survey
+    no_radius: int
+    repeated_rows: int | None = None
     mean_m: float | None
     rmse_m: float | None
     median_m: float | None
     p90_m: float | None
     p95_m: float | None
     worst_m: float | None
-    coverage95: float | None  # the share of fixes whose radius95 holds the truth
+    coverage95: float | None
     median_radius95_m: float | None
     time_per_fix_s: float | None = None
     # The ends of 95% intervals.
@@ -49,12 +70,29 @@ class Scores:
     p95_low_m: float | None = None
     p95_high_m: float | None = None
     # Where the truth has a heading, and the fixes have one that they were not given.
-    no_heading: int | None = None  # rows that have only the true one, which percentiles rank worst
+    no_heading: int | None = None
     heading_median_deg: float | None = None
     heading_p90_deg: float | None = None
 
     def interval(self, figure: str) -> Interval:
-        """The value and the two ends of "mean", "rmse", "median", "p90" or "p95"."""
+        """Give one figure with its 95% interval.
+
+        Parameters
+        ----------
+        figure : {"mean", "rmse", "median", "p90", "p95"}
+            The figure.
+
+        Returns
+        -------
+        Interval
+            The value, the low end and the high end, in metres.
+
+        Examples
+        --------
+        >>> value, low, high = luxfix.evaluate(locator, survey).scores.interval("median")
+        >>> low <= value <= high
+        True
+        """
         return Interval(*(getattr(self, f"{figure}{end}_m") for end in ("", "_low", "_high")))
 
 

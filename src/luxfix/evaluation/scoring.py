@@ -61,7 +61,30 @@ class Evaluation(Shown):
     heading_given: bool = False
 
     def difference(self, other: "Evaluation") -> Difference:
-        """These errors minus the other's, row for row, with 95% intervals."""
+        """Subtract another evaluation's errors from these, row for row.
+
+        Parameters
+        ----------
+        other : Evaluation
+            An evaluation of the same test rows.
+
+        Returns
+        -------
+        Difference
+            The differences in `mean`, `rmse`, `median`, `p90` and `p95`, in metres and with 95% intervals.
+            Below 0, this one is better. `share_better` is the share of rows in which it is nearer.
+
+        Raises
+        ------
+        InputError
+            If the two were scored on different rows or in different dimensions.
+
+        Examples
+        --------
+        >>> exact = luxfix.evaluate(survey.positions, survey)
+        >>> exact.difference(luxfix.evaluate(survey.positions + 0.1, survey)).share_better
+        1.0
+        """
         mine, theirs = (each.test.positions[:, : each.dims] for each in (self, other))
         if mine.shape != theirs.shape or not np.allclose(mine, theirs):
             raise InputError(

@@ -69,11 +69,36 @@ class Method(Stored):
     @classmethod
     @abstractmethod
     def fit(cls, job: Job, settings: Any) -> Self:
-        """Learn from `job.survey`, with an instance of the class's `Settings`."""
+        """Learn from a survey.
+
+        Parameters
+        ----------
+        job : Job
+            It has the `survey`, `dims` (2 or 3), the `seed`, and the `lamps` and the `scene` if they are
+            known.
+        settings : Settings
+            An instance of the class's `Settings`.
+
+        Returns
+        -------
+        Method
+            A new instance, whose fields are what it learned.
+        """
 
     @abstractmethod
     def predict(self, readings: Floats) -> Floats:
-        """Positions, (rows, 3), of readings, (rows, lamps). NaN where there is no answer."""
+        """Turn readings into positions.
+
+        Parameters
+        ----------
+        readings : ndarray (rows, lamps)
+            In the order of the survey's columns.
+
+        Returns
+        -------
+        ndarray (rows, 3)
+            In metres, with NaN where there is no answer.
+        """
 
     def check(self, lamps: int) -> None:
         """Raise a ValueError if fields read from a file do not fit each other and this many lamps."""

@@ -100,35 +100,73 @@ class Sharing:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Plan(Shown):
-    """Maps of a floor. Every array has one row for each of `points`."""
+    """Maps of a floor, as `luxfix.plan` returns them. Every array has one row for each of `points`.
 
-    scene: Scene  # with the noise that was used
+    An `Accuracy` has `errors_m` at each point, the mask `ambiguous`, and `share_within` the target.
+
+    Attributes
+    ----------
+    scene : Scene
+        The room, with the noise that was used.
+    cells : (int, int)
+        The numbers of columns and rows that tile the floor.
+    points : ndarray (n, 3)
+        The points of the map, in metres.
+    accuracy : Accuracy
+        The Cramér-Rao bound on the RMS error. A point is ambiguous if a distant place reads alike.
+    lookalikes : ndarray (n, 3)
+        The place that an ambiguous point could be taken for, or NaN.
+    blocked : Accuracy
+        The accuracy without whichever lamp matters most at each point.
+    worst_lamp : ndarray (n,) of int
+        That lamp's index.
+    leaning : Accuracy or None
+        The accuracy under a slight unmeasured tilt, if the plan itself has none.
+    steady_radius : Accuracy
+        The 95% radius if all stays as surveyed, against the limit for an `ok` fix.
+    service_radius : Accuracy
+        The same for the default radius, which allows for tilt, dimming and ageing.
+    sharing : Sharing or None
+        The accuracy lost, if lamps share channels.
+    heading_sd_deg : ndarray (n,) or None
+        The least standard deviation of the heading, if the receiver's photodiodes give one.
+    power_w : ndarray (n, lamps)
+        The power on one level photodiode.
+    snr_db : ndarray (n,)
+        The SNR of the weakest column that a fix needs: the third strongest, or the fourth in 3D.
+    illuminance_lx : ndarray (n,)
+        The light from all lamps together.
+    """
+
+    scene: Scene
     noise_assumed: bool
     tilt_deg: float
     dims: int
-    cells: tuple[int, int]  # the columns and rows that tile the floor
+    cells: tuple[int, int]
     points: Floats
     accuracy: Accuracy
-    lookalikes: Floats  # (n, 3): the place that an ambiguous point is taken for, or NaN
-    blocked: Accuracy  # without whichever lamp is missed most at each point
-    worst_lamp: Ints  # that lamp
-    leaning: Accuracy | None  # with `SLIGHT_TILT_DEG`, if the plan itself has no tilt
-    steady_radius: Accuracy  # the 95% radius if all stays as surveyed, against the limit of an `ok` fix
-    service_radius: Accuracy  # the same in ordinary service
-    sharing: Sharing | None  # if lamps share channels
-    heading_sd_deg: Floats | None  # the least, if the receiver's photodiodes tell its heading
+    lookalikes: Floats
+    blocked: Accuracy
+    worst_lamp: Ints
+    leaning: Accuracy | None
+    steady_radius: Accuracy
+    service_radius: Accuracy
+    sharing: Sharing | None
+    heading_sd_deg: Floats | None
     lamps_in_view: Ints
     channels_in_view: Ints
-    power_w: Floats  # (n, lamps), on one level photodiode
-    snr_db: Floats  # of the weakest column that a fix needs: the third strongest, or the fourth in 3D
+    power_w: Floats
+    snr_db: Floats
     illuminance_lx: Floats
 
     @property
     def height_m(self) -> float:
+        """The height of the mapped plane."""
         return float(self.points[0, 2])
 
     @property
     def target_m(self) -> float:
+        """The error to stay within."""
         return self.accuracy.target_m
 
     @property

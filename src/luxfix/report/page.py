@@ -21,11 +21,21 @@ class Section:
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """A report. All its text is escaped."""
+    """A report as one self-contained HTML page. All its text is escaped.
+
+    Attributes
+    ----------
+    title, subtitle : str
+        The heading, and the line under it.
+    headlines : sequence of (str, str)
+        Figures shown large at the top, each as its value and what it is.
+    sections : sequence of Section
+        The tables and charts, under their headings.
+    """
 
     title: str
     subtitle: str = ""
-    headlines: Sequence[tuple[str, str]] = ()  # (value, what it is), shown large at the top
+    headlines: Sequence[tuple[str, str]] = ()
     sections: Sequence[Section]
 
     def html(self) -> str:
@@ -42,6 +52,7 @@ class Page:
 
     @property
     def charts(self) -> list[Chart]:
+        """The charts of all the sections."""
         return [block for section in self.sections for block in section.blocks if isinstance(block, Chart)]
 
     def save(self, path: PathLike) -> None:

@@ -96,6 +96,7 @@ class Scene(Table):
 
     @property
     def lamp_names(self) -> tuple[str, ...]:
+        """The lamps' names, in natural order."""
         return tuple(lamp.name for lamp in self.lamps)
 
     @property

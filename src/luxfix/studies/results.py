@@ -16,11 +16,21 @@ from luxfix.studies.scores import Result
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Shown):
-    """What `study` found."""
+    """Errors under each simulated condition, as `luxfix.study` returns them.
+
+    Attributes
+    ----------
+    design : Design
+        The scene, the values varied, the methods and the number of repeats.
+    points : sequence of Point
+        Each combination of the varied values.
+    results : sequence of Result
+        Each method's scores for the first combination, and then for the next.
+    """
 
     design: Design
     points: Sequence[Point]
-    results: Sequence[Result]  # each method at the first point, then at the next
+    results: Sequence[Result]
 
     def to_dict(self) -> dict[str, Any]:
         """What `luxfix study --json` prints."""

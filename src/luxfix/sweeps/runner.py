@@ -26,10 +26,17 @@ MOST_WORKERS = 512
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """The call `function(data, **settings)`, which returns a dict that JSON can hold.
+    """The call `function(data, **settings)`, for `run_cells`.
 
-    `data` is for what is large and shared by many cells; any seed belongs in `settings`. A cell can use
-    every registered method or, if it has a setting called "method", that one alone.
+    Attributes
+    ----------
+    function : callable
+        It returns a dict that JSON can hold.
+    data : object
+        Whatever is large and shared by many cells.
+    settings : mapping
+        The keywords, including any seed. A cell can use every registered method or, if it has a setting
+        called "method", that one alone.
     """
 
     function: Callable[..., Mapping[str, Any]]

@@ -56,6 +56,7 @@ class Stops(Shown):
 
     @property
     def column_names(self) -> tuple[str, ...]:
+        """The columns of readings to fill in."""
         return column_names(self.lamps.channel_names, self.receiver)
 
     @property
