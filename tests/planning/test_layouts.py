@@ -10,7 +10,7 @@ from luxfix.planning import floor_points
 from luxfix.planning.assessment import illuminance
 from luxfix.planning.layouts import propose_layout
 from luxfix.planning.layouts.ceiling import lamp_frequencies, regular_grids, with_lamps_at
-from luxfix.planning.layouts.search import Choices
+from luxfix.planning.layouts.search import Candidates
 
 LAMP = {"name": "model", "position": (1, 1, 3), "power_w": 10}
 CORNER = {"low": (4, 3, 0), "high": (8, 6, 3)}
@@ -41,7 +41,7 @@ def test_the_table_agrees_with_the_full_channel():
     tilted = LAMP | {"direction": (0.2, -0.1, -1), "lumens": 2000}
     scene = room((5, 3.5, 3), bounces=1, lamps=[tilted])
     places, points = np.array([[0.5, 0.6], [4.1, 1.0], [2.0, 3.0], [3.3, 2.2]]), floor_points(scene, 0.8, 60)
-    choices, chosen = Choices.tabulate(scene, places, points), np.array([0, 1, 2])
+    choices, chosen = Candidates.tabulate(scene, places, points), np.array([0, 1, 2])
     real = with_lamps_at(scene, places[chosen])
     assert choices.bounds(chosen) == pytest.approx(bounds(real, points), rel=0.1)
     assert choices.dimmest(chosen) == pytest.approx(

@@ -25,9 +25,9 @@ def test_the_updates_agree_with_calibrations_own_equations():
     state, dims = _before_surveying(None, LAMPS, places, True)
     design = Design(state, dims)
     for point in (3, 7, 11, 20):
-        before, promised = np.sum(design.stakes * design.covariance), design.gains([point])[0]
+        before, promised = np.sum(design.error_weights * design.covariance), design.gains([point])[0]
         design.survey(point)
-        assert before - np.sum(design.stakes * design.covariance) == pytest.approx(promised, rel=1e-5)
+        assert before - np.sum(design.error_weights * design.covariance) == pytest.approx(promised, rel=1e-5)
     design.survey(7, -1)
     # Calibration's heavy tails weigh each reading and each prior but the common ones a little more.
     heavy, free = (TAILS + 1) / TAILS, np.diag(design.covariance) > 0
@@ -49,7 +49,7 @@ def test_the_points_leave_less_doubt_than_any_of_many_random_sets():
         design = Design(*state)
         for row in rows:
             design.survey(row)
-        return np.sum(design.stakes * design.covariance)
+        return np.sum(design.error_weights * design.covariance)
 
     chosen = [np.flatnonzero((places == stop).all(axis=1))[0] for stop in stops]
     assert doubt(chosen) < min(doubt(rng.choice(150, 8, replace=False)) for _ in range(20))

@@ -116,7 +116,7 @@ class Experiment:
         return int(self.options["seed"])
 
     def attitude_given(self, methods: Iterable[str]) -> tuple[str, ...]:
-        """Which of "tilt" and "heading" the test rows tell some of these methods. Only a `Solver` uses them."""
+        """Which of "tilt" and "heading" the test rows give these methods. Only a `Solver` uses them."""
         if not any(issubclass(registry.method_class(method), Solver) for method in methods):
             return ()
         headings = self.scored.heading_deg if self.equipment.receiver else None

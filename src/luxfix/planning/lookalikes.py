@@ -13,7 +13,7 @@ from luxfix.site.constants import SERVICE_LEVEL
 # Readings that lie d standard deviations apart are confused with probability Φ(−d / 2): here, 1 in 100.
 _ALIKE = 4.65**2
 # Furniture and people move reflected light, so a faint difference in it does not tell two places apart.
-REFLECTION_DOUBT = 0.1
+REFLECTION_UNCERTAINTY = 0.1
 _COMPARED_LAMPS = 16  # the strongest pick the candidate. All of them then judge it
 _REACH_CELLS = 1.0  # how far from its centre a cell's slopes are trusted
 _REACH_RAD = 0.3  # likewise for the heading
@@ -33,7 +33,7 @@ class Lookalikes:
         self.floor, self.cell_m, self.apart_m, self.any_level = floor, cell_m, apart_m, any_level
         self.prior = floor.prior(tilt_deg)
         self.power, slopes = floor.power, floor.slopes[..., : len(self.prior)]
-        self.deviations = np.hypot(floor.noise, REFLECTION_DOUBT * (floor.power - floor.direct))
+        self.deviations = np.hypot(floor.noise, REFLECTION_UNCERTAINTY * (floor.power - floor.direct))
         if any_level:  # compare each column's share of the whole
             scale = reciprocal(floor.power.sum(axis=1, keepdims=True))
             self.power, self.deviations = floor.power * scale, self.deviations * scale

@@ -110,14 +110,14 @@ class Sensitivity:
         spare, added = 1 - explained, np.full(explained.shape, np.inf)
         moves = np.sum((axes.mT @ pulls[..., :dims]) ** 2, axis=3)
         added = np.divide(moves, spare, out=added, where=spare > _INDISPENSABLE).sum(axis=2)
-        everywhere, without = self._steerable()
+        everywhere, without = self._has_position()
         variances[~everywhere], added[~without] = np.inf, np.inf
         return np.sqrt(variances), np.sqrt(variances[:, None] + added)
 
     def heading_sd_deg(self, tilt_deg: float) -> Floats:
         """The least standard deviation of the heading, as (n,), for a receiver that `turns`."""
         variances = self._bound(tilt_deg)[1][:, self.dims, self.dims]
-        return np.where(self._steerable()[0], np.degrees(np.sqrt(variances)), np.inf)
+        return np.where(self._has_position()[0], np.degrees(np.sqrt(variances)), np.inf)
 
     def _bound(self, tilt_deg: float) -> tuple[Floats, Floats]:
         """The slopes over their noise, and the least covariance of all the unknowns."""
@@ -125,10 +125,10 @@ class Sensitivity:
         slopes = self.slopes[..., : len(prior)] * reciprocal(self.noise)[..., None]
         return slopes, least_covariance(slopes.mT @ slopes + np.diag(prior))
 
-    def _steerable(self) -> tuple[Bools, Bools]:
+    def _has_position(self) -> tuple[Bools, Bools]:
         """Where direct light could give a position, as (n,), and without each channel, as (n, channels).
 
-        Reflections alone are too changeable to steer by. So it takes a lit column for each unknown, and
+        Reflections alone are too changeable to locate by. So it takes a lit column for each unknown, and
         two channels: under one, a receiver that circles the lamp and turns as it goes reads the same.
         """
         lit = np.count_nonzero(self.by_channel(self.direct), axis=2)
@@ -172,7 +172,7 @@ class Sensitivity:
         lost = coupling.mT @ np.linalg.solve(others.mT @ others + np.eye(others.shape[2]), coupling)
         covariances = np.zeros((len(slopes), 3, 3))
         covariances[:, :dims, :dims] = least_covariance(position.mT @ position - lost)
-        known = np.isfinite(covariances[:, 0, 0]) & self._steerable()[0]
+        known = np.isfinite(covariances[:, 0, 0]) & self._has_position()[0]
         radii = np.full(len(slopes), np.inf)
         radii[known] = [radius_of(covariance) for covariance in covariances[known]]
         return radii

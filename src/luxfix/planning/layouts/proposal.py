@@ -18,7 +18,7 @@ from luxfix.planning.layouts.ceiling import (
     regular_grids,
     with_lamps_at,
 )
-from luxfix.planning.layouts.search import Choices, anneal
+from luxfix.planning.layouts.search import Candidates, anneal
 from luxfix.planning.receiver import with_noise
 from luxfix.progress import track
 from luxfix.scene import Scene, as_scene
@@ -26,10 +26,10 @@ from luxfix.shown import Shown
 
 FEWEST_LAMPS, MOST_LAMPS = 3, 100
 _SEARCH_POINTS = 1000
-_METERS = 3000  # as many as a plan has, or the search would miss its dimmest corner
+_LUX_POINTS = 3000  # as many as a plan has, or the search would miss its dimmest corner
 _AMBIGUOUS = 0.01  # of the floor. With more, the runner-up is checked too
 _STARTS, _FINALISTS = 4, 2
-_HOPE = 1.02  # a count that one start leaves this near the aims gets the full search
+_NEAR_ENOUGH = 1.02  # a count that one start leaves this near the aims gets the full search
 _RETRIES = 3  # when the full channel finds a proposal short of what the search expected
 
 
@@ -122,9 +122,9 @@ def propose_layout(
             f"The receiver at {height:g} m is not below lamp {lamp.name} at {lamp.position[2]:g} m, the "
             "model for all. Give a lower height, or raise that lamp."
         )
-    meters = floor_points(scene, height, _METERS) if lux else None
-    choices = Choices.tabulate(noisy, ceiling_places(scene), points, meters)
-    places, layout = _Search(choices, target_m or math.inf, lux, random).settle(count)
+    lux_points = floor_points(scene, height, _LUX_POINTS) if lux else None
+    candidates = Candidates.tabulate(noisy, ceiling_places(scene), points, lux_points)
+    places, layout = _Search(candidates, target_m or math.inf, lux, random).settle(count)
     grid = _best_grid(noisy, len(places), points)
     if grid is not None:
         regular = _assess(with_lamps_at(scene, grid), height)
@@ -155,14 +155,14 @@ def _check_request(count: int | None, target_m: float | None, lux: float) -> Non
 class _Search:
     """A search on the tabulated room, whose aims tighten whenever the full channel finds it short."""
 
-    choices: Choices
+    candidates: Candidates
     target_m: float
     lux: float
     random: np.random.Generator
 
     def settle(self, count: int | None) -> tuple[Floats, Layout]:
         """The places of `count` lamps or of the fewest, once the full channel agrees that they will do."""
-        most = len(self.choices.spread_out(MOST_LAMPS, generator(0)))
+        most = len(self.candidates.spread_out(MOST_LAMPS, generator(0)))
         if most < (count or FEWEST_LAMPS):
             raise InputError(
                 f"The ceiling has room for about {most} lamps {SPACING_M:g} m apart, not "
@@ -171,9 +171,9 @@ class _Search:
         lamps, lux, retries = count or self.fewest(most), self.lux, 0
         while True:
             chosen, layout = self.least_ambiguous(self.ranked(lamps, lux, _STARTS)[:_FINALISTS])
-            bright, expected = layout.least_lux >= self.lux, self.choices.dimmest(chosen)
+            bright, expected = layout.least_lux >= self.lux, self.candidates.dimmest(chosen)
             if bright and layout.sure_p95_m <= self.target_m and layout.sure_p95_m < math.inf:
-                return self.choices.places[chosen], layout
+                return self.candidates.places[chosen], layout
             if not bright and expected >= lux and layout.least_lux > 0 and retries < _RETRIES:
                 lux, retries = self.lux * expected / layout.least_lux, retries + 1
             elif count is None and lamps < most and retries < 2 * _RETRIES:
@@ -183,9 +183,9 @@ class _Search:
 
     def least_ambiguous(self, ranked: list[Ints]) -> tuple[Ints, Layout]:
         """The first layout with next to no look-alikes, which the bound cannot see, or else the best."""
-        scene, places, checked = self.choices.scene, self.choices.places, []
+        scene, places, checked = self.candidates.scene, self.candidates.places, []
         for chosen in track(ranked, "Checking with the full channel"):
-            layout = _assess(with_lamps_at(scene, places[chosen]), self.choices.points[0, 2])
+            layout = _assess(with_lamps_at(scene, places[chosen]), self.candidates.points[0, 2])
             checked.append((chosen, layout))
             if layout.ambiguous <= _AMBIGUOUS:
                 break
@@ -195,10 +195,10 @@ class _Search:
         """Some annealed layouts, best first."""
         runs = []
         for _ in track(range(starts), f"Placing {count} lamps"):
-            start = self.choices.spread_out(count, self.random)
+            start = self.candidates.spread_out(count, self.random)
             if len(start) < count:  # a crowded ceiling, which was found to hold them from this start
-                start = self.choices.spread_out(count, generator(0))
-            runs.append(anneal(self.choices, start, lux, self.random))
+                start = self.candidates.spread_out(count, generator(0))
+            runs.append(anneal(self.candidates, start, lux, self.random))
         return [layout for _, layout in sorted(runs, key=lambda run: run[0])]
 
     def fewest(self, most: int) -> int:
@@ -207,8 +207,11 @@ class _Search:
         for _ in track(range(2 * MOST_LAMPS.bit_length()), "Trying numbers of lamps"):
             count = min(2 * too_few, most) if enough > most else (too_few + enough) // 2
             (chosen,) = self.ranked(count, self.lux, 1)
-            p95_m, least_lux = _percentile(self.choices.bounds(chosen), 95), self.choices.dimmest(chosen)
-            if p95_m <= _HOPE * self.target_m and _HOPE * least_lux >= self.lux:
+            p95_m, least_lux = (
+                _percentile(self.candidates.bounds(chosen), 95),
+                self.candidates.dimmest(chosen),
+            )
+            if p95_m <= _NEAR_ENOUGH * self.target_m and _NEAR_ENOUGH * least_lux >= self.lux:
                 enough = count
             elif count == most:
                 raise self.failure(count, p95_m, least_lux, at_limit=True)
@@ -225,7 +228,7 @@ class _Search:
                 f"{lamps} cannot give {self.lux:g} lx everywhere: the best layout found leaves "
                 f"{least_lux:.0f} lx at its dimmest point. Ask for {more}less light or a brighter first lamp."
             )
-        if p95_m >= max(self.choices.scene.room.size):
+        if p95_m >= max(self.candidates.scene.room.size):
             return InputError(
                 f"{lamps} leave over 5% of the floor without a sure position. "
                 f"Give {more}wider beams or a wider field of view."
@@ -241,9 +244,9 @@ def _best_grid(scene: Scene, count: int, points: Floats) -> Floats | None:
     grids = regular_grids(scene, count)
     if not grids:
         return None
-    choices = Choices.tabulate(scene, np.concatenate(grids), points)
-    layouts = np.arange(len(choices.places)).reshape(-1, count)
-    return grids[int(np.argmin([_percentile(choices.bounds(layout), 95) for layout in layouts]))]
+    candidates = Candidates.tabulate(scene, np.concatenate(grids), points)
+    layouts = np.arange(len(candidates.places)).reshape(-1, count)
+    return grids[int(np.argmin([_percentile(candidates.bounds(layout), 95) for layout in layouts]))]
 
 
 def _assess(scene: Scene, height: float) -> Layout:

@@ -17,7 +17,7 @@ _COARSE_NODES = 1500  # reflections vary slowly, and the choice is checked on th
 _TRIED = 32  # places compared in one move, half of them near the lamp
 _NEIGHBOURS = 24
 _MOVES, _MOVES_PER_LAMP = 600, 20
-_HEAT = (0.2, 0.01)  # first and last, in the logarithm of the bound, shared among the lamps
+_TEMPERATURES = (0.2, 0.01)  # first and last, in the logarithm of the bound, shared among the lamps
 _REFRESH_MOVES = 500
 _BAND = (0.93, 0.97)  # a band about the 95th percentile is steadier than one point
 _WORST_WEIGHT = 0.15  # so that the last twentieth of the floor is not given up
@@ -28,7 +28,7 @@ _FLATTEST = 0.25  # lamps' least spread, as a share of the floor's. One row cann
 
 
 @dataclass(frozen=True)
-class Choices:
+class Candidates:
     """What a lamp at each place would give at each floor point."""
 
     scene: Scene
@@ -36,13 +36,13 @@ class Choices:
     points: Floats  # (points, 3)
     powers: Floats  # (places, photodiodes, points), W
     products: Floats  # (places, photodiodes, 3, points): the slopes' xx, xy and yy
-    lux: Floats  # (places, meters)
+    lux: Floats  # (places, lux_points)
 
     @classmethod
     def tabulate(
-        cls, scene: Scene, places: Floats, points: Floats, meters: Floats | None = None
-    ) -> "Choices":
-        """Illuminance is taken at `meters`, which are by default the points."""
+        cls, scene: Scene, places: Floats, points: Floats, lux_points: Floats | None = None
+    ) -> "Candidates":
+        """Illuminance is taken at `lux_points`, which are by default the points."""
         sides = np.vstack([scene.room.size, np.diff(scene.boxes, axis=1)[:, 0]])
         area = 2 * np.sum(sides * np.roll(sides, 1, axis=1))
         channel = solve(with_lamps_at(scene, places), resolution=np.sqrt(area / _COARSE_NODES))
@@ -51,7 +51,7 @@ class Choices:
         x, y, _ = pose_slopes(channel, *poses, 2, True).transpose(3, 1, 2, 0)
         powers = lamp_powers(channel, *poses).transpose(1, 2, 0).copy()
         products = np.stack([x * x, x * y, y * y], axis=2)
-        lux = illuminance(channel, points if meters is None else meters)
+        lux = illuminance(channel, points if lux_points is None else lux_points)
         return cls(scene, places, points, powers, products, lux.T.copy())
 
     def information(self, layout: Ints) -> Floats:
@@ -79,20 +79,22 @@ class Choices:
         return np.array(layout)
 
 
-def anneal(choices: Choices, start: Ints, lux: float, random: np.random.Generator) -> tuple[float, Ints]:
+def anneal(
+    candidates: Candidates, start: Ints, lux: float, random: np.random.Generator
+) -> tuple[float, Ints]:
     """The cost and the places of a layout as large as `start`.
 
-    Each move lifts one lamp and draws its place from a few, with odds of exp(−cost / heat).
+    Each move lifts one lamp and draws its place from a few, with odds of exp(−cost / temperature).
     """
-    places, layout = choices.places, start.copy()
+    places, layout = candidates.places, start.copy()
     gaps = np.linalg.norm(places[:, None] - places, axis=2)
     crowds, neighbours = (gaps < SPACING_M).astype(int), gaps.argsort(axis=1)[:, : _NEIGHBOURS + 1]
-    least_spread = _FLATTEST * _narrowest_spread(choices.points[:, :2])
+    least_spread = _FLATTEST * _narrowest_spread(candidates.points[:, :2])
     cost, moves = np.inf, _MOVES + _MOVES_PER_LAMP * len(layout)
-    for move, heat in enumerate(np.geomspace(*_HEAT, moves) / len(layout)):
+    for move, temperature in enumerate(np.geomspace(*_TEMPERATURES, moves) / len(layout)):
         if move % _REFRESH_MOVES == 0:
-            information = choices.information(layout)
-            total, light = information[layout].sum(axis=0), choices.lux[layout].sum(axis=0)
+            information = candidates.information(layout)
+            total, light = information[layout].sum(axis=0), candidates.lux[layout].sum(axis=0)
         lamp = move % len(layout)
         old, rest = layout[lamp], np.delete(layout, lamp)
         near, far = random.choice(neighbours[old], _TRIED // 2), random.choice(len(places), _TRIED // 2)
@@ -100,14 +102,14 @@ def anneal(choices: Choices, start: Ints, lux: float, random: np.random.Generato
         tried = tried[~crowds[tried][:, rest].any(axis=1)]
         totals, lights = (
             information[tried] + (total - information[old]),
-            choices.lux[tried] + (light - choices.lux[old]),
+            candidates.lux[tried] + (light - candidates.lux[old]),
         )
         layouts = np.column_stack([np.tile(rest, (len(tried), 1)), tried])
         costs = _tail(_variances(totals)) + _RULE_WEIGHT * (
             _shortfall(lights.min(axis=1), _LUX_MARGIN * lux)
             + _shortfall(_narrowest_spread(places[layouts]), least_spread)
         )
-        pick = np.argmin(costs - heat * random.gumbel(size=len(tried)))
+        pick = np.argmin(costs - temperature * random.gumbel(size=len(tried)))
         layout[lamp], total, light, cost = tried[pick], totals[pick], lights[pick], costs[pick]
     return float(cost), layout
 

@@ -19,7 +19,7 @@ from luxfix.site.signals import paths_of
 
 _NEAR_CHANNELS = 12  # the brightest at a point; the rest tell little
 _EXCHANGE_ROUNDS = 3
-_LEEWAY = 1.0  # how far a point may stray from its patch's middle, in the patches' RMS radius
+_PATCH_REACH = 1.0  # how far a point may stray from its patch's middle, in the patches' RMS radius
 _CHUNK = 128
 
 
@@ -36,28 +36,28 @@ class Design:
         spreads = np.append(problem.priors.common, np.tile(problem.priors.per_lamp, len(problem.per_lamp)))
         self.covariance = np.diag(spreads**2)
         shifts = _block_diagonal(_fix_shifts(problem, by_pose, dims)) @ self.slopes
-        self.stakes = (shifts.T @ shifts).toarray() / self.points  # A
+        self.error_weights = (shifts.T @ shifts).toarray() / self.points  # A
         # For each point, with slopes J: J C Jᵀ and J C A C Jᵀ.
-        self.doubts = self._sandwich(self.covariance)
-        self.benefits = self._sandwich(spreads[:, None] ** 2 * self.stakes * spreads**2)
+        self.reading_covariances = self._sandwich(self.covariance)
+        self.error_reductions = self._sandwich(spreads[:, None] ** 2 * self.error_weights * spreads**2)
 
     def gains(self, points: Ints) -> Floats:
         """How far a reading at each of these points would lower tr(A C)."""
-        variances = self.doubts[points] + self.noise[points]
-        return np.asarray(np.linalg.trace(np.linalg.solve(variances, self.benefits[points])))
+        variances = self.reading_covariances[points] + self.noise[points]
+        return np.asarray(np.linalg.trace(np.linalg.solve(variances, self.error_reductions[points])))
 
     def survey(self, point: int, sign: int = 1) -> None:
         """A Kalman update with a reading at this point. A sign of -1 takes the reading back."""
         cross = (self.slopes[point * self.near : (point + 1) * self.near] @ self.covariance).T
-        gain = cross @ np.linalg.inv(self.doubts[point] + sign * self.noise[point])
-        staked = self.stakes @ gain
+        gain = cross @ np.linalg.inv(self.reading_covariances[point] + sign * self.noise[point])
+        weighted = self.error_weights @ gain
         seen, moved, pulled = (
-            (self.slopes @ columns).reshape(self.doubts.shape)
-            for columns in (cross, gain, self.covariance @ staked - cross @ (gain.T @ staked) / 2)
+            (self.slopes @ columns).reshape(self.reading_covariances.shape)
+            for columns in (cross, gain, self.covariance @ weighted - cross @ (gain.T @ weighted) / 2)
         )
         change = pulled @ seen.mT
-        self.benefits -= change + change.mT
-        self.doubts -= _symmetric(moved @ seen.mT)
+        self.error_reductions -= change + change.mT
+        self.reading_covariances -= _symmetric(moved @ seen.mT)
         self.covariance -= _symmetric(gain @ cross.T)
 
     def _sandwich(self, matrix: Floats) -> Floats:
@@ -75,11 +75,11 @@ def best_points(problem: Problem, dims: int, count: int) -> Ints:
     Left free, the design seeks out the edges, where a real room departs most from the model. An even
     spread averages such departures out (Box and Draper's argument for bias over variance).
     """
-    design, plan = Design(problem, dims), problem.positions[:, :2]
-    patches = KMeans(min(count, len(np.unique(plan, axis=0))), n_init=3, random_state=0).fit(plan)
-    leeway = _LEEWAY * np.sqrt(patches.inertia_ / len(plan))
-    distances = patches.transform(plan).T
-    layers = _layers(problem.positions[:, 2], count) if dims == 3 else np.zeros(len(plan), int)
+    design, xy = Design(problem, dims), problem.positions[:, :2]
+    patches = KMeans(min(count, len(np.unique(xy, axis=0))), n_init=3, random_state=0).fit(xy)
+    reach = _PATCH_REACH * np.sqrt(patches.inertia_ / len(xy))
+    distances = patches.transform(xy).T
+    layers = _layers(problem.positions[:, 2], count) if dims == 3 else np.zeros(len(xy), int)
     kinds = np.unique(layers)
     elsewhere = 1 + distances.max()
     chosen: list[int] = []
@@ -91,7 +91,7 @@ def best_points(problem: Problem, dims: int, count: int) -> Ints:
         # The heights take turns, or all points would go to the brightest and `fit` would see one plane.
         away = distances[slot % len(distances)] + elsewhere * (layers != kinds[slot % len(kinds)])
         away[chosen[:slot] + chosen[slot + 1 :]] = np.inf
-        allowed = np.flatnonzero(away <= max(leeway, away.min()))
+        allowed = np.flatnonzero(away <= max(reach, away.min()))
         best = int(allowed[design.gains(allowed).argmax()])
         settled = settled + 1 if chosen[slot : slot + 1] == [best] else 0
         if settled == count:

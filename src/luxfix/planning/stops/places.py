@@ -32,9 +32,9 @@ def places_under(lamps: Floats, heights: Floats) -> Floats:
 
     The origin is usually a corner, so the margin stops short of the axes, and is the same on the far side.
     """
-    plan = np.unique(lamps[:, :2], axis=0)
-    low, high, drop = plan.min(axis=0), plan.max(axis=0), np.median(lamps[:, 2]) - heights.min()
-    reach = 0.5 * (np.median(KDTree(plan).query(plan, 2)[0][:, 1]) if len(plan) > 1 else drop)
+    xy = np.unique(lamps[:, :2], axis=0)
+    low, high, drop = xy.min(axis=0), xy.max(axis=0), np.median(lamps[:, 2]) - heights.min()
+    reach = 0.5 * (np.median(KDTree(xy).query(xy, 2)[0][:, 1]) if len(xy) > 1 else drop)
     walled = (low > _CLEARANCE_M) | ((low >= 0) & (high - low > reach))
     margin = np.where(walled, np.clip(low - _CLEARANCE_M, 0, reach), reach)
     return _grid(low - margin, high + margin, heights)

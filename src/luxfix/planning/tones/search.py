@@ -23,7 +23,7 @@ _ALIKE_STEPS, _DISTANT_STEPS = 1.5, 3.0
 _NEVER_ALIKE = 100.0  # added to the squared distance of near points, which is otherwise 2 at most
 _LEAST_INFORMATION = 1e-4  # per m², so that a point with no position has a finite cost
 _MOVES_PER_LAMP, _FEWEST_MOVES = 100, 15_000
-_HEAT = (0.02, 0.001)  # first and last, in the cost, shared among the lamps
+_TEMPERATURES = (0.02, 0.001)  # first and last, in the cost, shared among the lamps
 _STAGES = 20
 
 
@@ -50,9 +50,11 @@ def share_tones(points: Floats, light: Floats, count: int) -> Ints:
     state = tones, sums, roots, gaps.astype(np.float32)
 
     random, moves = np.random.default_rng(0), max(_MOVES_PER_LAMP * lamp_count, _FEWEST_MOVES) // _STAGES
-    for heat in track(np.geomspace(*_HEAT, _STAGES) * len(points) / lamp_count, "Sharing out the tones"):
+    for temperature in track(
+        np.geomspace(*_TEMPERATURES, _STAGES) * len(points) / lamp_count, "Sharing out the tones"
+    ):
         lamps, shifts = random.integers(lamp_count, size=moves), random.integers(1, count, size=moves)
-        allowances = heat * random.exponential(size=moves)
+        allowances = temperature * random.exponential(size=moves)
         _anneal(starts, rows, parts, *state, max(alike, 1e-9), lamps, shifts, allowances)
     return tones
 
