@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from luxfix.evaluation.bootstrap import cdf_band, difference_intervals, intervals, place_cuts
+from luxfix.evaluation.bootstrap import cdf_band, difference_intervals, intervals, place_partitions
 
 # Of the length of a two-dimensional standard normal error.
 RAYLEIGH = {"mean": np.sqrt(np.pi / 2), "rmse": np.sqrt(2), "median": np.sqrt(2 * np.log(2))}
@@ -31,7 +31,7 @@ def test_intervals_hold_the_true_figures_however_rows_repeat_each_other(draw):
     held = []
     for seed in range(100):
         positions, offsets = draw(np.random.default_rng(seed))
-        found = intervals(np.hypot(*offsets.T), place_cuts(positions))
+        found = intervals(np.hypot(*offsets.T), place_partitions(positions))
         held.append([found[name][0] <= truth <= found[name][1] for name, truth in RAYLEIGH.items()])
     assert np.mean(held, axis=0).min() >= 0.88
 
@@ -39,14 +39,14 @@ def test_intervals_hold_the_true_figures_however_rows_repeat_each_other(draw):
 def test_independent_rows_get_about_the_textbook_width():
     random = np.random.default_rng(0)
     errors = random.normal(10, 1, 2500)
-    low, high = intervals(errors, place_cuts(random.uniform(0, 5, (2500, 2))))["mean"]
+    low, high = intervals(errors, place_partitions(random.uniform(0, 5, (2500, 2))))["mean"]
     assert high - low == pytest.approx(2 * 1.96 / 50, rel=0.3)
 
 
 def test_the_band_holds_the_true_distribution():
     positions, offsets = scattered(np.random.default_rng(1))
     levels = np.array([0.5, 1.0, 1.5, 2.0])
-    low, high = cdf_band(np.hypot(*offsets.T), place_cuts(positions), levels)
+    low, high = cdf_band(np.hypot(*offsets.T), place_partitions(positions), levels)
     truth = 1 - np.exp(-(levels**2) / 2)
     assert (low < truth).all() and (truth < high).all() and (high - low < 0.16).all()
 
@@ -54,10 +54,10 @@ def test_the_band_holds_the_true_distribution():
 def test_pairing_finds_a_gain_that_separate_intervals_miss():
     random = np.random.default_rng(0)
     positions, offsets = scattered(random)
-    better, cuts = np.hypot(*offsets.T), place_cuts(positions)
+    better, partitions = np.hypot(*offsets.T), place_partitions(positions)
     worse = better + random.normal(0.02, 0.02, 300)
-    assert intervals(worse, cuts)["mean"][0] < intervals(better, cuts)["mean"][1]
-    low, high = difference_intervals(worse, better, cuts)["mean"]
+    assert intervals(worse, partitions)["mean"][0] < intervals(better, partitions)["mean"][1]
+    low, high = difference_intervals(worse, better, partitions)["mean"]
     assert 0.01 < low < 0.02 < high < 0.03
 
 

@@ -1,7 +1,7 @@
 """95% intervals of error figures, by a block bootstrap.
 
-Neighbouring rows repeat each other's errors, so whole blocks of rows are drawn. A cut is one way to part
-the rows into blocks: a label for each row. Each cut gives an interval, and the one reported spans them all.
+Neighbouring rows repeat each other's errors, so whole blocks of rows are drawn. A partition labels each row
+with its block. Each partition gives an interval, and the one reported spans them all.
 """
 
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ class Interval(NamedTuple):
     high: float | None
 
 
-def place_cuts(positions: Floats) -> list[Ints]:
+def place_partitions(positions: Floats) -> list[Ints]:
     """Square patches of the floor, and stretches of consecutive rows."""
     low, high = np.percentile(positions[:, :2], [1, 99], axis=0)
     side = max(np.sqrt(np.prod(high - low) / _BLOCKS), np.max(high - low) / _BLOCKS) or 1.0
@@ -36,23 +36,23 @@ def place_cuts(positions: Floats) -> list[Ints]:
     return [column * (row.max() + 1) + row, np.arange(len(positions)) * _BLOCKS // len(positions)]
 
 
-def intervals(errors: Floats, cuts: Sequence[Ints]) -> dict[str, tuple[float, float]]:
+def intervals(errors: Floats, partitions: Sequence[Ints]) -> dict[str, tuple[float, float]]:
     """The low and high end of each of `FIGURES`. An end that does not exist is not finite."""
-    drawn = [(draw.figures(errors), draw.tail) for draw in _draws(cuts)]
+    drawn = [(draw.figures(errors), draw.tail) for draw in _draws(partitions)]
     return {name: tuple(_span([(own[name], tail) for own, tail in drawn])) for name in FIGURES}
 
 
-def cdf_band(errors: Floats, cuts: Sequence[Ints], levels: Floats) -> Floats:
+def cdf_band(errors: Floats, partitions: Sequence[Ints], levels: Floats) -> Floats:
     """The low and the high share of rows within each of the ascending `levels`, as (2, levels)."""
-    spans = [(draw.shares(errors, levels), draw.tail) for draw in _draws(cuts)]
+    spans = [(draw.shares(errors, levels), draw.tail) for draw in _draws(partitions)]
     return _span(spans) if spans else np.full((2, len(levels)), np.nan)
 
 
 def difference_intervals(
-    first: Floats, second: Floats, cuts: Sequence[Ints]
+    first: Floats, second: Floats, partitions: Sequence[Ints]
 ) -> dict[str, tuple[float, float]]:
     """As `intervals`, of each figure of `first` minus that of `second`. Both get the same draws."""
-    drawn = [(draw.figures(first), draw.figures(second), draw.tail) for draw in _draws(cuts)]
+    drawn = [(draw.figures(first), draw.figures(second), draw.tail) for draw in _draws(partitions)]
     with np.errstate(invalid="ignore"):
         return {name: tuple(_span([(a[name] - b[name], tail) for a, b, tail in drawn])) for name in FIGURES}
 
@@ -105,10 +105,10 @@ class _Draws:
         }
 
 
-def _draws(cuts: Sequence[Ints]) -> Iterator[_Draws]:
+def _draws(partitions: Sequence[Ints]) -> Iterator[_Draws]:
     """Seeded, so that the same errors always give the same interval. A single block shows no spread."""
-    for cut in cuts:
-        labels, blocks = np.unique(cut, return_inverse=True)
+    for partition in partitions:
+        labels, blocks = np.unique(partition, return_inverse=True)
         if (count := len(labels)) > 1:
             counts = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
             yield _Draws(blocks, counts.astype(float))

@@ -104,7 +104,7 @@ class Comparison(Shown):
         for name in (first, second):
             if name not in results:
                 raise InputError(f"{name!r} is not among the results. {suggest(name, results)}")
-        return paired_difference(results[first], results[second], self.scored.cuts)
+        return paired_difference(results[first], results[second], self.scored.partitions)
 
     def differences(self) -> list[Difference]:
         """Each other method minus the one with the lowest median."""

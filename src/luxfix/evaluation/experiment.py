@@ -10,7 +10,7 @@ import numpy as np
 
 from luxfix.arrays import Bools
 from luxfix.errors import InputError, suggest
-from luxfix.evaluation.bootstrap import place_cuts
+from luxfix.evaluation.bootstrap import place_partitions
 from luxfix.evaluation.runs import ScoredRows
 from luxfix.evaluation.scoring import check_truth
 from luxfix.evaluation.unsurveyed import Unsurveyed
@@ -159,9 +159,9 @@ class Experiment:
     def scored_rows(self, test_rows: Sequence[Bools]) -> ScoredRows:
         """The rows of these repeats. A row is in the same block in every repeat, so repeats add no rows."""
         rows = np.concatenate([np.flatnonzero(own) for own in test_rows])
-        by_place = place_cuts(self.scored.positions)
+        by_place = place_partitions(self.scored.positions)
         by_repeat = np.repeat(np.arange(len(test_rows)), [own.sum() for own in test_rows])
-        return ScoredRows([*(cut[rows] for cut in by_place), by_repeat], len(np.unique(rows)))
+        return ScoredRows([*(partition[rows] for partition in by_place), by_repeat], len(np.unique(rows)))
 
     def tables(self, test_rows: Bools) -> tuple[Survey | None, Survey]:
         """The rows to fit on and the rows to test on, in one repeat."""

@@ -137,10 +137,10 @@ def heading_figures(found_deg: Floats | None, true_deg: Floats | None) -> dict[s
     }
 
 
-def with_intervals(scores: Scores, errors: Floats, cuts: Sequence[Ints]) -> Scores:
+def with_intervals(scores: Scores, errors: Floats, partitions: Sequence[Ints]) -> Scores:
     """The scores, with the intervals that resampling these errors gives."""
     ends: dict[str, Any] = {}
-    for name, span in intervals(errors, cuts).items():
+    for name, span in intervals(errors, partitions).items():
         _, ends[f"{name}_low_m"], ends[f"{name}_high_m"] = around(getattr(scores, f"{name}_m"), span)
     return replace(scores, **ends)
 

@@ -45,10 +45,10 @@ class Difference:
         return {"first": self.first, "second": self.second, "share_better": self.share_better, **figures}
 
 
-def paired_difference(first: Scored, second: Scored, cuts: Sequence[Ints]) -> Difference:
+def paired_difference(first: Scored, second: Scored, partitions: Sequence[Ints]) -> Difference:
     """What makes a place hard for both cancels, so this tells apart methods whose own intervals overlap."""
     figures = {}
-    for name, ends in difference_intervals(first.errors, second.errors, cuts).items():
+    for name, ends in difference_intervals(first.errors, second.errors, partitions).items():
         one, other = first.scores.interval(name).value, second.scores.interval(name).value
         figures[name] = around(None if one is None or other is None else one - other, ends)
     share = np.mean(first.errors < second.errors) + np.mean(first.errors == second.errors) / 2

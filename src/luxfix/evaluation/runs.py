@@ -37,10 +37,10 @@ class Run:
 class ScoredRows:
     """The rows of all runs, one run after another."""
 
-    cuts: Sequence[Ints]  # the ways to part them into blocks, for the bootstrap
+    partitions: Sequence[Ints]  # the ways to part them into blocks, for the bootstrap
     distinct: int  # a row that several runs were tested on is one row
 
     def combine(self, runs: Sequence[Run]) -> tuple[Scores, dict[str, float | None]]:
         """The runs' mean scores with their intervals, and each figure's standard deviation."""
         scores, spread = summarise([run.scores for run in runs], self.distinct)
-        return with_intervals(scores, np.concatenate([run.errors for run in runs]), self.cuts), spread
+        return with_intervals(scores, np.concatenate([run.errors for run in runs]), self.partitions), spread

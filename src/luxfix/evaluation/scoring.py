@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
 from luxfix.errors import InputError
-from luxfix.evaluation.bootstrap import place_cuts
+from luxfix.evaluation.bootstrap import place_partitions
 from luxfix.evaluation.estimates import Estimates, as_fixes, as_truth, is_estimates
 from luxfix.evaluation.metrics import Scores, heading_figures, position_errors, score, with_intervals
 from luxfix.evaluation.pairs import Difference, paired_difference
@@ -91,7 +91,7 @@ class Evaluation(Shown):
                 f"{self.method} and {other.method} were not scored on the same rows in the same dimensions, "
                 "so their errors cannot be paired. Evaluate both on one test table."
             )
-        return paired_difference(self, other, place_cuts(self.test.positions))
+        return paired_difference(self, other, place_partitions(self.test.positions))
 
     def to_dict(self) -> dict[str, Any]:
         """What `luxfix evaluate --json` prints."""
@@ -259,7 +259,7 @@ def evaluate_fixes(
         dims = 3 if len(np.unique(heights[np.isfinite(heights)])) > 1 else 2
     check_truth(test, dims)
     errors = position_errors(fixes, test.positions, dims)
-    scores = with_intervals(score(fixes, errors), errors, place_cuts(test.positions))
+    scores = with_intervals(score(fixes, errors), errors, place_partitions(test.positions))
     if not heading_given:
         scores = replace(scores, **heading_figures(fixes.heading_deg, test.heading_deg))
     return Evaluation(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from luxfix.arrays import Floats, Ints
-from luxfix.evaluation.bootstrap import place_cuts
+from luxfix.evaluation.bootstrap import place_partitions
 from luxfix.evaluation.metrics import Scores
 from luxfix.evaluation.scoring import Evaluation
 from luxfix.records import Lamps, Survey
@@ -75,7 +75,7 @@ def comparison_report(comparison: "Comparison") -> Page:
 def evaluation_charts(result: Evaluation, lamps: Lamps | None) -> Charts:
     """One locator's charts, by name."""
     truth = result.test.positions
-    return _charts(truth, {result.method: result.errors}, place_cuts(truth), result.test, lamps)
+    return _charts(truth, {result.method: result.errors}, place_partitions(truth), result.test, lamps)
 
 
 def comparison_charts(comparison: "Comparison") -> Charts:
@@ -84,7 +84,7 @@ def comparison_charts(comparison: "Comparison") -> Charts:
     table = comparison.survey or comparison.test
     assert table is not None
     lit = table.with_lamps(locator.lamp_names)
-    return _charts(comparison.truth, errors, comparison.scored.cuts, lit, locator.lamps)
+    return _charts(comparison.truth, errors, comparison.scored.partitions, lit, locator.lamps)
 
 
 def _name(table: Survey) -> str:
@@ -105,10 +105,10 @@ def _headlines(scores: Scores) -> list[tuple[str, str]]:
 
 
 def _charts(
-    truth: Floats, errors: Mapping[str, Floats], cuts: Sequence[Ints], lit: Survey, lamps: Lamps | None
+    truth: Floats, errors: Mapping[str, Floats], partitions: Sequence[Ints], lit: Survey, lamps: Lamps | None
 ) -> Charts:
     charts: Charts = {
-        CDF_NAME: partial(error_cdf, errors, cuts=cuts),
+        CDF_NAME: partial(error_cdf, errors, partitions=partitions),
         MAP_NAME: partial(error_map, truth, errors, lamps),
     }
     if lit.lamp_names:

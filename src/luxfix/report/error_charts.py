@@ -25,18 +25,18 @@ _CELLS = 50
 _SHADES = "viridis_r"
 
 
-def error_cdf(errors: Mapping[str, Floats], name: str = CDF_NAME, cuts: Sequence[Ints] = ()) -> Chart:
+def error_cdf(errors: Mapping[str, Floats], name: str = CDF_NAME, partitions: Sequence[Ints] = ()) -> Chart:
     """The share of rows within each error, for each named set of errors in metres (infinite: no fix).
 
-    With the `cuts` of the rows into blocks, each curve gets a bootstrap band.
+    With the `partitions` of the rows into blocks, each curve gets a bootstrap band.
     """
     curves = {method: _curve(values) for method, values in errors.items()}
     caption = "Higher and further left is better. The axis ends just past the 99th percentile."
-    if cuts:
+    if partitions:
         caption += " A band is the 95% interval of the share at each error."
         for method, curve in curves.items():
             curve["share_low"], curve["share_high"] = cdf_band(
-                errors[method], cuts, curve["error_m"].to_numpy()
+                errors[method], partitions, curve["error_m"].to_numpy()
             )
     if any(np.isinf(values).any() for values in errors.values()):
         caption += " Rows without a fix keep a curve below 100%."

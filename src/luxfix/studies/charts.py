@@ -177,7 +177,7 @@ def _distributions(results: Sequence[Result]) -> Chart:
     labels = [", ".join(map(as_text, result.values.values())) for result in own]
     chart = error_cdf(
         dict(zip(labels, (result.errors for result in own), strict=True)),
-        cuts=own[0].cuts if same_rows else (),
+        partitions=own[0].partitions if same_rows else (),
     )
     numbers = chart.numbers.rename(columns={"method": "point"})
     keys = ", ".join(_AXIS_LABELS.get(key, key) for key in own[0].values)

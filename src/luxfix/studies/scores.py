@@ -60,7 +60,7 @@ class Result:
             runs.append(Run.from_stored(run))
         result = cls(values, method, bound, runs=runs)
         scores = replace(summarise([run.scores for run in runs])[0], **error_figures(result.errors))
-        return replace(result, scores=with_intervals(scores, result.errors, result.cuts))
+        return replace(result, scores=with_intervals(scores, result.errors, result.partitions))
 
     @property
     def errors(self) -> Floats:
@@ -68,7 +68,7 @@ class Result:
         return np.concatenate([run.errors for run in self.runs] or [np.empty(0)])
 
     @property
-    def cuts(self) -> list[Ints]:
+    def partitions(self) -> list[Ints]:
         """The bootstrap draws rows, and also whole repeats, whose rows share the luck of one survey."""
         rows = np.arange(len(self.errors))
         return [rows % _ROW_BLOCKS, rows * len(self.runs) // len(rows)]
