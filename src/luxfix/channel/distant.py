@@ -53,8 +53,8 @@ def see_distant(
     for row in range(len(origins)):
         origin, normal = origins[row], normals[row]
         for face in range(6):
-            first, area = surfaces.layout[face, 0], surfaces.cell_areas[surfaces.layout[face, 0]]
-            nodes = slice(first, first + surfaces.layout[face, 1] * surfaces.layout[face, 2])
+            first, area = surfaces.face_grids[face, 0], surfaces.cell_areas[surfaces.face_grids[face, 0]]
+            nodes = slice(first, first + surfaces.face_grids[face, 1] * surfaces.face_grids[face, 2])
             axis, u, v = face // 2, (face // 2 + 1) % 3, (face // 2 + 2) % 3
             depth = size[axis] * (face % 2) - origin[axis]
             # The floor is often wholly out of view.

@@ -47,8 +47,8 @@ def _axis(surfaces: Surfaces, box: int, axis: int, origin: Floats) -> _Axis:
     return _Axis(
         float32(low),
         float32(high),
-        float32(surfaces.layout[face, 0]),
-        float32(surfaces.layout[face + 1, 0]),
+        float32(surfaces.face_grids[face, 0]),
+        float32(surfaces.face_grids[face + 1, 0]),
         float32(cells),
         float32(cells / (high - low)),
         float32(-low * cells / (high - low) - 0.5),

@@ -28,8 +28,8 @@ _DARK = 1e-30  # W/m²: float32 is slow not far below this
 def node_areas(surfaces: Surfaces) -> Floats:
     """The open surface, in m², that each node stands for. Beside an obstacle it is not one cell."""
     areas = np.zeros(len(surfaces.points), dtype=np.float32)
-    faces = np.repeat(np.arange(len(surfaces.layout)), surfaces.layout[:, 1:].prod(axis=1))
-    first, counts = surfaces.layout[faces, 0], surfaces.layout[faces, 1:].T
+    faces = np.repeat(np.arange(len(surfaces.face_grids)), surfaces.face_grids[:, 1:].prod(axis=1))
+    first, counts = surfaces.face_grids[faces, 0], surfaces.face_grids[faces, 1:].T
     centres = np.array(np.divmod(np.arange(len(faces)) - first, counts[1]))
     strides = counts[1].astype(np.uint32)
     weights = (surfaces.cell_areas / _AREA_SAMPLES**2).astype(np.float32)

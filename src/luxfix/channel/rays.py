@@ -102,10 +102,10 @@ def _cast_from_mirrors(
     rays = len(weights)
     nodes, strides, mirrored = np.empty_like(landed), np.empty_like(landed), np.empty_like(weights)
     for face in range(6):
-        share, first = surfaces.speculars[face], surfaces.layout[face, 0]
+        share, first = surfaces.speculars[face], surfaces.face_grids[face, 0]
         if not share:
             continue
-        last = first + surfaces.layout[face, 1] * surfaces.layout[face, 2]
+        last = first + surfaces.face_grids[face, 1] * surfaces.face_grids[face, 2]
         for ray in range(rays):
             mirrored[ray] = weights[ray] * share * ((first <= landed[ray]) & (landed[ray] < last))
         if not mirrored.any():

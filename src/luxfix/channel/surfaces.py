@@ -24,7 +24,7 @@ class Surfaces(NamedTuple):
 
     boxes: Floats  # (1 + obstacles, 2, 3)
     divisions: Ints  # (1 + obstacles, 3): cells along x, y and z
-    layout: Ints  # (faces, 3): first node, nodes along u, nodes along v
+    face_grids: Ints  # (faces, 3): first node, nodes along u, nodes along v
     points: Floats  # (nodes, 3)
     normals: Floats  # (nodes, 3)
     reflectances: Floats
@@ -73,7 +73,7 @@ def mesh(scene: Scene, resolution: float | None) -> Surfaces:
     return Surfaces(
         boxes=boxes,
         divisions=divisions,
-        layout=np.column_stack([sizes.cumsum() - sizes, counts]),
+        face_grids=np.column_stack([sizes.cumsum() - sizes, counts]),
         points=np.concatenate(points),
         normals=np.repeat(normals, sizes, axis=0),
         reflectances=np.repeat(reflectances, sizes),

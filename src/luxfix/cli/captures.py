@@ -143,7 +143,7 @@ def survey(
     from luxfix.demodulation import Demodulator, read_capture
     from luxfix.demodulation.columns import Wanted
     from luxfix.demodulation.logbook import Logbook, record_survey
-    from luxfix.demodulation.stops import capture_paths, read_stops, survey_from_stops
+    from luxfix.demodulation.stop_captures import capture_paths, read_stops, survey_from_stops
     from luxfix.files import check_outputs
 
     check_outputs([output], [stops, lamps, receiver])

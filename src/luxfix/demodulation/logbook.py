@@ -15,7 +15,7 @@ import pandas as pd
 from luxfix.arrays import Floats
 from luxfix.demodulation.captures import port_samples
 from luxfix.demodulation.columns import Wanted
-from luxfix.demodulation.stops import stop_reading
+from luxfix.demodulation.stop_captures import stop_reading
 from luxfix.demodulation.timing import Capture
 from luxfix.demodulation.windows import Demodulator
 from luxfix.errors import InputError
