@@ -187,8 +187,8 @@ def assumptions(plan: Plan) -> list[str]:
         f"all lamps may give {1 / SERVICE_LEVEL:g} to {SERVICE_LEVEL:g} times their light, each may lose "
         f"{SERVICE_AGEING:.0%}, and readings may be offset by {SERVICE_OFFSET:.0%} of a strong one.",
         f"Ambiguity: a place is ambiguous if one reading in 100 or more would be taken for a separate place "
-        f"over {target(plan)} away, with reflected light trusted to {REFLECTION_UNCERTAINTY:.0%}. It never counts "
-        f"as within the target, and nor does a place with fewer than "
+        f"over {target(plan)} away, with reflected light trusted to {REFLECTION_UNCERTAINTY:.0%}. "
+        f"It never counts as within the target, and nor does a place with fewer than "
         f"{min(plan.dims, plan.channels_needed)} {_sources(plan)} in view.",
         f"Verdict: the target is met if {_ENOUGH:.0%} of the floor that is free of obstacles is within it.",
     ]
