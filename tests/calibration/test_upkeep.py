@@ -207,3 +207,11 @@ def test_fit_lists_the_odd_lamp_among_many():
         luxfix.fit(times(survey, np.where(np.arange(30) == 28, 0.5, 1)), lamps=table).summary().splitlines()
     )
     assert lines[2].startswith("L29 ")
+
+
+def test_a_new_frequency_needs_no_log():
+    hertz = 1000.0 + 100 * np.arange(len(TABLE.names))
+    tuned = fitted().model_copy(update={"lamps": replace(TABLE, frequencies_hz=hertz)})
+    updated = luxfix.update(tuned, lamps=replace(TABLE, frequencies_hz=np.append(2500.0, hertz[1:])))
+    assert updated.lamps.frequencies_hz[0] == 2500
+    assert "L1 is now on L1 at 2500 Hz." in updated.summary()

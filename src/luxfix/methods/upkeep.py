@@ -176,10 +176,15 @@ def _unknown_channels(columns: tuple[str, ...], ceiling: Ceiling) -> list[str]:
 
 
 def _retuned(before: Ceiling, after: Ceiling) -> list[str]:
-    """A line for each lamp that a table has put on another channel."""
-    old = dict(zip(before.names, before.channels, strict=True))
-    lamps = zip(after.names, after.channels, strict=True)
-    lines = [f"{name} is now on {channel}." for name, channel in lamps if old.get(name, channel) != channel]
+    """A line for each lamp that a table has put on another channel or frequency."""
+
+    def tunings(ceiling: Ceiling) -> dict[str, str]:
+        hertz = ceiling.table.frequencies_hz if ceiling.table else None
+        tones = [""] * len(ceiling.names) if hertz is None else [f" at {tone:.10g} Hz" for tone in hertz]
+        return {name: on + at for name, on, at in zip(ceiling.names, ceiling.channels, tones, strict=True)}
+
+    old = tunings(before)
+    lines = [f"{name} is now on {now}." for name, now in tunings(after).items() if old.get(name, now) != now]
     return lines if len(lines) <= MOST_LISTED else [f"{len(lines)} lamps are now on other channels."]
 
 
