@@ -135,6 +135,13 @@ def test_one_loop_widens_the_map_and_says_where_to_drive():
     assert weak > 3 * strong and "Drive across the middle" in locator.summary()
 
 
+def test_lamps_far_from_the_drive_are_named_though_they_share_a_channel():
+    scene = room().with_changes({"lamps.L3.channel": "east", "lamps.L6.channel": "east"})
+    log = logged(tour(room(), np.random.default_rng(0), 50, 0.2) * [0.47, 1], scene)
+    locator = luxfix.fit(log[["z", *scene.column_names]], lamps=scene.lamp_table())
+    assert "never came near L3, L6." in locator.summary()
+
+
 @pytest.mark.parametrize("points", [5, 16])
 def test_unlabelled_rows_never_make_a_survey_worse(points):
     scene = room(bounces=1)

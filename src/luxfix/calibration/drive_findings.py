@@ -6,11 +6,11 @@ import numpy as np
 from scipy.spatial import Delaunay
 
 from luxfix.arrays import Floats
+from luxfix.calibration.job import Job
 from luxfix.calibration.map_error import map_radii
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.wheels import Vehicle
 from luxfix.errors import InputError
-from luxfix.records import Survey
 from luxfix.site import constants as c
 from luxfix.site.fields import lattice
 from luxfix.site.model import Site
@@ -23,13 +23,15 @@ _UNDRIVEN = 0.35  # heights from the path: the light is then unlike any that was
 _MOST_NAMED = 8
 
 
-def describe(site: Site, problem: Problem, rows: Survey) -> list[str]:
+def describe(site: Site, problem: Problem, job: Job) -> list[str]:
     """The path, the wheels and the map's doubt. A map that no fix could be `ok` on is refused."""
     path, height = problem.poses[:, :LEVEL], site.optics.height
     along, gap = map_radii(site, path), _undriven(site, path)
     typical, worst = float(np.median(along)), path[along.argmax()]
     if not typical <= c.MAX_RADIUS_M:
-        raise InputError(f"{rows.source} fixes the map only to {typical:.1f} m. {_what_to_add(gap, problem)}")
+        raise InputError(
+            f"{job.survey.source} fixes the map only to {typical:.1f} m. {_what_to_add(gap, problem)}"
+        )
     lines = [
         f"Found the positions of {np.sum(~problem.surveyed[:, X]):,} rows. The map may be off by up to "
         f"{100 * typical:.0f} cm, and {100 * along.max():.0f} cm near ({worst[0]:.1f}, {worst[1]:.1f}). "
@@ -46,7 +48,7 @@ def describe(site: Site, problem: Problem, rows: Survey) -> list[str]:
         )
     gaps = nearest_rows(path[:, :Z], site.optics.positions[:, :Z], [1])[0][:, 0]
     if len(unseen := np.flatnonzero(gaps > height)):
-        names = ", ".join(rows.lamp_names[lamp] for lamp in unseen[:_MOST_NAMED])
+        names = ", ".join(job.lamp_names[lamp] for lamp in unseen[:_MOST_NAMED])
         more = f" or {len(unseen) - _MOST_NAMED} more" * (len(unseen) > _MOST_NAMED)
         lines.append(
             f"Warning: the drive never came near {names}{more}. Drive there, if fixes are needed there."

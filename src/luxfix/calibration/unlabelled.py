@@ -90,7 +90,7 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         errors = _errors_at_points_left_out(problem, job.seed)
 
     notes = [*findings.describe(site, held, job.survey, job), *wiring]
-    notes += drive_findings.describe(site, problem, job.survey)
+    notes += drive_findings.describe(site, problem, job)
     notes += [frame.describe(problem, job.lamp_names)] if frame else []
     covariances = Positioner(site, steady=True).locate(problem.signals, None).solution.covariances
     rms_m = math.sqrt(np.nanmedian(np.trace(covariances, axis1=1, axis2=2)))
