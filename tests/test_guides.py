@@ -1,4 +1,4 @@
-"""The guides and the README, run as written by a user whose room is the simulated office."""
+"""The guides and the README, run as written by a user whose room is simulated."""
 
 import io
 import math
@@ -19,7 +19,10 @@ import luxfix
 from luxfix.channel import random_poses, solve
 from luxfix.demodulation import propose_plan
 
-pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="the guides are written for a POSIX shell")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("bash"), reason="the guides are written for a POSIX shell"),
+]
 
 ROOT = Path(__file__).resolve().parents[1]
 OFFICE = luxfix.preset("office")
@@ -54,22 +57,29 @@ def python(page):
     return names
 
 
+def commands(script, run):
+    """What plain luxfix commands print. They need no shell, and in this process each saves its imports."""
+    outcomes = [run(*shlex.split(line, comments=True)[1:]) for line in script.splitlines()]
+    for outcome in outcomes:
+        assert outcome.code == 0 and "Warning" not in outcome.out + outcome.err, outcome
+    return "".join(outcome.out for outcome in outcomes)
+
+
 class Guide:
     """A page's shell blocks, to be run one by one, with the user's own work between them."""
 
     def __init__(self, page, run):
         self.left, self.run = blocks(page, "sh"), run
 
-    def step(self, expected):
+    def skip(self, expected):
         script = self.left.pop(0)
         assert expected in script
-        if not re.fullmatch(r"(luxfix [\w .,-]+\n)+", script):
-            return shell(script)
-        # Plain commands need no shell, and in this process they save seconds of imports each.
-        outcomes = [self.run(*shlex.split(line)[1:]) for line in script.splitlines()]
-        for outcome in outcomes:
-            assert outcome.code == 0 and "Warning" not in outcome.out + outcome.err, outcome
-        return "".join(outcome.out for outcome in outcomes)
+        return script
+
+    def step(self, expected):
+        script = self.skip(expected)
+        plain = re.fullmatch(r"(luxfix [\w .,=-]+\n)+", script)
+        return commands(script, self.run) if plain else shell(script)
 
 
 def write_lamps(**columns):
@@ -86,9 +96,9 @@ def measure(positions, seed):
     return table
 
 
-def write_drive():
+def write_drive(length_m):
     """A cart's log: the light and the odometry, and no position."""
-    points = tour(OFFICE, np.random.default_rng(0), 60, 0.2)
+    points = tour(OFFICE, np.random.default_rng(0), length_m, 0.2)
     light = measure(np.column_stack([points, np.full(len(points), 0.8)]), seed=3)[NAMES]
     light.join(odometry(points, np.random.default_rng(0))).to_csv("drive.csv", index=False)
 
@@ -108,7 +118,7 @@ def check_fixes_and_report(truth):
     errors = np.hypot(fixes.x - truth[:, 0], fixes.y - truth[:, 1])
     assert median_error(fixes[["x", "y"]], truth) < 0.06
     assert (fixes.status == "ok").mean() > 0.8
-    assert (errors <= fixes.radius95).mean() > 0.85
+    assert (errors <= fixes.radius95).mean() >= 0.95
     assert "median" in Path("site.html").read_text(encoding="utf-8")
 
 
@@ -116,26 +126,48 @@ def printed_median_m(printed):
     return float(re.search(r"^ *median\D*([\d.]+)", printed, re.MULTILINE)[1]) / 100
 
 
-def test_readme(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_readme(run):
     truth = somewhere(200, seed=1)
     write_lamps()
-    write_drive()
+    write_drive(60)
     measure(somewhere(100, seed=4), seed=5).to_csv("test.csv", index=False)
     measure(truth, seed=6)[NAMES].to_csv("readings.csv", index=False)
 
     lines = "".join(blocks("README.md", "sh")).splitlines()
-    printed = shell("\n".join(line for line in lines if line.startswith("luxfix ")))
+    on_tables = [line for line in lines if re.match("luxfix (fit|locate|evaluate) ", line)]
+    printed = commands("\n".join(on_tables), run)
     check_fixes_and_report(truth)
     assert 0.005 < printed_median_m(printed) < 0.06
     by_command = pd.read_csv("fixes.csv")[["x", "y"]]
     assert python("README.md")["fixes"].positions[:, :2] == pytest.approx(by_command, abs=1e-4, nan_ok=True)
 
 
+def test_tutorial(run, capsys):
+    page = "docs/tutorial.md"
+    guide = Guide(page, run)
+    guide.skip("pip install")
+    guide.step("luxfix simulate")
+    Path("lamps.csv").write_text(*blocks(page, "csv"))
+    guide.step("luxfix fit")
+    guide.step("luxfix locate")
+    printed = guide.step("luxfix evaluate")
+    fixes, truth = pd.read_csv("fixes.csv"), pd.read_csv("test.csv")
+    # The figures that the page quotes.
+    assert printed_median_m(printed) == pytest.approx(0.03, abs=0.01)
+    assert fixes.radius95.median() == pytest.approx(0.25, abs=0.05)
+    assert (np.hypot(fixes.x - truth.x, fixes.y - truth.y) <= fixes.radius95).mean() >= 0.95
+
+    python(page)
+    assert capsys.readouterr().out.split() == blocks(page, "text")[0].split()
+    assert Path("report.html").exists() and Path("errors.png").exists()
+    guide.skip("luxfix demo --live")  # it never ends, and has tests of its own
+    assert not guide.left
+
+
 def test_drive_guide(run):
     guide, truth = Guide("docs/drive.md", run), somewhere(200, seed=1)
     write_lamps()
-    write_drive()
+    write_drive(70)  # with odometry alone, a shorter one draws a warning of a weak map
     measure(truth, seed=6)[NAMES].to_csv("readings.csv", index=False)
     assert "The map may be off by" in guide.step("--lamps lamps.csv")
     assert median_error(pd.read_csv("fixes.csv")[["x", "y"]], truth) < 0.08 and Path("map.html").exists()
@@ -165,6 +197,35 @@ def test_survey_guide(run):
     measure(truth, seed=5)[NAMES].to_csv("readings.csv", index=False)
     assert 0.005 < printed_median_m(guide.step("luxfix evaluate")) < 0.06
     check_fixes_and_report(truth)
+    assert not guide.left
+
+
+def write_vehicle_log(name, scene, length_m, run):
+    """The light that the guide's vehicle logs at 1 m/s. Returns its true poses."""
+    points = tour(scene, np.random.default_rng(length_m), length_m, step_m=0.4)
+    yaw_deg = np.degrees(np.angle(np.gradient(points, axis=0) @ [1, 1j]))
+    poses = pd.DataFrame(points, columns=["x", "y"]).assign(t=0.4 * np.arange(len(points)), yaw_deg=yaw_deg)
+    poses.to_csv("path.csv", index=False)
+    log = commands("luxfix simulate shared.toml --receiver receiver.csv --poses path.csv --seed 0", run)
+    pd.read_csv(io.StringIO(log)).drop(columns=["x", "y", "z", "yaw_deg"]).to_csv(name, index=False)
+    return poses
+
+
+def test_warehouse_guide(run):
+    page = "docs/warehouse.md"
+    guide, scene = Guide(page, run), python(page)["scene"]
+    assert "The 12 lamps share 8 channels" in guide.step("luxfix frequencies")
+    Path("receiver.csv").write_text(*blocks(page, "csv"))
+    write_vehicle_log("drive.csv", scene, 70, run)
+    guide.step("luxfix fit")
+
+    truth = write_vehicle_log("readings.csv", scene, 30, run)
+    assert "No change was found" in guide.step("luxfix health")
+    track = pd.read_csv("track.csv")
+    errors, ok = np.hypot(track.x - truth.x, track.y - truth.y), track.status == "ok"
+    assert errors.median() < 0.05 and ok.mean() > 0.9 and (errors <= track.radius95)[ok].mean() >= 0.95
+    turned_deg = (track.heading_deg - truth.yaw_deg + 180) % 360 - 180
+    assert turned_deg.abs().median() < 4
     assert not guide.left
 
 
