@@ -1,6 +1,6 @@
 """The time to train the second paper's 80-30 system, beside scikit-learn's MLPClassifier on the same rows.
 
-luxfix runs to its own early stop, compiling included. The peer has tanh, Adam and standardised inputs in
+luxfix runs to its own early stop. The peer has tanh, Adam and standardised inputs in
 single precision. It is stopped once it gets 99% of an axis's test rows right, and only its steps are timed.
 """
 

@@ -33,7 +33,7 @@ def test_help_imports_nothing_heavy():
     )
     imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
     assert "typer" in imported
-    assert not imported & {"numpy", "pandas", "jax", "numba", "pydantic", "matplotlib", "chardet"}
+    assert not imported & {"numpy", "pandas", "scipy", "numba", "pydantic", "matplotlib", "chardet"}
 
 
 def test_help_lists_each_command_once_under_its_job(run):

@@ -13,6 +13,7 @@ from pydantic import Field
 from luxfix.arrays import Floats, Ints
 from luxfix.calibration.job import Job
 from luxfix.errors import InputError
+from luxfix.methods.conjugate import train
 from luxfix.methods.contract import Method, MethodSettings, Widths
 from luxfix.methods.features import Features
 from luxfix.methods.network import Network
@@ -62,8 +63,6 @@ class AxisNets(Method):
 
     @classmethod
     def fit(cls, job: Job, settings: AxisNetsSettings) -> Self:
-        from luxfix.methods.conjugate import train
-
         survey = job.survey
         features = Features.fit(survey.readings, settings.root, settings.scaling)
         inputs = features(survey.readings)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from luxfix.arrays import Floats
 from luxfix.calibration.job import Job
+from luxfix.methods.adam import train
 from luxfix.methods.contract import Method, MethodSettings, Widths
 from luxfix.methods.features import Features
 from luxfix.methods.network import Network
@@ -35,8 +36,6 @@ class AxisRegressor(Method):
 
     @classmethod
     def fit(cls, job: Job, settings: AxisRegressorSettings) -> Self:
-        from luxfix.methods.adam import train
-
         positions = job.survey.positions
         features = Features.fit(job.survey.readings, settings.root, "standard")
         centre, spread = positions.mean(axis=0), np.maximum(positions.std(axis=0), 1e-3)

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice, pairwise
-from typing import Any
+from itertools import islice
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from luxfix import progress
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.methods.network import Layers, Network, forward, random_layers
+from luxfix.methods.backpropagation import as_layers, loss_and_gradient, random_parameters
+from luxfix.methods.network import Network, forward
 
 Objective = Callable[[Floats], tuple[float, Floats]]
+
+# Rows that go through the network together: few enough to stay in the processor's cache.
+_BLOCK_ROWS = 512
+# A class's log odds against the likeliest stop here. Smaller odds lead to denormal numbers, which are slow.
+_LEAST_LOG_ODDS = -30.0
 
 
 def minimise(objective: Objective, point: Floats, probe: float = 1e-3) -> Iterator[Floats]:
@@ -63,27 +67,38 @@ def train(
 
     It stops after `patience` iterations in a row that are worse there than the best.
     """
-    layers = random_layers(widths, np.random.default_rng(seed))
-    start = np.concatenate([part.ravel() for layer in layers for part in layer]).astype(float)
+    start = random_parameters(widths, np.random.default_rng(seed)).astype(float)
     mean = inputs[~validation].mean(axis=0)
     turn = _conditioner(inputs[~validation] - mean)
     training, checking = (
         _blocks((inputs[rows] - mean) @ turn, classes[rows]) for rows in (~validation, validation)
     )
-    decay = penalty / np.sum(~validation)
+    count = int(np.sum(~validation))
 
     def objective(point: Floats) -> tuple[float, Floats]:
-        value, gradient = _entropy_and_gradient(point.astype(np.float32), training, widths)
-        return float(value) + decay * float(point @ point) / 2, np.asarray(gradient) + decay * point
+        parameters = point.astype(np.float32)
+        total, gradient = penalty * float(point @ point) / 2, penalty * point
+        for block, labels in training:
+            loss = partial(cross_entropy, classes=labels)
+            value, slopes = loss_and_gradient(parameters, widths, "tanh", block.T, loss)
+            total += value
+            gradient += slopes
+        return total / count, gradient / count
+
+    def validation_entropy(point: Floats) -> float:
+        layers = as_layers(point.astype(np.float32), widths)
+        scores = ((forward(layers, block, "tanh").T.copy(), labels) for block, labels in checking)
+        return sum(cross_entropy(sums, labels)[0] for sums, labels in scores)
 
     best, least, best_iteration = start, np.inf, 0
     points = progress.track(islice(minimise(objective, start), iterations), "Training, iteration", iterations)
-    for iteration, point in enumerate(points):
-        if (entropy := float(_entropy(point.astype(np.float32), checking, widths))) <= least:
-            best, least, best_iteration = point, entropy, iteration
-        elif iteration - best_iteration >= patience:
-            break
-    (weights, biases), *later = _unpack(best, widths)
+    with threadpool_limits(1, "blas"):  # the products are too small to share between threads
+        for iteration, point in enumerate(points):
+            if (entropy := validation_entropy(point)) <= least:
+                best, least, best_iteration = point, entropy, iteration
+            elif iteration - best_iteration >= patience:
+                break
+    (weights, biases), *later = as_layers(best, widths)
     return Network.of([(turn @ weights, biases - mean @ turn @ weights), *later], "tanh")
 
 
@@ -98,38 +113,18 @@ def _conditioner(centred: Floats) -> Floats:
     return np.asarray(axes / variances**0.25 / np.sqrt(np.mean(variances**0.5)))
 
 
-def _blocks(inputs: Floats, classes: Ints) -> Any:
-    """Inputs, classes and each row's share, in blocks that stay in the cache. Padding has no share."""
-    block = 1024 if len(inputs) > 4096 else 128
-    size = len(inputs) + -len(inputs) % block
-    shares = ((np.arange(size) < len(inputs)) / max(len(inputs), 1)).astype(np.float32)
-    columns = np.resize(inputs.astype(np.float32), (size, inputs.shape[1])), np.resize(classes, size), shares
-    return tuple(jnp.asarray(column.reshape(size // block, block, *column.shape[1:])) for column in columns)
+def _blocks(inputs: Floats, classes: Ints) -> list[tuple[Floats, Ints]]:
+    blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(inputs), _BLOCK_ROWS))
+    return [(inputs[rows].astype(np.float32), classes[rows]) for rows in blocks]
 
 
-def _unpack(point: Any, widths: tuple[int, ...]) -> Layers:
-    layers, start = [], 0
-    for inputs, outputs in pairwise(widths):
-        end = start + inputs * outputs
-        layers.append((point[start:end].reshape(inputs, outputs), point[end : end + outputs]))
-        start = end + outputs
-    return layers
-
-
-def _block_entropy(point: Any, block: Any, widths: tuple[int, ...]) -> Any:
-    inputs, classes, shares = block
-    logs = jax.nn.log_softmax(forward(_unpack(point, widths), inputs, "tanh", jnp))
-    return -jnp.sum(logs * jax.nn.one_hot(classes, widths[-1]) * shares[:, None])
-
-
-@partial(jax.jit, static_argnames="widths")
-def _entropy(point: Any, blocks: Any, widths: tuple[int, ...]) -> Any:
-    return jax.lax.map(lambda block: _block_entropy(point, block, widths), blocks).sum()
-
-
-@partial(jax.jit, static_argnames="widths")
-def _entropy_and_gradient(point: Any, blocks: Any, widths: tuple[int, ...]) -> Any:
-    values, gradients = jax.lax.map(
-        lambda block: jax.value_and_grad(_block_entropy)(point, block, widths), blocks
-    )
-    return values.sum(), gradients.sum(axis=0)
+def cross_entropy(sums: Floats, classes: Ints) -> tuple[float, Floats]:
+    """The softmax's cross-entropy, summed over the columns, and its derivative, which overwrites `sums`."""
+    right = classes, np.arange(len(classes))
+    sums -= sums.max(axis=0)
+    right_log_odds = sums[right]
+    odds = np.exp(np.maximum(sums, _LEAST_LOG_ODDS, out=sums), out=sums)
+    totals = odds.sum(axis=0)
+    odds /= totals
+    odds[right] -= 1
+    return float(np.sum(np.log(totals) - right_log_odds, dtype=float)), odds

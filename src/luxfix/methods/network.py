@@ -1,9 +1,7 @@
-"""A trained fully connected network. It runs in NumPy, so locating never imports JAX."""
+"""A trained fully connected network."""
 
 from collections.abc import Sequence
-from itertools import pairwise
-from types import ModuleType
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -12,35 +10,38 @@ from luxfix.storage.archive import Stored
 from luxfix.storage.validation import check_array, require
 
 Activation = Literal["relu", "tanh", "silu", "sigmoid", "linear"]
-Layers = Sequence[tuple[Any, Any]]  # weights (inputs, outputs) and biases
+Layers = Sequence[tuple[Floats, Floats]]  # weights (inputs, outputs) and biases
 
 
-def activate(values: Any, activation: Activation, xp: ModuleType = np) -> Any:
-    """An activation function, in NumPy or in jax.numpy."""
+def activate(sums: Floats, activation: Activation) -> Floats:
     if activation == "linear":
-        return values
+        return sums
     if activation == "relu":
-        return xp.maximum(values, 0.0)
+        return np.maximum(sums, 0.0)
     if activation == "tanh":
-        return xp.tanh(values)
-    sigmoid = 0.5 + 0.5 * xp.tanh(0.5 * values)  # cannot overflow
-    return sigmoid if activation == "sigmoid" else values * sigmoid
+        return np.tanh(sums)
+    sigmoid = 0.5 + 0.5 * np.tanh(0.5 * sums)  # cannot overflow
+    return sigmoid if activation == "sigmoid" else sums * sigmoid
 
 
-def forward(layers: Layers, values: Any, activation: Activation, xp: ModuleType = np) -> Any:
+def slope(sums: Floats, values: Floats, activation: Activation) -> Floats:
+    """An activation's derivative at `sums`, where it has these `values`."""
+    if activation == "linear":
+        return np.ones_like(sums)
+    if activation == "relu":
+        return (sums > 0).astype(sums.dtype)
+    if activation == "tanh":
+        return 1 - values**2
+    if activation == "sigmoid":
+        return values * (1 - values)
+    return values + activate(sums, "sigmoid") * (1 - values)
+
+
+def forward(layers: Layers, values: Floats, activation: Activation) -> Floats:
     """The last layer's sums, before any activation of its own."""
     for weights, biases in layers[:-1]:
-        values = activate(values @ weights + biases, activation, xp)
+        values = activate(values @ weights + biases, activation)
     return values @ layers[-1][0] + layers[-1][1]
-
-
-def random_layers(widths: Sequence[int], rng: np.random.Generator) -> Layers:
-    """Glorot's uniform start, for inputs, hidden layers and outputs of these widths."""
-    layers = []
-    for inputs, outputs in pairwise(widths):
-        weights = rng.uniform(-1, 1, (inputs, outputs)) * np.sqrt(6 / (inputs + outputs))
-        layers.append((weights.astype(np.float32), np.zeros(outputs, np.float32)))
-    return layers
 
 
 class Network(Stored):
@@ -64,5 +65,4 @@ class Network(Stored):
         require(len(self.layers), inputs == outputs)
 
     def __call__(self, inputs: Floats) -> Floats:
-        outputs: Floats = activate(forward(self.layers, inputs, self.activation), self.output)
-        return outputs
+        return activate(forward(self.layers, inputs, self.activation), self.output)

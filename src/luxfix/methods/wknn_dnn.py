@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 from luxfix.arrays import Floats
 from luxfix.calibration.job import Job
 from luxfix.errors import InputError
+from luxfix.methods.adam import train
 from luxfix.methods.contract import Method, MethodSettings, Widths
 from luxfix.methods.features import Features
 from luxfix.methods.knn import Knn, NeighbourSettings, Wknn
@@ -70,8 +71,6 @@ class WknnDnn(Method):
 
     @classmethod
     def fit(cls, job: Job, settings: WknnDnnSettings) -> Self:
-        from luxfix.methods.adam import train
-
         positions = job.survey.positions
         if settings.extent == "room" and job.scene:
             low, span = np.zeros(3), np.array(job.scene.room.size, float)

@@ -18,7 +18,7 @@ import numpy as np
 from pydantic import BaseModel
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_NUMERICAL_LIBRARIES = ("jax", "numba", "numpy", "optax", "scikit-learn", "scipy")
+_NUMERICAL_LIBRARIES = ("numba", "numpy", "scikit-learn", "scipy")
 
 
 @cache
