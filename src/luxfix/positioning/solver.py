@@ -110,7 +110,7 @@ def _locate(
         if not len(columns) or not signals[row, columns[0]] > site.dark:
             continue
         given = np.isfinite(normals[row, 0])
-        roots, variances = measured.roots[row][columns][None], measured.variances[row][columns][None]
+        roots, variances = measured.roots[row][columns][None, :], measured.variances[row][columns][None, :]
         near = Measurements(roots, variances, measured.shift, measured.floor_root)
         normal = normals[row] if given else site.optics.facing
         reading = Reading(columns, signals[row][columns], near, normal, given_headings[row])
