@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: docs demo test lint
+.PHONY: bounds docs demo test lint
 
 demo: .venv/installed
 	$(BIN)/luxfix demo
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-docs
 	$(BIN)/mkdocs build
+
+bounds: .venv/installed-dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/bounds lowest
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/bounds newest
 
 # For the node's tests. These wheels restart every Python that sees them, so they get an environment of their own.
 .venv/ros/installed: | $(BIN)/pip

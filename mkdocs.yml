@@ -52,6 +52,7 @@ plugins:
 # docs/hooks.py makes index.md, changelog.md, commands.md and the pages that follow api.md.
 nav:
   - Home: index.md
+  - install.md
   - tutorial.md
   - Guides:
       - Plan:

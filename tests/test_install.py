@@ -69,6 +69,22 @@ def survey(run):
 
 
 @pytest.mark.parametrize(
+    ("method", "output"),
+    [
+        ("twin", "firmware"),
+        ("wknn-dnn --set epochs=300", "net.onnx"),
+        ("axis-nets --set iterations=100", "net.onnx"),
+    ],
+)
+def test_the_twin_and_both_papers_methods_go_from_a_survey_to_an_export(run, survey, method, output):
+    assert run("fit", "survey.csv", "--method", *method.split(), "-o", "site.lfx").code == 0
+    between = luxfix.simulate(OFFICE, grid_poses(OFFICE, 0.7)[0], seed=2)
+    misses = luxfix.load("site.lfx").locate(between.readings).positions - between.positions
+    assert np.median(np.linalg.norm(misses, axis=1)) < 0.25  # half of the survey's spacing
+    assert run("export", "site.lfx", "-o", output).code == 0 and Path(output).exists()
+
+
+@pytest.mark.parametrize(
     ("module", "extra", "command"),
     [
         ("onnx", "onnx", "export net.lfx -o net.onnx"),
