@@ -25,13 +25,27 @@ _FARTHEST_M = 4000
 
 @dataclass(frozen=True)
 class Bundle:
-    """Files that belong together, and what to tell of them."""
+    """The files of an export, before they are written.
+
+    Attributes
+    ----------
+    files : dict
+        The bytes of each file, by its path.
+    findings : tuple of str
+        What `luxfix export` prints, such as the size and the accuracy lost.
+    """
 
     files: dict[Path, bytes]
     findings: tuple[str, ...]
 
     def save(self, inputs: Sequence[Path | None] = ()) -> None:
-        """Write every file, and replace none until all are written, nor any of `inputs`."""
+        """Write every file. No old file is replaced until all the new ones are written.
+
+        Parameters
+        ----------
+        inputs : sequence of Path
+            Files that must not be overwritten, such as the model's own.
+        """
         top, *inner = sorted({path.parent for path in self.files})
         top.mkdir(exist_ok=True)
         for folder in inner:
@@ -45,7 +59,32 @@ class Bundle:
 
 
 def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) -> Bundle:
-    """One ONNX file. The accuracy lost is measured on `test`, if given."""
+    """Export a neural network's model as one ONNX file. It needs the extra `onnx`.
+
+    Parameters
+    ----------
+    locator : Locator
+        A model of the method wknn-dnn, axis-nets or axis-regressor.
+    path : path
+        Where the file will go.
+    test : Survey, optional
+        Rows on which to measure the accuracy that the export loses.
+
+    Returns
+    -------
+    Bundle
+        The file, and findings such as its inputs. Nothing is written until you call its `save()`.
+
+    Raises
+    ------
+    InputError
+        If the method has no ONNX form.
+
+    Examples
+    --------
+    >>> network = luxfix.fit(survey, scene=scene, method="wknn-dnn", synthetic=5000)  # doctest: +SKIP
+    >>> luxfix.export.export_onnx(network, "office.onnx").save()  # doctest: +SKIP
+    """
     if not isinstance(locator.model, Networked):
         hint = ", or use --format c" if isinstance(locator.model, Twin | Knn) else ""
         raise InputError(f"The method {locator.method} has no ONNX form. Fit {_NETWORKS}{hint}.")

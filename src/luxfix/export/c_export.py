@@ -65,12 +65,47 @@ def export_c(
     prefix: str = PREFIX,
     spare_lamps: int | None = None,
 ) -> Bundle:
-    """`luxfix_model.h` and `.c`, with build files. The accuracy lost is measured on `test`, if given.
+    """Export a model as C99: `luxfix_model.h` and `luxfix_model.c`, with build files.
 
-    Lamps with frequencies add a demodulator for this rate and window (by default 1 s), and examples.
-    With `flash_kb`, a twin's tables are made coarser until all fits, and its radii take up what is lost.
-    A twin's C also loads blocks from `export_block`, with up to `spare_lamps` more lamps (by default 2).
-    `prefix` takes the place of `luxfix` in the names of files, functions, types and macros.
+    Lamps with frequencies add a demodulator and example programs.
+
+    Parameters
+    ----------
+    locator : Locator
+        The model.
+    folder : path
+        Where the files will go.
+    test : Survey, optional
+        Rows on which to measure the accuracy that the export loses.
+    rate_hz : float, optional
+        The converter's samples a second, for the demodulator.
+    window_s : float, optional
+        The window that the survey was demodulated with, in seconds. By default it is 1.
+    mains_hz : {50, 60}, optional
+        The mains frequency, for the demodulator.
+    flash_kb : float, optional
+        The most flash that the C may take. A twin's tables are made coarser to fit, and its radii wider.
+    prefix : str
+        Takes the place of `luxfix` in the names of files, functions, types and macros.
+    spare_lamps : int, optional
+        How many lamps a later block from `export_block` may add to a twin. By default it is 2.
+
+    Returns
+    -------
+    Bundle
+        The files, and findings such as their size. Nothing is written until you call its `save()`.
+
+    Raises
+    ------
+    InputError
+        If the method has no C form, or does not fit in `flash_kb`.
+
+    Examples
+    --------
+    >>> bundle = luxfix.export.export_c(locator, "firmware", rate_hz=12_000)
+    >>> bundle.save()
+    >>> "luxfix_model.c" in [path.name for path in bundle.files]
+    True
     """
     most_bytes, prefix, model = _bytes_in(flash_kb), checked_prefix(prefix), exportable(locator)
     spare = _spare(locator, spare_lamps)
@@ -124,9 +159,35 @@ def export_block(
     test: Survey | None = None,
     flash_kb: float | None = None,
 ) -> Bundle:
-    """One block, for firmware built from the export in the folder `firmware`, or an InputError if none fits.
+    """Export a twin as a block of data, which firmware from `export_c` loads without being rebuilt.
 
-    Its tables are made coarser if the firmware's room for a block, or `flash_kb`, calls for that.
+    Parameters
+    ----------
+    locator : Locator
+        A model of the method twin.
+    firmware : path
+        The folder of the export that the firmware was built from.
+    path : path
+        Where the block will go.
+    test : Survey, optional
+        Rows on which to measure the accuracy that the export loses.
+    flash_kb : float, optional
+        The most flash that the block may take. Its tables are made coarser to fit this and the firmware.
+
+    Returns
+    -------
+    Bundle
+        The block, and findings such as its size. Nothing is written until you call its `save()`.
+
+    Raises
+    ------
+    InputError
+        If the model is not a twin, or does not fit the firmware.
+
+    Examples
+    --------
+    >>> luxfix.export.export_c(locator, "firmware", rate_hz=12_000).save()
+    >>> luxfix.export.export_block(locator, "firmware", "office.block").save()
     """
     most_bytes, twin, built = _bytes_in(flash_kb), exportable(locator), Firmware.read(firmware)
     if not isinstance(twin, Twin):

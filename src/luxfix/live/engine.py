@@ -52,11 +52,35 @@ class Snapshot(NamedTuple):
 
 
 class Engine:
-    """Follows a source, and locates or tracks each of its receivers. Without a model, it gives the signals.
+    """Follows a source, and locates or tracks each of its receivers.
 
-    Either `start` it, or use it in a `with`, and it works in a thread; or iterate over `run` in your own.
-    `odometry` and `imu` are live sources or recorded tables. They and `start` imply `track`.
-    A receiver has stalled after `stall_s` seconds: by default 2, or three of its intervals if that is longer.
+    To work in a thread, `start` it or use it in a `with`. To work in your own, iterate over `run`.
+
+    Parameters
+    ----------
+    source : Source
+        Where the readings come from.
+    locator : Locator, optional
+        The model. Without one, the updates have only the signals.
+    track : bool
+        Track the receivers. `odometry`, `imu` and `start` imply it.
+    odometry, imu : Source or table, optional
+        Live sources or recorded tables.
+    start : (float, float), optional
+        Roughly where the receiver is at first, as x and y in metres.
+    stall_s : float, optional
+        The silence, in seconds, after which a receiver's fix is withdrawn. By default it is 2, or three of
+        the receiver's intervals if that is longer.
+
+    Examples
+    --------
+    >>> from luxfix.live import Engine, Source, Update
+    >>> replay = Source(survey.take(np.array([5])).to_frame(), speed=np.inf)
+    >>> for batch in Engine(replay, locator).run():
+    ...     for message in batch:
+    ...         if isinstance(message, Update) and not message.stale:
+    ...             print(np.round(message.fix.position, 1))
+    [2.2 1.8 0.8]
     """
 
     def __init__(
@@ -102,6 +126,7 @@ class Engine:
 
     @property
     def locator(self) -> Locator | None:
+        """The model in use, if there is one."""
         return self._locator
 
     @property
@@ -122,7 +147,18 @@ class Engine:
         self._locator = locator
 
     def subscribe(self, size: int = 1024) -> Subscription:
-        """A queue of the updates and events from now on. It closes when the engine ends."""
+        """Listen to the engine from another thread.
+
+        Parameters
+        ----------
+        size : int
+            The most messages that may wait in the queue.
+
+        Returns
+        -------
+        Subscription
+            A queue of the updates and events from now on. It closes when the engine ends.
+        """
         subscription = Subscription(size)
         with self._lock:
             self._subscriptions = [*(each for each in self._subscriptions if not each.closed), subscription]
@@ -131,6 +167,7 @@ class Engine:
         return subscription
 
     def snapshot(self) -> Snapshot:
+        """Return each receiver's latest update, the lamps' states and the recent events."""
         fleet, running = self._fleet, not self._done.is_set()
         with self._lock:
             events = tuple(self._events)
@@ -148,6 +185,7 @@ class Engine:
         return self._done.wait(timeout)
 
     def stop(self) -> None:
+        """End the work, and wait for its thread."""
         self._stop.set()
         if self._thread:
             self._thread.join()

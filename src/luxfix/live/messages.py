@@ -104,15 +104,35 @@ class Fix(NamedTuple):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Update:
-    """A receiver's reading and its fix; or, if `stale`, word that its last fix no longer holds."""
+    """A receiver's reading with its fix.
 
-    receiver: str  # empty unless the stream has a fleet
-    t: float  # the reading's own, or NaN
-    received: float  # Unix seconds, by this machine's clock
-    columns: tuple[str, ...]  # the model's `lamp_names`, or without a model every signal in the stream
-    readings: Floats  # NaN is "not measured"
-    fix: Fix | None  # None without a model
-    expected: Floats | None = None  # what a twin predicts at the fix, as calibrated; NaN without a fix
+    Attributes
+    ----------
+    receiver : str
+        The receiver's name. It is empty unless the stream has several.
+    t : float
+        The reading's own time in seconds, or NaN.
+    received : float
+        When it arrived, in Unix seconds by this machine's clock.
+    columns : tuple of str
+        The model's `lamp_names`, or without a model every signal in the stream.
+    readings : ndarray (columns,)
+        NaN is "not measured".
+    fix : Fix or None
+        One row of `Fixes`, with `position`, `radius95`, `status` and `reason`. It is None without a model.
+    expected : ndarray (columns,) or None
+        What a twin predicts at the fix, as calibrated. It is NaN without a fix.
+    stale : bool
+        If True, there is no new reading, and the receiver's last fix no longer holds.
+    """
+
+    receiver: str
+    t: float
+    received: float
+    columns: tuple[str, ...]
+    readings: Floats
+    fix: Fix | None
+    expected: Floats | None = None
     clipped: bool = False
     window: Window | None = None  # of raw samples
     extras: Mapping[str, Any] = field(default_factory=dict)  # the row's t, ids, odometry and measured_*

@@ -25,9 +25,25 @@ _NO_ACCESS = BrokerAccess()
 
 
 class Publisher:
-    """Within a `with`, publishes under the URL's topic: `[RECEIVER/]fix`, `health`, `event` and `online`.
+    """Publishes an engine's fixes over MQTT, within a `with`. It needs the extra `live`.
 
-    Fixes are neither retained nor kept while the broker is away, as a late one would pass for a fresh one.
+    Under the URL's topic, it publishes `[RECEIVER/]fix`, `health`, `event` and `online`. Fixes are neither
+    retained nor kept while the broker is away, since a late one would pass for a fresh one.
+
+    Parameters
+    ----------
+    engine : Engine
+        The source of the fixes.
+    url : str
+        `mqtt://HOST/TOPIC` or `mqtts://HOST/TOPIC`, without wildcards.
+    access : BrokerAccess
+        The broker's password and TLS settings.
+
+    Examples
+    --------
+    >>> engine = luxfix.live.Engine(luxfix.live.Source("/dev/ttyACM0"), locator)  # doctest: +SKIP
+    >>> with luxfix.live.Publisher(engine, "mqtt://localhost/site"), engine:  # doctest: +SKIP
+    ...     engine.wait()
     """
 
     def __init__(self, engine: Engine, url: str, access: BrokerAccess = _NO_ACCESS) -> None:

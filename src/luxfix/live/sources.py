@@ -44,17 +44,45 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A serial port, a pipe, "-", an `mqtt://` or `mqtts://` URL, or a recording to replay."""
+    """Where a stream's readings come from.
+
+    Attributes
+    ----------
+    address : path, DataFrame or Capture
+        A serial port, a pipe, "-" for standard input, an `mqtt://` or `mqtts://` URL, or a recording to
+        replay.
+    names : sequence of str, or mapping, optional
+        Names for all the columns, or new names for some.
+    dbm : bool
+        The readings are in dBm.
+    baud : int
+        The speed of a serial port.
+    receiver_columns : tuple of str
+        The first of these columns that a stream has tells its receivers apart.
+    sampling : Sampling, optional
+        Says that the source gives raw samples, and how to demodulate them.
+    access : BrokerAccess
+        The password and the TLS settings of an MQTT broker.
+    speed : float
+        How many times as fast as it was recorded a replay runs. Infinity does not wait.
+    loop : bool
+        Whether a replay starts again at its end.
+
+    Examples
+    --------
+    >>> luxfix.live.Source(survey.to_frame(), speed=10).kind
+    'replay'
+    """
 
     address: PathLike | pd.DataFrame | Capture
     names: Names = None
     dbm: bool = False
     baud: int = ports.DEFAULT_BAUD
-    receiver_columns: tuple[str, ...] = RECEIVER_COLUMNS  # the first that a stream has tells a fleet apart
+    receiver_columns: tuple[str, ...] = RECEIVER_COLUMNS
     sampling: Sampling | None = None
     access: BrokerAccess = BrokerAccess()
-    speed: float = 1.0  # of a replay; infinity does not wait
-    loop: bool = False  # whether a replay starts again at its end
+    speed: float = 1.0
+    loop: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.speed <= math.inf:
@@ -62,6 +90,7 @@ class Source:
 
     @cached_property  # a port's name may be gone while it is unplugged
     def kind(self) -> Literal["mqtt", "port", "pipe", "replay"]:
+        """The kind of source, which its address decides."""
         if not isinstance(self.address, str | os.PathLike):
             return "replay"
         if ports.is_url(str(self.address)):

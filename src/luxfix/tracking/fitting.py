@@ -47,19 +47,66 @@ def fit(
     max_radius: float = MAX_RADIUS_M,
     seed: int = 0,
 ) -> Locator:
-    """Fit a locator. With `lamps` or `scene`, only the lamps that they name are used.
+    """Calibrate a model that turns readings into positions.
 
-    `survey` is one table or several. The twin finds the position of any row that has none, given the lamps,
-    a few surveyed rows, or odometry, which is in the tables or in `odometry`. An `imu` on the tables' clock
-    gives the twin a drive's turns and the receiver's tilt, where the fit is better for them. `height` is the
-    receiver's, in metres, for rows without z. `anchors` give x and y for two lamps or more, to place a map
-    that is made from odometry alone. `receiver` is a table of several photodiodes, by default the scene's.
+    The default method, the twin, fits a physical model of the lamps. It also finds the position of any row
+    that has none, given the lamps, a few surveyed rows, or odometry.
 
-    `settings` change the method's defaults, or with `paper` its published settings. With `synthetic`,
-    the method learns from that many readings of a twin calibrated on the survey. A scene can stand in for
-    the survey of a twin. `steady` says that the receiver and the lamps will stay as surveyed, for the
-    tight radius. A fix wider than `max_radius` metres is never `ok`. Tables may be paths or DataFrames, and
-    the scene a path.
+    Parameters
+    ----------
+    survey : table, or sequence of tables, optional
+        Readings, with true positions in all rows, in some or in none. For a twin, or with `synthetic`, a
+        `scene` can stand in for them.
+    lamps : table, optional
+        The lamps' names and rough positions. Only the lamps that it names are used.
+    scene : Scene or path, optional
+        The room, in place of `lamps`.
+    receiver : table, optional
+        Several photodiodes. By default they are the scene's.
+    odometry : table, optional
+        The drive's `t`, `distance` and `turn_deg`, if they are not in the readings' own table.
+    imu : table, optional
+        An IMU's samples, on the readings' clock. The twin takes the drive's turns and the receiver's tilt
+        from them, where that improves the fit.
+    height : float, optional
+        The receiver's height in metres, for rows without z.
+    anchors : mapping, optional
+        x and y in metres for two lamps or more, by name. They place a map made from odometry alone.
+    method : str
+        "twin", "wknn-dnn", "axis-nets", "axis-regressor", "wknn", "knn", "trilateration", "kernel-ridge", or
+        a name given to `register`. The default is "twin".
+    settings : mapping, optional
+        Changes to the method's settings.
+    paper : bool
+        Start from the method's published settings, in place of its defaults.
+    three_d : bool
+        Estimate height even though the survey is flat.
+    synthetic : int, optional
+        Train the method on so many simulated readings, from a twin fitted to the survey.
+    steady : bool
+        The receiver and the lamps will stay as surveyed, so give the tight radius. By default the radius also
+        allows for a slight tilt, dimming and ageing.
+    max_radius : float
+        A fix with a wider radius, in metres, is never `ok`. The default is 1 m.
+    seed : int
+        The random seed.
+
+    Returns
+    -------
+    Locator
+        The model. Its `summary()` says what the fit found.
+
+    Raises
+    ------
+    InputError
+        If a table cannot be read, or the data is not enough for the method. The message says what to add.
+
+    Examples
+    --------
+    >>> tight = luxfix.fit(survey, lamps=scene.lamp_table(), steady=True)
+    >>> reading = luxfix.simulate(scene, [(2.0, 2.5, 0.8)], seed=1)
+    >>> print(tight.locate(reading).radius95 < locator.locate(reading).radius95)
+    [ True]
     """
     fit_to = partial(
         fitting.fit,

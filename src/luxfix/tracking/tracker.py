@@ -41,10 +41,27 @@ _Columns = dict[str, list[float]]
 
 
 class Tracker:
-    """Follows one receiver, from past rows alone. Rows give the same track singly or in tables.
+    """Follows one moving receiver, from past rows alone. Rows give the same track singly or in tables.
 
-    `odometry` and `imu` are recorded tables, whose rows are taken as the readings' `t` reaches them. Tables
-    may be paths or DataFrames. `start` is roughly where the receiver is at first, as x and y in metres.
+    Parameters
+    ----------
+    locator : Locator
+        The model.
+    odometry : table, optional
+        Recorded `t`, `distance` and `turn_deg`. Its rows are used as the readings' `t` reaches them.
+    imu : table, optional
+        An IMU's recorded samples, used in the same way.
+    start : (float, float), optional
+        Roughly where the receiver is at first, as x and y in metres.
+
+    Examples
+    --------
+    >>> drive = luxfix.simulate(scene, [(2 + 0.02 * step, 2.5, 0.8) for step in range(11)], seed=1)
+    >>> tracker = luxfix.Tracker(locator)
+    >>> for step, reading in enumerate(drive.readings):
+    ...     fix = tracker.update(reading, t=0.1 * step)
+    >>> fix.positions.round(1)
+    array([[2.2, 2.5, 0.8]])
     """
 
     _recording = False
@@ -64,16 +81,39 @@ class Tracker:
         self._warned: set[str] = set()
 
     def move(self, distance: float, turn_deg: float = 0.0, t: float | None = None) -> None:
-        """Take odometry: a turn (counter-clockwise), then a drive in metres.
+        """Take one step of odometry: a turn, and then a drive. Call it any number of times between readings.
 
-        Call it any number of times between readings. Give `t` if it does not keep step with them.
+        Parameters
+        ----------
+        distance : float
+            The distance driven, in metres.
+        turn_deg : float
+            The turn, counter-clockwise.
+        t : float, optional
+            The time at which the step ended, in seconds. Give it if odometry does not keep step with the
+            readings.
+
+        Examples
+        --------
+        >>> luxfix.Tracker(locator).move(0.05, turn_deg=2, t=0.1)
         """
         self._steps.move(_number(distance), _number(turn_deg), _number(t))
 
     def sense(self, acceleration: Sequence[float] | None, rate: Sequence[float], t: float) -> None:
-        """Take one sample of an IMU: ax, ay, az in m/s² or None for a gyro alone, and gx, gy, gz in rad/s.
+        """Take one sample of an IMU. Call it any number of times between readings, in the order of `t`.
 
-        Call it any number of times between readings, in the order of `t`. It may run ahead of them.
+        Parameters
+        ----------
+        acceleration : (float, float, float) or None
+            ax, ay and az in m/s², with az at +9.8 at rest. It is None for a gyro alone.
+        rate : (float, float, float)
+            gx, gy and gz in rad/s.
+        t : float
+            The time in seconds. It may run ahead of the readings.
+
+        Examples
+        --------
+        >>> luxfix.Tracker(locator).sense((0, 0, 9.8), (0, 0, 0.1), t=0.01)
         """
         if len(rate) != 3 or (acceleration is not None and len(acceleration) != 3):
             raise InputError("`sense` takes three accelerations (or None), three rates, and the time.")
@@ -91,10 +131,39 @@ class Tracker:
         measured_z: float | None = None,
         measured_yaw_deg: float | None = None,
     ) -> Fixes:
-        """The track's next row, from one reading with its time in seconds, or odometry, or both.
+        """Take one reading, with its time, its odometry or both.
 
-        A reading by name (a dict or a row of a table) may carry these itself. With several photodiodes,
-        `normal` and `heading_deg` are both taken as given, as `locate` takes them.
+        Parameters
+        ----------
+        reading : array_like, dict, DataFrame or Readings
+            One reading, as `Locator.locate` takes it. One by name may carry the values below itself.
+        normal : array_like (3,), optional
+            The direction in which the receiver faces, if it is measured.
+        t : float, optional
+            The time in seconds.
+        distance, turn_deg : float, optional
+            The odometry since the last reading, in metres and degrees counter-clockwise.
+        heading_deg : float, optional
+            The yaw of a receiver with several photodiodes. Like `normal`, it is taken as given.
+        measured_z : float, optional
+            The photodiode's height in metres, from another sensor, for a 3D model.
+        measured_yaw_deg : float, optional
+            The heading in the site's frame, from another sensor.
+
+        Returns
+        -------
+        Fixes
+            The track's next row. Without a time or odometry, the reading is located by itself.
+
+        Raises
+        ------
+        InputError
+            If there is not exactly one reading.
+
+        Examples
+        --------
+        >>> luxfix.Tracker(locator).update(survey.readings[5], t=0.0).positions.round(1)
+        array([[2.2, 1.8, 0.8]])
         """
         reading = by_name(reading, self.locator.lamp_names)
         signals, normals = self.locator.arrays(reading, normal)
@@ -115,7 +184,24 @@ class Tracker:
         return self._fixes([self._filter.update(*row) for row in rows], 1)
 
     def track(self, readings: Readings | Source) -> Fixes:
-        """The track's next rows, from a table with `t`, or `distance` and `turn_deg`, or all three."""
+        """Take a table of readings, and go on from where the track was.
+
+        Parameters
+        ----------
+        readings : table
+            Readings with `t`, or with `distance` and `turn_deg`, or with all three.
+
+        Returns
+        -------
+        Fixes
+            A row of the track for each reading.
+
+        Examples
+        --------
+        >>> parked = survey.take(np.array([5, 5, 5])).to_frame().assign(t=[0.0, 0.1, 0.2])
+        >>> luxfix.Tracker(locator).track(parked).velocities.shape
+        (3, 3)
+        """
         readings = as_readings(readings, self.locator.lamp_names)
         return self._fixes(self._estimates(self._rows(readings)), len(readings))
 
@@ -230,7 +316,28 @@ def smooth(
     imu: Imu | Source | None = None,
     start: Sequence[float] | None = None,
 ) -> Fixes:
-    """The track of a whole recorded run, in which each row gains from later rows too."""
+    """Track a whole recorded run, so that each row gains from later rows too.
+
+    Parameters
+    ----------
+    locator : Locator
+        The model.
+    readings : table
+        Readings with `t`, or with `distance` and `turn_deg`, or with all three.
+    odometry, imu, start
+        As for `Tracker`.
+
+    Returns
+    -------
+    Fixes
+        A row of the track for each reading.
+
+    Examples
+    --------
+    >>> drive = luxfix.simulate(scene, [(2 + 0.02 * step, 2.5, 0.8) for step in range(11)], seed=1)
+    >>> luxfix.smooth(locator, drive.to_frame().assign(t=np.arange(11) / 10)).positions[5].round(1)
+    array([2.1, 2.5, 0.8])
+    """
     readings, odometry, imu = as_readings(readings, locator.lamp_names), as_odometry(odometry), as_imu(imu)
     first = _Smoother(locator, odometry, imu=imu, start=start)
     fixes = first.track(readings)

@@ -36,12 +36,35 @@ def serve(
     host: str = ports.PAGE_HOST,
     port: int = ports.PAGE_PORT,
 ) -> None:
-    """Print a link, and serve the live page there until Ctrl-C.
+    """Print a link, and serve the live page there until Ctrl-C. It needs the extra `live`.
 
-    `source` is a serial port, a pipe, an MQTT URL or a table to replay; a `luxfix.live.Source` says more of
-    it, such as that it gives raw samples. With None for the model, the page shows the signals, and can record
-    a drive and calibrate from it, given `lamps` or a `scene`. Drives and models are saved in `folder`.
-    Any `host` but loopback needs the token in the link, which is LUXFIX_TOKEN if that is set.
+    Parameters
+    ----------
+    model : Locator, path or None
+        The model. With None, the page shows the signals, and can record a drive and calibrate from it.
+    source : luxfix.live.Source, path or DataFrame
+        A serial port, a pipe, an MQTT URL or a table to replay. A `Source` can say more of it, such as that
+        it gives raw samples.
+    lamps, scene, receiver
+        As for `fit`. Calibrating from the page needs `lamps` or `scene`.
+    track : bool
+        Track the receivers, in place of locating each reading by itself.
+    folder : path
+        Where drives and models are saved.
+    host : str
+        The address to listen on, by default loopback. Any but loopback needs the token in the link, which is
+        the environment's `LUXFIX_TOKEN` if that is set.
+    port : int
+        The port to listen on. With 0, any free one is taken.
+
+    Raises
+    ------
+    InputError
+        If the address cannot be used, or the source fails.
+
+    Examples
+    --------
+    >>> luxfix.serve(locator, "/dev/ttyACM0", track=True)  # doctest: +SKIP
     """
     with open_server(host, port) as server:
         locator = model if model is None or isinstance(model, Locator) else load(model)
