@@ -18,7 +18,7 @@ validation:
 theme:
   name: material
   font: false  # the theme's own fonts come from the internet
-  features: [navigation.footer, content.code.copy]
+  features: [navigation.footer, toc.integrate, content.code.copy]
 
 markdown_extensions:
   - tables
@@ -52,9 +52,9 @@ plugins:
 # docs/hooks.py makes index.md, changelog.md, commands.md and the pages that follow api.md.
 nav:
   - Home: index.md
-  - install.md
   - tutorial.md
   - Guides:
+      - install.md
       - Plan:
           - plan.md
           - layouts.md
