@@ -4,10 +4,13 @@ Kernels release the GIL and run on plain threads. Unlike Numba's own pool, that 
 from users' threads, and a single row pays nothing to start it.
 """
 
+import hashlib
 import logging
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -63,6 +66,8 @@ def allocating_inner_kernel(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code for later runs."""
+    # Numba names its files after the function, and notices a change only in the function's own module.
+    function.__qualname__ += f"_{_digest(function.__module__)}"
     # `_nrt` is stated, or a kernel would take after whichever called it first.
     compiled = numba.njit(function, nogil=True, _nrt=True, **_OPTIONS)
     try:
@@ -70,6 +75,28 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # a read-only install and no home: with nowhere to keep it, each run compiles
         _notice.kept = False
     return cast(Function, compiled)
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of the source of a module and of all that it imports from luxfix, which its kernels may hold."""
+    modules = [module]
+    for each in modules:
+        modules += [name for name in dict.fromkeys(_imports(each)) if name not in modules]
+    return hashlib.sha256(b"".join(map(_source, modules))).hexdigest()[:8]
+
+
+@cache
+def _source(module: str) -> bytes:
+    """Empty for a package, and for a name that is no module."""
+    path = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
+    return path.read_bytes() if path.is_file() else b""
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    found = re.findall(r"^from (luxfix[\w.]*) import \(?\s*(\w+)", _source(module).decode(), re.MULTILINE)
+    return [name for home, first in found for name in (home, f"{home}.{first}")]
 
 
 def on_all_cores(work: Callable[[slice], object], rows: int, chunk: int) -> None:
