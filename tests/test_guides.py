@@ -225,7 +225,7 @@ def test_warehouse_guide(run):
     errors, ok = np.hypot(track.x - truth.x, track.y - truth.y), track.status == "ok"
     assert errors.median() < 0.05 and ok.mean() > 0.9 and (errors <= track.radius95)[ok].mean() >= 0.95
     turned_deg = (track.heading_deg - truth.yaw_deg + 180) % 360 - 180
-    assert turned_deg.abs().median() < 4
+    assert turned_deg.abs().median() < 1
     assert not guide.left
 
 

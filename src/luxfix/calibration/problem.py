@@ -15,13 +15,21 @@ import numpy as np
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.wheels import Wheels
-from luxfix.site.constants import ANY_HEADING_SD_RAD, PHYSICS_ROWS, ROWS_PER_LAMP, TAILS, UNSURVEYED_SD
+from luxfix.channel.fans import frames
+from luxfix.site.constants import (
+    ANY_HEADING_SD_RAD,
+    PHYSICS_ROWS,
+    ROWS_PER_LAMP,
+    TAILS,
+    UNSURVEYED_SD,
+)
 from luxfix.site.likelihood import Terms, compare_rows, student
 from luxfix.site.noise import Noise
 from luxfix.site.optics import Optics
 from luxfix.site.parameters import Mount, changed, remounted
 from luxfix.site.pose import HEADING, LEVEL, POSE, poses_at, wrapped
 
+_HELD_AIM_SD_RAD = 1e-4  # far less than any reading can show
 _GIVEN_BY_ROW = "signals", "positions", "surveyed", "normals", "headings", "headed"
 
 
@@ -64,6 +72,20 @@ class Problem:
         sds[~self.headed, HEADING] = ANY_HEADING_SD_RAD * (self.nominal.oriented or bool(self.wheels))
         return sds
 
+    @cached_property
+    def common_yaw(self) -> Floats:
+        """The slopes, in deviations, of a turn that all photodiodes share, along `per_photodiode`.
+
+        Light cannot tell it from a turn of the body. Unless a heading or the wheels do, the table says which
+        way is forward.
+        """
+        slopes, normals = np.zeros_like(self.per_photodiode), self.nominal.mounts.normals
+        if len(slopes) and not (self.wheels or self.headed.any()):
+            slopes[:, [Mount.TILT_A, Mount.TILT_B]] = np.matvec(
+                frames(normals)[:, :2], np.cross([0, 0, 1], normals)
+            )
+        return slopes / (np.linalg.norm(slopes) * _HELD_AIM_SD_RAD + 1e-30)
+
     def errors_at(self, poses: Floats) -> Floats:
         """The `pose_errors` that give these poses. A part that is NaN, or that no light shows, stays."""
         errors = poses - poses_at(self.positions, self.headings)
@@ -102,6 +124,7 @@ class Problem:
         """Twice the negative log-posterior."""
         common = np.sum((self.common * inverse(self.priors.common)) ** 2)
         common += np.sum((self.per_photodiode * inverse(self.priors.photodiode)) ** 2)
+        common += np.sum(self.common_yaw * self.per_photodiode) ** 2
         lamps = student((self.per_lamp * inverse(self.priors.per_lamp)) ** 2).sum()
         return float(
             self.row_costs @ self.row_weights

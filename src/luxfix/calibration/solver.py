@@ -78,6 +78,9 @@ def linearise(problem: Problem) -> Linearisation:
     values = problem.common, vehicle, problem.per_photodiode.ravel(), problem.per_lamp[:, free].ravel()
     gradient = site_stiffness * np.concatenate(values)
     information, patches = np.diag(site_stiffness), []
+    mounts, yaw = slice(SHARED, SHARED + problem.per_photodiode.size), problem.common_yaw.ravel()
+    information[mounts, mounts] += np.outer(yaw, yaw)
+    gradient[mounts] += yaw * (yaw @ problem.per_photodiode.ravel())
     for rows in _patches(problem):
         patch, own_information, own_gradient = _eliminate(problem, rows)
         information[np.ix_(patch.variables, patch.variables)] += own_information
