@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import luxfix
 from luxfix.evaluation.experiment import share_settings
-from luxfix.methods import registry
+from luxfix.methods import fitting, registry
 from luxfix.tables import write_table
 
 LAMPS = luxfix.Lamps(
@@ -254,7 +254,7 @@ def test_messages_tell_dataframes_apart():
 def test_shared_options_reach_the_fit(run, site, monkeypatch, command):
     seen = []
 
-    @wraps(fit := luxfix.fit)
+    @wraps(fit := fitting.fit)
     def spy(survey, **keywords):
         seen.append((keywords["steady"], keywords["seed"], keywords["settings"]))
         return fit(survey, **keywords)
