@@ -84,7 +84,7 @@ class Problem:
             slopes[:, [Mount.TILT_A, Mount.TILT_B]] = np.matvec(
                 frames(normals)[:, :2], np.cross([0, 0, 1], normals)
             )
-        return slopes / (np.linalg.norm(slopes) * _HELD_AIM_SD_RAD + 1e-30)
+        return np.asarray(slopes / (np.linalg.norm(slopes) * _HELD_AIM_SD_RAD + 1e-30))
 
     def errors_at(self, poses: Floats) -> Floats:
         """The `pose_errors` that give these poses. A part that is NaN, or that no light shows, stays."""

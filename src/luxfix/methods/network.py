@@ -21,7 +21,7 @@ def activate(sums: Floats, activation: Activation) -> Floats:
     if activation == "tanh":
         return np.tanh(sums)
     sigmoid = 0.5 + 0.5 * np.tanh(0.5 * sums)  # cannot overflow
-    return sigmoid if activation == "sigmoid" else sums * sigmoid
+    return np.asarray(sigmoid if activation == "sigmoid" else sums * sigmoid)
 
 
 def slope(sums: Floats, values: Floats, activation: Activation) -> Floats:
