@@ -1,5 +1,6 @@
 """What the runs of a comparison, a sweep or a study share, and one such run."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +22,10 @@ from luxfix.methods.fitting import fit
 from luxfix.methods.locator import Locator
 from luxfix.methods.preparation import unclipped
 from luxfix.records import Survey
-from luxfix.splits import PARTS, held_out, places
+from luxfix.splits import PARTS, held_out, is_a_walk, places
 from luxfix.tables import Source, as_survey
+
+log = logging.getLogger(__name__)
 
 Methods = str | Sequence[str | Callable[..., Any]]
 
@@ -100,6 +103,12 @@ class Experiment:
         check_truth(_either(test, survey), dims)
         options |= equipment.keywords | {"three_d": three_d}
         split = split if test is None else "test"
+        if survey is not None and split == "position" and is_a_walk(survey.positions):
+            log.warning(
+                "%s follows one path, so each test row lies beside a fitted one, and the errors hold only "
+                "along that path. For new ground, use --split area or --test.",
+                survey.source,
+            )
         return cls(survey=survey, test=test, split=split, dims=dims, options=options)
 
     @property
