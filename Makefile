@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: bounds docs demo test lint
+.PHONY: bounds compiled docs demo test test-slow lint
 
 demo: .venv/installed
+	$(BIN)/luxfix compile
 	$(BIN)/luxfix demo
 
-test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: compiled
+	$(PYTEST) -m "not slow"
+
+test-slow: compiled
+	$(PYTEST) -m slow
+
+# Before the tests, or each of their processes would compile the same kernels.
+compiled: .venv/installed-dev
+	$(BIN)/luxfix compile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,9 +27,10 @@ lint: .venv/installed-dev
 docs: .venv/installed-docs
 	$(BIN)/mkdocs build
 
-bounds: .venv/installed-dev
-	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/bounds lowest
-	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/bounds newest
+bounds: bounds-lowest bounds-newest
+
+bounds-%: .venv/installed-dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/bounds $*
 
 # For the node's tests. These wheels restart every Python that sees them, so they get an environment of their own.
 .venv/ros/installed: | $(BIN)/pip

@@ -66,6 +66,7 @@ def survey():
     return luxfix.simulate(scene, random_poses(scene, 150, seed=11)[0], seed=11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WRITES)
 def test_a_full_disk_or_a_kill_leaves_the_old_files(run, survey, kind):
     if kind == "onnx":
@@ -92,6 +93,7 @@ def test_a_full_disk_or_a_kill_leaves_the_old_files(run, survey, kind):
     assert {Path(name).read_text() for name in outputs} == {"old"}
 
 
+@pytest.mark.slow
 def test_names_that_look_like_code_stay_text(run):
     names = {"L1": "<script>", "L2": "=1+1", "L3": "*/", "L4": "$\\\\L{$", "L10": "-@{{7*7}}"}
     text = (STORED / "scene.toml").read_text().replace("bounces = 1", "bounces = 0")

@@ -84,6 +84,7 @@ def test_the_twin_and_both_papers_methods_go_from_a_survey_to_an_export(run, sur
     assert run("export", "site.lfx", "-o", output).code == 0 and Path(output).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "extra", "command"),
     [
@@ -102,6 +103,7 @@ def test_a_missing_extra_names_its_install_command(run, survey, monkeypatch, mod
     assert f'{sys.executable} -m pip install "luxfix[{extra}]"' in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -126,6 +128,7 @@ def test_a_scenes_photometric_file_is_never_replaced(run, survey, command):
     assert beam.read_text() == BEAM
 
 
+@pytest.mark.slow
 def test_clipped_rows_do_not_shape_a_fit(run, survey):
     names = list(OFFICE.lamp_names)
     clipped = survey[::5].assign(clipped=True)
@@ -157,6 +160,7 @@ def walk(run):
     run("init", "-o", "office.toml")
 
 
+@pytest.mark.slow
 def test_the_offset_that_fit_names_mends_the_scores(run, walk):
     fit = ("fit", "walk.csv", "--scene", "office.toml", "--truth", "ahead.csv", "-o", "site.lfx")
     [offset] = re.findall(r"--truth-offset (-?[\d.]+)", run(*fit).out)

@@ -102,6 +102,7 @@ SITES = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 @SITES
 @pytest.mark.parametrize(
     ("factor", "quarters", "shift"),
@@ -123,6 +124,7 @@ def test_the_unit_the_origin_and_quarter_turns_change_no_fix(method, with_table,
         assert_allclose(moved.radius95, first.radius95, rtol=1e-3)
 
 
+@pytest.mark.slow
 @SITES
 def test_fixes_turn_with_the_room(method, with_table):
     first, turned = fixes(method, with_table), fixes(method, with_table, turn_deg=37.0)

@@ -92,6 +92,7 @@ def test_odometry_on_its_own_clock_is_not_bridged_over_a_gap():
     np.testing.assert_allclose(wheels.shifts, [np.nan, 1, np.nan, np.nan, 0.5, np.nan])
 
 
+@pytest.mark.slow
 def test_the_lamp_table_is_enough():
     errors, fixes = located(from_table(), clean_rows())
     assert np.median(errors) < 0.015 and np.mean(fixes.status == "ok") > 0.95
@@ -142,6 +143,7 @@ def test_lamps_far_from_the_drive_are_named_though_they_share_a_channel():
     assert "never came near L3, L6." in locator.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("points", [5, 16])
 def test_unlabelled_rows_never_make_a_survey_worse(points):
     scene = room(bounces=1)
@@ -167,6 +169,7 @@ def test_a_network_is_trained_with_no_labelled_point():
     assert np.median(errors) < 0.05 and np.mean(errors <= fixes.radius95) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [

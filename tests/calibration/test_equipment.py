@@ -107,6 +107,7 @@ def test_no_fix_is_ok_where_two_places_read_alike():
     assert errors[fixes.status == "ok"].max() < 0.1
 
 
+@pytest.mark.slow
 def test_gains_and_aims_are_calibrated_and_one_reading_gives_the_heading(tmp_path):
     with_rosette().save(tmp_path / "model.lfx")
     locator, test = luxfix.load(tmp_path / "model.lfx"), turned_rows(200, 1)
@@ -156,6 +157,7 @@ def test_mistakes_of_axis_unit_and_sign_are_named(positions, normals, yaw, words
         luxfix.fit(replace(survey, heading_deg=yaw(survey.heading_deg)), lamps=TABLE, receiver=receiver)
 
 
+@pytest.mark.slow
 def test_a_drive_with_no_positions_calibrates_shared_channels_and_photodiodes():
     scene, rng = sharing(room()), np.random.default_rng(0)
     points = tour(scene, rng, 60, 0.2)

@@ -67,6 +67,7 @@ def test_an_unchanged_site_is_ok_and_its_update_changes_nothing():
     assert_allclose(optics.gains, fitted().model.site.optics.gains, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_aged_and_dead_lamps_are_measured_and_mended_and_a_dead_one_comes_back(tmp_path):
     health = luxfix.health(fitted(), log_of(log_rows(), AGED))
     assert_allclose([health.lamps[name].gain for name in NAMES], AGED, atol=0.01)
@@ -77,6 +78,7 @@ def test_aged_and_dead_lamps_are_measured_and_mended_and_a_dead_one_comes_back(t
     assert_mended(luxfix.update(tmp_path / "a.lfx", log_of(log_rows())), clean_rows())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "table", "median_m"), [("ageing", "test", 0.0012), ("dimming", "mixed", 0.009)]
 )
@@ -86,6 +88,7 @@ def test_the_cases_are_as_before_ageing(name, table, median_m):
     assert np.median(errors) < median_m and np.mean(fixes.status == "ok") > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("move", "aim"), [(0.15, 0), (0.8, 0), (0, 0.25)])
 def test_a_moved_or_aimed_lamp_is_found_and_no_other_stirs(move, aim):
     one = np.outer(np.arange(8) == 4, [1, 0, 0])
@@ -100,6 +103,7 @@ def test_a_moved_or_aimed_lamp_is_found_and_no_other_stirs(move, aim):
     )
 
 
+@pytest.mark.slow
 def test_swapped_columns_are_found_and_taken_as_wired():
     order = [0, 6, 2, 3, 4, 5, 1, 7]
     log, test = (replace(part, readings=part.readings[:, order]) for part in (log_rows(), clean_rows()))
@@ -115,6 +119,7 @@ def test_a_swap_under_a_symmetric_ceiling_needs_positions():
     assert median_error(luxfix.update(case("dimming"), swapped), swapped) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gain", [0.3, 1000])
 def test_another_receiver_is_reported_and_taken_up_only_if_asked(gain):
     offset = 0.03 * gain * fitted().model.site.unit
@@ -132,6 +137,7 @@ def test_a_log_from_one_corner_does_no_harm():
     assert_mended(luxfix.update(fitted(), log_of(corner)), clean_rows())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parked", "shaded", "half covered", "elsewhere", "dark", "one circuit off"])
 def test_a_log_that_would_do_damage_is_refused(kind):
     survey, rng = log_rows(), np.random.default_rng(0)
@@ -178,6 +184,7 @@ def test_a_format_1_twin_is_updated(tmp_path, name):
     assert median_error(luxfix.load(tmp_path / "a.lfx"), times(test, gains)) < 1.3 * median_error(old, test)
 
 
+@pytest.mark.slow
 def test_the_commands(run):
     fitted().save("site.lfx")
     for name, log in {

@@ -93,6 +93,7 @@ def mended(tmp_path):
     return check
 
 
+@pytest.mark.slow
 def test_dead_dim_and_moved_lamps_are_named_and_their_channel_mates_are_not(mended):
     place = (PLACES["L7"] + [0.2, 0, 0]).tolist()
     scene = hall(L8=None, L3={"power_w": 6}, L7={"position": place})
@@ -141,6 +142,7 @@ def test_a_lamp_changes_channel_by_name_or_by_frequency_without_a_log(mended):
         luxfix.update(model, retire=[name for name in PLACES if CHANNELS[name] > "C2"])
 
 
+@pytest.mark.slow
 def test_a_dirty_and_a_knocked_photodiode_are_not_blamed_on_the_lamps(mended):
     scene, gains = rosette(0.1), np.outer([0.8, 1, 1, 1], [1, 0.7, 1, 1]).ravel()
     health = luxfix.health(fitted(rosette), log_of(scene, gains))
@@ -151,6 +153,7 @@ def test_a_dirty_and_a_knocked_photodiode_are_not_blamed_on_the_lamps(mended):
     mended(luxfix.update(fitted(rosette), log_of(scene, gains, unread="xyz")), scene, gains)
 
 
+@pytest.mark.slow
 def test_a_dead_photodiode_is_passed_over_until_it_reads_again(mended):
     gains = np.tile([0, 1, 1, 1], 4)
     updated = mended(luxfix.update(fitted(rosette), log_of(rosette(), gains)), rosette(), gains)

@@ -132,6 +132,7 @@ def test_a_rectangular_lamps_light_arrives_from_its_nearest_part_to_its_furthest
     assert response.power_w[0] == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("face", "image", "normal"), [("east", (8, 2, 3), (0, 0, 1)), ("south", (2, -2, 3), (0, -0.6, 0.8))]
 )
@@ -201,6 +202,7 @@ def furnished():
     return solve(PANEL.with_changes({"room.specular": {"floor": 0.2, "north": 0.1}}), resolution=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("people", "point", "normal", "within"),
     [

@@ -24,6 +24,7 @@ def room(reflectance=0.6, obstacles=(), size=(5, 3.2, 2.6), fov_deg=90, **lamp):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["barry", "four_lamps", "sixteen_lamps", "cabinet"])
 def test_each_bounce_matches_the_reference_tracer(name):
     scene, rows = read_scene(REFERENCES / f"{name}.toml"), pd.read_csv(REFERENCES / f"{name}.csv")
@@ -34,6 +35,7 @@ def test_each_bounce_matches_the_reference_tracer(name):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

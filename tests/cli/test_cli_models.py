@@ -40,17 +40,20 @@ def test_fixes_keep_the_order_times_and_ids_of_their_rows(run, table):
     np.testing.assert_allclose(fixes.x, table.x[:3] * [1, np.nan, 1], atol=0.4)
 
 
+@pytest.mark.slow
 def test_the_same_seed_writes_the_same_model(run, table):
     run("fit", "survey.csv", "--method", "wknn", "-o", "again.lfx")
     assert Path("again.lfx").read_bytes() == Path("site.lfx").read_bytes()
 
 
+@pytest.mark.slow
 def test_empty_cells_in_a_survey_are_not_zeros(run, table):
     table.assign(L2=table.L2.mask(table.index % 3 == 0)).to_csv("gaps.csv", index=False)
     locator = luxfix.fit(luxfix.read_survey("gaps.csv"), method="knn", settings={"k": 1})
     assert np.mean(np.isclose(locator.locate(table).positions[:, 0], table.x)) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -74,6 +77,7 @@ def test_bad_tables_get_one_message(run, table):
     refused(run("locate", "site.lfx", "five.csv"), "five.csv", "L3")
 
 
+@pytest.mark.slow
 def test_an_input_is_never_overwritten(run, table):
     before = Path("survey.csv").read_bytes()
     refused(run("fit", "survey.csv", "-o", "./survey.csv"), "also an input")
@@ -89,6 +93,7 @@ def rewrite(**changes):
     return "edited.lfx"
 
 
+@pytest.mark.slow
 def test_a_damaged_newer_or_huge_model_is_named_as_such(run, table, monkeypatch):
     Path("cut.lfx").write_bytes(Path("site.lfx").read_bytes()[:-200])
     for name in ("cut.lfx", "survey.csv", rewrite(model={})):
@@ -99,6 +104,7 @@ def test_a_damaged_newer_or_huge_model_is_named_as_such(run, table, monkeypatch)
     refused(run("locate", "site.lfx", "survey.csv"), "limit")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("site", [("--lamps", "lamps.csv"), ("--scene", "room.toml")])
 def test_columns_can_leave_out_a_lamp_of_the_table_or_scene(run, table, site):
     run("init", "-o", "room.toml")
@@ -111,6 +117,7 @@ def test_columns_can_leave_out_a_lamp_of_the_table_or_scene(run, table, site):
     assert np.median(np.abs(locator.locate(table).positions[:, 0] - table.x)) < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

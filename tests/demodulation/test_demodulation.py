@@ -243,6 +243,7 @@ def test_as_many_lamps_fit_as_is_said():
     assert len(propose_plan(most, RATE, 0.5, infrared=True)) == most > 5
 
 
+@pytest.mark.slow
 def test_the_walk(shared):
     lamps = luxfix.read_lamps(shared / "walk" / "lamps.csv")
     [collision] = check_plan(lamps, RATE)

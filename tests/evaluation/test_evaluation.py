@@ -11,7 +11,7 @@ import pytest
 from sklearn.neighbors import KNeighborsRegressor
 
 import luxfix
-from luxfix.evaluation.experiment import share_settings
+from luxfix.evaluation.experiment import Experiment, share_settings
 from luxfix.methods import fitting, registry
 from luxfix.tables import write_table
 
@@ -67,6 +67,7 @@ def test_a_model_and_its_fixes_score_as_the_tables_say(run, site):
         assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_dark_and_repeated_rows_are_counted_and_told(run, site):
     test = pd.concat([pd.read_csv("test.csv")[:5], pd.read_csv("survey.csv")[:3]], ignore_index=True)
     test.loc[:1, list(LAMPS.names)] = 0.0
@@ -88,6 +89,7 @@ def test_another_programs_fixes_need_only_coordinates(run):
     assert "no readings to map" in Path("r.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_3d_model_is_scored_in_3d():
     locator, test = luxfix.fit(room(300, 0, (0.2, 1.2)), method="wknn"), room(30, 1, (0.2, 1.2))
     offsets = locator.locate(test.readings).positions - test.positions
@@ -111,6 +113,7 @@ def test_the_first_call_is_not_timed(monkeypatch):
     assert luxfix.evaluate(locator, room(20, 1)).scores.time_per_fix_s == 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -139,6 +142,7 @@ def test_figures_never_replace_an_input(run, site):
     assert "also an input" in run("evaluate", "site.lfx", "error-map.csv", "--figures", ".").err
 
 
+@pytest.mark.slow
 def test_compare_lists_what_cannot_run_and_averages_the_rest(run, site, few_methods):
     found = strict(run("compare", "survey.csv", "--json", "--report", "r.html").out)
     assert list(found["skipped"]) == ["trilateration"]
@@ -151,12 +155,14 @@ def test_compare_lists_what_cannot_run_and_averages_the_rest(run, site, few_meth
     assert "trilateration did not run" in Path("r.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_compare_with_a_test_table_is_fit_then_evaluate(run, site):
     alone = strict(run("evaluate", "site.lfx", "test.csv", "--json").out)
     together = strict(run("compare", "survey.csv", "--test", "test.csv", "--methods", "wknn", "--json").out)
     assert together["methods"]["wknn"]["mean_m"] == pytest.approx(alone["mean_m"])
 
 
+@pytest.mark.slow
 def test_repeats_on_one_test_table_add_no_rows_and_no_confidence(run, site):
     command = ["compare", "survey.csv", "--test", "test.csv", "--methods", "knn,wknn"]
     once, twice = (strict(run(*command, "--json", "--repeats", n).out) for n in (1, 2))
@@ -169,6 +175,7 @@ def test_repeats_on_one_test_table_add_no_rows_and_no_confidence(run, site):
     assert pair["mean_low_m"] < pair["mean_m"] == pytest.approx(first - second)
 
 
+@pytest.mark.slow
 def test_own_regressors_meet_the_same_splits_and_no_repeated_position(few_methods):
     for name in ("one", "other"):
         luxfix.register(name, KNeighborsRegressor(1))
@@ -181,6 +188,7 @@ def test_own_regressors_meet_the_same_splits_and_no_repeated_position(few_method
     assert "greedy" in comparison.skipped
 
 
+@pytest.mark.slow
 def test_unsurveyed_areas_are_harder_than_scattered_positions():
     by = {split: luxfix.compare(room(300, 0), methods=["knn"], split=split) for split in ("position", "area")}
     assert by["area"].results[0].scores.median_m > 2 * by["position"].results[0].scores.median_m
@@ -213,6 +221,7 @@ def lamp_frame():
     return pd.DataFrame(LAMPS.positions, LAMPS.names, list("xyz")).reset_index(names="name")
 
 
+@pytest.mark.slow
 def test_evaluate_and_tracking_take_what_fit_takes(given):
     locator, test = luxfix.fit(room(150, 0), method="wknn"), room(40, 1)
     frame = test.to_frame().assign(t=np.arange(40.0), battery=3.3)
@@ -227,6 +236,7 @@ def test_evaluate_and_tracking_take_what_fit_takes(given):
     assert len(luxfix.smooth(locator, readings, wheels).heading_deg) == 40
 
 
+@pytest.mark.slow
 def test_compare_and_sweep_take_what_fit_takes(given):
     survey, test = room(150, 0), room(40, 1)
     expected = luxfix.evaluate(luxfix.fit(survey, method="wknn"), test).scores.median_m
@@ -248,6 +258,7 @@ def test_messages_tell_dataframes_apart():
             luxfix.fit(table, lamps=lamp_frame())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", ["fit survey.csv --method knn -o m.lfx", "compare survey.csv --methods knn"]
 )
@@ -264,6 +275,16 @@ def test_shared_options_reach_the_fit(run, site, monkeypatch, command):
     monkeypatch.setattr("luxfix.methods.fitting.fit", spy)
     assert run(*command.split(), "--steady", "--seed", 7, "--set", "k=2").code == 0
     assert seen[0] == (True, 7, {"k": "2"})
+
+
+def test_a_split_of_one_path_says_how_little_it_shows(caplog):
+    turn = np.linspace(0, 6, 200)
+    path = np.column_stack([3 + 2 * np.cos(turn), 2.4 + 1.5 * np.sin(turn), np.full(len(turn), 0.8)])
+    survey = luxfix.simulate(luxfix.preset("office"), path, seed=0)
+    Experiment.read(survey, None, "area", False, {})
+    assert "one path" not in caplog.text
+    Experiment.read(survey, None, "position", False, {})
+    assert "one path" in caplog.text
 
 
 def test_a_mistyped_keyword_is_named():

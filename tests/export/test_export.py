@@ -90,6 +90,7 @@ def lobby(shared):
     return fit
 
 
+@pytest.mark.slow
 @needs_cc
 @pytest.mark.parametrize("method", [*NETWORKS, "wknn"])
 def test_c_agrees_over_the_lobby(lobby, method, tmp_path):
@@ -124,6 +125,7 @@ def test_microwatts_in_three_dimensions(method, settings, tmp_path):
         assert_graph_agrees(locator, readings, 200)
 
 
+@pytest.mark.slow
 @needs_cc
 def test_twin_uses_a_normal_and_gives_no_fix_in_the_dark(tmp_path):
     locator = luxfix.fit(room(40, 0, flat=True), lamps=luxfix.Lamps(tuple("ABCDE"), CEILING))

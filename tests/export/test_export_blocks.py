@@ -95,6 +95,7 @@ def with_word(content, index, word, sealed=True):
     return words.tobytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("equipment", [None, *sites.EQUIPMENT])
 def test_a_block_gives_the_built_in_fixes_bit_for_bit(equipment):
     export = sites.equipped(equipment) if equipment else sites.room()

@@ -47,6 +47,7 @@ def demodulated(folder, windows, rate_hz, window_s, adc_range=None, lamps=6):
     return readings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rate_hz", "window_s"), [(None, 1.0), (2000, 0.25), (2000, 0.1)])
 def test_agrees_with_python_on_the_walk(walk, rate_hz, window_s, tmp_path):
     locator, samples = walk
@@ -58,6 +59,7 @@ def test_agrees_with_python_on_the_walk(walk, rate_hz, window_s, tmp_path):
     assert np.median(gaps) < 0.001 and np.quantile(gaps, 0.95) < 0.1 and gaps.max() < 2.5
 
 
+@pytest.mark.slow
 def test_planted_tones_at_a_rate_given_only_at_run_time(walk, tmp_path):
     locator, amplitudes = walk[0], np.array([5, 20, 1, 3, 40, 9])
     export_c(locator, tmp_path, window_s=0.23).save()

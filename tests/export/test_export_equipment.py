@@ -18,6 +18,7 @@ from luxfix.positioning.solution import Reason
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("equipment", EQUIPMENT)
 def test_c_agrees_on_every_kind_of_fault(equipment):
     locator, test = site(equipment)

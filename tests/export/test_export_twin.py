@@ -50,6 +50,7 @@ def test_c_agrees_on_every_kind_of_fault(room_code, kinds):
     assert reasons >= set(Reason) - {Reason.CLIPPED, Reason.LAMP_UNMEASURED, Reason.TURNED}
 
 
+@pytest.mark.slow
 def test_that_comparison_fails_without_any_one_hypothesis(kinds, tmp_path):
     names, locator = HYPOTHESES.split(), rooms.fitted()
     assert len(names) == locator.model.positioner.hypotheses.shape[1]

@@ -54,6 +54,7 @@ def errors(fixes, truth):
     return np.linalg.norm(fixes.positions - truth.positions, axis=1)
 
 
+@pytest.mark.slow
 def test_clean_readings_get_close_fixes_and_honest_radii(method):
     test = rows(1500, 5)
     fixes = fitted(method).locate(test.readings)
@@ -65,6 +66,7 @@ def test_clean_readings_get_close_fixes_and_honest_radii(method):
     assert np.all(fixes.positions[:, 2] == 0.6)
 
 
+@pytest.mark.slow
 def test_the_radius_holds_between_the_points_of_a_grid(method):
     survey, test = luxfix.simulate(ROOM, grid_poses(ROOM, 0.25)[0], seed=1), rows(1500, 5)
     low, high = survey.positions.min(axis=0), survey.positions.max(axis=0)
@@ -73,6 +75,7 @@ def test_the_radius_holds_between_the_points_of_a_grid(method):
     assert np.mean(errors(fixes, test) <= fixes.radius95) > 0.9
 
 
+@pytest.mark.slow
 def test_heights_are_found_in_3d(method):
     heights = tuple(np.linspace(0.3, 1.5, 25))
     locator, test = fit(method, rows(2000, 3, heights)), rows(200, 4, heights)
@@ -94,6 +97,7 @@ def test_a_reading_gives_the_same_fix_alone_or_in_a_batch(method):
     assert len(fitted(method).locate(readings[:0])) == 0
 
 
+@pytest.mark.slow
 def test_the_unit_of_the_readings_does_not_matter(method):
     survey, test = rows(2000, 1), rows(500, 2)
     scaled = fit(method, replace(survey, readings=survey.readings * 2**26), steady=True)
@@ -128,6 +132,7 @@ def test_a_reading_that_the_room_cannot_give_is_never_ok(method):
     assert not np.any(fitted(method).locate(strange).status == "ok")
 
 
+@pytest.mark.slow
 def test_lamps_that_dim_together_give_few_confident_wrong_fixes(method):
     # The far end lies beyond the lamps, where dimming reads as a move outwards.
     long = {"room": {"size": [7.0, 3.6, 2.8], "reflectance": 0.0}, "noise": {"relative": 0.04}}
@@ -150,6 +155,7 @@ def test_an_unmeasured_lamp_is_not_read_as_dark(method):
     assert np.mean(errors(fixes, test) <= fixes.radius95) > 0.9
 
 
+@pytest.mark.slow
 def test_a_saved_model_gives_the_same_fixes_in_a_new_process(method, tmp_path):
     readings = rows(500, 2).readings
     fitted(method).save(tmp_path / "site.lfx")

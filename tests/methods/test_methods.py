@@ -95,6 +95,7 @@ def test_the_papers_classifiers_answer_with_grid_nodes_and_own_up_to_the_pitch()
     assert kind.resolution_m == pytest.approx(0.5**0.5)
 
 
+@pytest.mark.slow
 def test_classifiers_own_up_to_a_grid_that_was_laid_out_roughly():
     rng, nodes = np.random.default_rng(0), grid_poses(OFFICE, 1.0)[0]
     rough = nodes + rng.uniform(-0.08, 0.08, nodes.shape) * [1, 1, 0]
@@ -138,6 +139,7 @@ def test_the_upper_bound_holds_95_in_100_however_few_the_scores(count):
     assert np.mean([row[0] <= upper_bound(row[1:]) for row in draws]) == pytest.approx(0.95, abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("regressor", [KNeighborsRegressor, SVR(C=10)])
 def test_a_scikit_learn_regressor_joins_the_registry(survey, regressor, tmp_path):
     luxfix.register("mine", regressor)
@@ -159,6 +161,7 @@ class Centre(luxfix.Method):
         return np.tile(self.mean, (len(readings), 1))
 
 
+@pytest.mark.slow
 def test_a_users_method_is_saved_and_given_an_honest_radius(survey, tmp_path):
     luxfix.register("centre", Centre)
     luxfix.fit(survey, method="centre").save(tmp_path / "centre.lfx")

@@ -128,6 +128,7 @@ def test_a_comparison_says_what_only_the_twin_is_given(monkeypatch):
     assert not compared(rows).attitude_given and not compared(tilted, "knn").attitude_given
 
 
+@pytest.mark.slow
 def test_the_heading_is_scored_only_when_it_is_kept_back(shared):
     folder = shared / "rosette"
     locator = luxfix.fit(

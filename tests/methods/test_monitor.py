@@ -40,6 +40,7 @@ def misleading(fixes, test):
     return np.mean((fixes.status == "ok") & outside)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [60, 1500])  # checked by a twin, and on rows left out
 @pytest.mark.parametrize("lamps", [FOUR, NINE], ids=["four", "nine"])
 def test_the_default_radius_holds_in_ordinary_service(lamps, rows):
@@ -114,6 +115,7 @@ def test_a_fix_past_the_limit_is_not_ok(run):
     assert "above 0" in run("locate", "site.lfx", "test.csv", "--max-radius", 0).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["kernel-ridge", "wknn-dnn", "axis-regressor"])
 def test_radius_and_promise_hold_between_the_planes_of_a_grid(method):
     locator = luxfix.fit(CASES / "grid_3d/survey.csv", method=method, steady=True)

@@ -85,6 +85,7 @@ def test_loss_and_accuracy_of_a_planted_network():
     assert loss_and_accuracy(model, exact, 0.5, 0)[0] == pytest.approx((0.25 + 0.04 + 0.01) / 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimate", trials.ESTIMATES)
 def test_the_chosen_estimate_feeds_the_network_and_survives_a_model_file(data, estimate, tmp_path):
     scene, training, test, references = data[room.WHOLE]
@@ -97,6 +98,7 @@ def test_the_chosen_estimate_feeds_the_network_and_survives_a_model_file(data, e
     assert (fed + 2) / 4 * scene.room.size == pytest.approx(alone.predict(test.readings))
 
 
+@pytest.mark.slow
 def test_trilateration_as_the_estimate_asks_for_the_lamps(data):
     with pytest.raises(InputError, match="--lamps"):
         luxfix.fit(data[room.WHOLE].test, method="wknn-dnn", settings={"estimate": "trilateration"})
@@ -109,6 +111,7 @@ def test_the_verdict_on_the_wknn_input_follows_the_seeds(shift, verdict):
     assert verdict in wknn_finding({trials.PAPER: fed, trials.NO_WKNN: bare})
 
 
+@pytest.mark.slow
 def test_the_command_writes_every_table(run, monkeypatch, tmp_path):
     monkeypatch.setattr(room, "QUICK_ROWS", (300, 50))
     monkeypatch.setattr(Study, "run", lambda _, cells: [c.function(c.data, **c.settings) for c in cells])

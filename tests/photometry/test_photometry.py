@@ -245,6 +245,7 @@ def test_twin_has_the_channels_light_and_true_slopes(saved):
         np.testing.assert_allclose(light.direct, slopes.T, rtol=1e-4, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_twin_finds_tilts_and_carries_its_tables(saved, tmp_path):
     path, noise = saved(ies()), {"relative": 0.003}
     planned, built = site(path, noise=noise), site(path, lean=0.06, noise=noise)

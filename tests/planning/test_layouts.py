@@ -49,6 +49,7 @@ def test_the_table_agrees_with_the_full_channel():
     )
 
 
+@pytest.mark.slow
 def test_eight_lamps_beat_the_grid_in_an_l_shaped_room():
     scene = room(obstacles=[CORNER], bounces=1)
     proposal, (points, _) = propose_layout(scene, 8), random_poses(scene, 1000, seed=3)

@@ -68,6 +68,7 @@ def test_a_lean_costs_more_than_none_and_less_than_any():
     np.testing.assert_array_equal(luxfix.plan(room()).leaning.bound_m, plan.accuracy.bound_m)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tilt_deg", [0, 5])
 def test_the_twins_errors_follow_the_map(tilt_deg):
     scene, random = luxfix.preset("office"), np.random.default_rng(0)
@@ -88,6 +89,7 @@ def test_the_twins_errors_follow_the_map(tilt_deg):
     assert np.median(errors[-500:]) > 1.15 * np.median(errors[:500])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"tilt_deg": 5}, {"three_d": True}])
 @pytest.mark.parametrize("bounces", [0, 2])
 def test_the_sides_of_a_row_are_mirror_images(bounces, options):
@@ -140,6 +142,7 @@ def test_light_and_signal_match_the_closed_form():
     json.dumps(plan.summary(), allow_nan=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fov_deg", [30, 60])
 def test_illuminance_counts_reflections_that_the_receiver_cannot_see(fov_deg):
     plan = luxfix.plan(room(bounces="all", receiver={"fov_deg": fov_deg, "gain": 2}))
@@ -169,6 +172,7 @@ def test_a_share_is_never_rounded_to_all_or_nothing():
     ]
 
 
+@pytest.mark.slow
 def test_the_report_gives_the_verdict_first_and_keeps_names_as_text():
     page = plan_report(luxfix.plan(room(ROW, names=["<b>", "$x_$", "c", "d"])), "<i>").html()
     assert page.index("fall short") < page.index("Real rooms do worse") < page.index("<img")
@@ -177,6 +181,7 @@ def test_the_report_gives_the_verdict_first_and_keeps_names_as_text():
     assert "<i>" not in page
 
 
+@pytest.mark.slow
 def test_the_command_prints_and_writes_the_same_figures(run, tmp_path):
     run("init", "-o", "room.toml")
     outcome = run(

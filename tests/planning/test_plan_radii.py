@@ -26,6 +26,7 @@ def lambertian(lamps, position, lean=(0, 0)):
     return towards[:, 2] * (towards @ normal) / np.sum(towards**2, axis=1) ** 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("service", [False, True])
 @pytest.mark.parametrize("options", [{}, {"three_d": True, "tilt_deg": 8}])
 def test_each_radius_holds_95_in_100_fixes_by_nonlinear_least_squares(options, service):
@@ -92,6 +93,7 @@ def test_a_receiver_with_almost_no_noise_keeps_its_radius():
     np.testing.assert_allclose(quiet.service_radius.bound_m, noisy.service_radius.bound_m, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_the_command_prints_and_writes_the_same_radii(run, tmp_path):
     (tmp_path / "room.toml").write_text(room(SQUARE).to_toml(), encoding="utf-8")
     summary = json.loads(run("plan", "room.toml", "--json", "--report", "plan.html", "--figures", "maps").out)

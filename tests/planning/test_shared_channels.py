@@ -41,6 +41,7 @@ def rms(covariances):
     return np.sqrt(np.einsum("nii->n", covariances))
 
 
+@pytest.mark.slow
 def test_a_plan_finds_the_period_of_repeating_tones_and_assigning_them_removes_it():
     periodic = luxfix.plan(corridor())
     confused = periodic.sharing.confused
@@ -74,6 +75,7 @@ def test_a_floor_with_photodiodes_has_the_bounds_of_its_columns_and_of_each_chan
     np.testing.assert_allclose(without[:, 1], rms(position_bound(rest, points)), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_assigned_table_or_scene_is_one_that_other_commands_take(run, tmp_path):
     (tmp_path / "room.toml").write_text(corridor(10, ROSETTE).to_toml())
     table = corridor(10).lamp_table().to_frame()[["name", "x", "y", "z"]]

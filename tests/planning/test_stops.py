@@ -55,6 +55,7 @@ def test_the_points_leave_less_doubt_than_any_of_many_random_sets():
     assert doubt(chosen) < min(doubt(rng.choice(150, 8, replace=False)) for _ in range(20))
 
 
+@pytest.mark.slow
 def test_the_filled_table_calibrates_a_room_that_differs_from_its_scene(run):
     Path("room.toml").write_text(preset_text("office"))
     assert run("stops", "room.toml", "--count", 9, "-o", "survey.csv").code == 0

@@ -68,6 +68,7 @@ def test_a_person_who_shades_no_lamp_does_no_more_harm_than_to_least_squares():
     assert np.quantile(errors, 0.95) < 0.07
 
 
+@pytest.mark.slow
 def test_lamps_on_the_floor_do_as_their_mirror_image_on_the_ceiling():
     floor = luxfix.read_scene(CASES / "floor_lamps/scene.toml")
     ceiling = floor.with_changes({"lamps.position.z": 2.5, "lamps.direction": [0, 0, -1]})
@@ -80,6 +81,7 @@ def test_lamps_on_the_floor_do_as_their_mirror_image_on_the_ceiling():
     assert np.median(fixes.radius95) < 0.11
 
 
+@pytest.mark.slow
 def test_lamps_that_drop_out_are_named_and_bend_nothing():
     locator, test = fit("dropouts"), table("dropouts/test")
     assert re.findall(r"(L\d+) \(\d+ rows\)", locator.summary()) == ["L8", "L11", "L29"]
@@ -89,6 +91,7 @@ def test_lamps_that_drop_out_are_named_and_bend_nothing():
     assert median_error(locator, test) < median_error(short, test)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [0.97, 0.7])
 def test_a_warehouse_that_dims_keeps_its_accuracy(level):
     locator, test = warehouse()

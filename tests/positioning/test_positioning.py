@@ -72,6 +72,7 @@ def test_a_reading_past_ordinary_service_says_why_and_gets_a_wider_radius(gains,
     assert np.array_equal(fixes.reason == "", fixes.status == "ok")
 
 
+@pytest.mark.slow
 def test_what_is_learned_beyond_the_physics_fades_away_from_the_survey():
     scene = room(bounces=1, obstacles=[{"low": [0, 1, 0], "high": [0.4, 3, 2], "reflectance": 0.9}])
     survey, test = rows(scene, 900, 1), rows(scene, 600, 2)
@@ -105,6 +106,7 @@ def test_tilt_is_used_when_given_and_estimated_when_not():
     assert median_error(twin, replace(tilted, normals=None)) < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["twin", "wknn", "kernel-ridge"])
 def test_a_sparse_survey_rejects_shuffled_readings(method):
     test_rows = clean_rows()

@@ -16,6 +16,7 @@ def results():
     return [trust.run_site(draw_site(seed)) for seed in SEEDS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", IN_SERVICE)
 def test_few_fixes_mislead_in_ordinary_service(change):
     assert np.mean([result.changes[change].misleading for result in results()]) <= 0.05

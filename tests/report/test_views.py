@@ -54,6 +54,7 @@ def comparison(room):
     return luxfix.compare(survey, scene=room, methods="knn,wknn", repeats=2)
 
 
+@pytest.mark.slow
 def test_results_are_short_at_a_prompt_and_in_a_notebook(comparison, plan):
     evaluation = luxfix.evaluate(comparison.results[0].locator, comparison.survey)
     for result in (comparison, plan, evaluation, evaluation.fixes, comparison.survey):
@@ -63,6 +64,7 @@ def test_results_are_short_at_a_prompt_and_in_a_notebook(comparison, plan):
     assert len(repr(comparison.results)) < 200
 
 
+@pytest.mark.slow
 def test_every_chart_fits_a_journals_column(comparison, plan):
     for figure in [*map(comparison.plot, ACCURACY_CHARTS), *map(plan.plot, PLAN_CHARTS)]:
         figure.savefig(file := BytesIO(), format="pdf")

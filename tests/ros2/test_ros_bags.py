@@ -21,6 +21,7 @@ def light(topic="/light", names=NAMES, rows=3):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("storage", "name"),
     [("mcap", "run"), ("mcap", "run/run.mcap"), ("sqlite3", "run/:/light"), ("sqlite3", "run/run.db3")],
@@ -96,6 +97,7 @@ def test_a_default_orientation_is_no_heading(tmp_path):
         assert truth.heading_deg == (expected and pytest.approx(expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("messages", "arguments", "words"),
     [

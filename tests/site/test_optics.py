@@ -25,6 +25,7 @@ def tabulated(most_tilt):
     return scene_optics(furnished(), NAMES, np.array([[0, 0, 0.7], [6, 4.5, 0.9]]), 2.1, UP, most_tilt)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("most_tilt", "tilt_deg"), [(0.0, 12), (0.5, 28)])
 def test_nominal_optics_match_the_channel(most_tilt, tilt_deg):
     scene, optics = furnished(), tabulated(most_tilt)
@@ -57,6 +58,7 @@ def test_slopes_match_finite_differences(most_tilt, summed):
             np.testing.assert_allclose(slopes, wanted, atol=1e-3 * np.abs(wanted).max())
 
 
+@pytest.mark.slow
 def test_a_column_is_the_sum_of_its_lamps_at_its_photodiode_on_a_body_turned_as_in_ros():
     plain, origin, yaw = plain_optics(TABLE.positions, 2.1, UP), np.array([2.1, 1.7, 0.8]), 2.2
     body = Rotation.from_euler("ZYX", [yaw, 0.3, -0.2])

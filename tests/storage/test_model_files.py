@@ -168,6 +168,7 @@ def test_a_model_names_no_file(tmp_path):
         assert not re.search(r"secret-site|\.(ies|csv|toml)|(?<!arrays)/\w", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_no_array_or_number_can_be_of_another_shape_or_kind(monkeypatch, name):
     (version, content), accepted = read_archive(STORED / f"{name}.lfx"), []

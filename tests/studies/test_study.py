@@ -40,6 +40,7 @@ def trials(vary, **settings):
     return [point.trial for point in Design.read("room.toml", {"vary": vary, "settings": settings}).points()]
 
 
+@pytest.mark.slow
 def test_an_efficient_locator_meets_the_bound_and_a_setting_reaches_it():
     def likeliest(readings, lamps, height, steps=8):
         """Gauss-Newton on log P = log(P A h² / π) - 2 log d², whose noise is the same for every lamp."""
@@ -78,6 +79,7 @@ def test_an_efficient_locator_meets_the_bound_and_a_setting_reaches_it():
     assert len(repr(study).splitlines()) < 25
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_file_that_gives_the_same_numbers_and_resumes(run):
     options = "--methods trilateration --set survey_size=0 --repeats 2 --seed 3 --workers 1 -o first"
     assert run("study", "room.toml", "--vary", "noise.relative=0.01,0.04", *options.split()).code == 0

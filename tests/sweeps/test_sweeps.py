@@ -77,6 +77,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_resumes_and_a_changed_one_does_not(start, tmp_path):
     (tmp_path / "hold").touch()
     first = start("script.py")
@@ -96,6 +97,7 @@ def test_an_interrupted_sweep_resumes_and_a_changed_one_does_not(start, tmp_path
     assert printed(start("script.py")) == "[0, 6, 12, 18, 24, 6]"
 
 
+@pytest.mark.slow
 def test_a_cluster_survives_a_killed_worker(start, tmp_path):
     pytest.importorskip("distributed")
     port = free_port()

@@ -48,6 +48,7 @@ def survey(tmp_path):
     return luxfix.read_survey(tmp_path / "survey.csv")
 
 
+@pytest.mark.slow
 def test_a_sweep_agrees_with_compare_and_resumes(run, survey):
     command = ["sweep", "survey.csv", "--vary", "method=knn,wknn", "--vary", "k=2,5,05", "-o", "out"]
     first = run(*command, "--repeats", 3, "--json")
@@ -64,6 +65,7 @@ def test_a_sweep_agrees_with_compare_and_resumes(run, survey):
     assert "Reusing 8 of 8" in run(*command, "--repeats", 2).err
 
 
+@pytest.mark.slow
 def test_registered_methods_run_from_a_plain_script_and_are_keyed_by_their_code(survey, tmp_path):
     def cells_after(script):
         (tmp_path / "script.py").write_text(script)

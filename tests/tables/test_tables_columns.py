@@ -180,6 +180,7 @@ def test_a_tum_trajectory_is_a_truth(tmp_path):
         assert_allclose([survey.positions[0], survey.normals[0]], [[1, 2, 1], [0, -0.96, 0.28]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "names"),
     [("headerless.txt", "x,y,z,L1,L2,L3,L4"), ("tracker_xy.csv", "tracker_x=x, tracker_y=y")],

@@ -42,6 +42,7 @@ def times(run):
     return run.rows.extras["t"].to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensors", ["t", "wheels", "gyro", "imu", "wheels+gyro", "wheels+imu"])
 def test_each_sensor_improves_on_single_fixes_and_gives_the_motion(sensors, caplog):
     run = drive(arm=(0.2, 0.1, 0)) if "wheels" in sensors else drive()
@@ -92,6 +93,7 @@ def test_a_lean_is_learned():
     assert np.median(errors(tracked, run.rows)[150:]) < 0.5 * np.median(errors(single, run.rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensors", ["t", "wheels"])
 def test_a_track_does_not_mislead_in_ordinary_service(sensors):
     scene = room("four")
@@ -143,6 +145,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", FAULTS)
 def test_a_faulty_sensor_is_named_and_does_not_mislead(words, caplog):
     run, sensors = FAULTS[words](drive())
@@ -193,6 +196,7 @@ def test_a_receiver_that_is_carried_off_is_found_again():
     assert errors(smoothed, rows).max() < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lamps", "rows"), [(1, 3), (2, 3), (3, 3), (4, 1)])
 def test_a_blockage_at_the_end_of_a_slow_run_does_not_pass_for_a_move(lamps, rows):
     scene = room("five", noise=0.03)
@@ -211,6 +215,7 @@ def test_a_slow_cart_that_is_carried_off_is_followed_at_the_second_reading():
         assert errors(luxfix.Tracker(fitted(scene)).track(log), log)[13:].max() < 0.4
 
 
+@pytest.mark.slow
 def test_more_lamps_than_the_state_has_seats_for():
     scene = room("hall")
     run = record(scene, patrol(scene, 3, seconds=15), 3)

@@ -28,6 +28,7 @@ def under_one_lamp(first_row):
     return drive().with_light(light)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sensors", ["t", "wheels", "imu"])
 def test_every_row_has_a_heading_within_its_deviation(sensors):
     run = drive()
