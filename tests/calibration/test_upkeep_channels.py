@@ -16,6 +16,8 @@ from luxfix import InputError, Lamps, Scene
 from luxfix.channel import random_poses
 from luxfix.report.site import lamps_table
 
+pytestmark = pytest.mark.slow  # they share costly fits
+
 GRID = np.array([[1 + 1.6 * x, 1 + 1.6 * y, 2.6] for y in range(3) for x in range(5)])
 PLACES = {
     f"L{n + 1}": place
@@ -93,7 +95,6 @@ def mended(tmp_path):
     return check
 
 
-@pytest.mark.slow
 def test_dead_dim_and_moved_lamps_are_named_and_their_channel_mates_are_not(mended):
     place = (PLACES["L7"] + [0.2, 0, 0]).tolist()
     scene = hall(L8=None, L3={"power_w": 6}, L7={"position": place})
@@ -142,7 +143,6 @@ def test_a_lamp_changes_channel_by_name_or_by_frequency_without_a_log(mended):
         luxfix.update(model, retire=[name for name in PLACES if CHANNELS[name] > "C2"])
 
 
-@pytest.mark.slow
 def test_a_dirty_and_a_knocked_photodiode_are_not_blamed_on_the_lamps(mended):
     scene, gains = rosette(0.1), np.outer([0.8, 1, 1, 1], [1, 0.7, 1, 1]).ravel()
     health = luxfix.health(fitted(rosette), log_of(scene, gains))
@@ -153,7 +153,6 @@ def test_a_dirty_and_a_knocked_photodiode_are_not_blamed_on_the_lamps(mended):
     mended(luxfix.update(fitted(rosette), log_of(scene, gains, unread="xyz")), scene, gains)
 
 
-@pytest.mark.slow
 def test_a_dead_photodiode_is_passed_over_until_it_reads_again(mended):
     gains = np.tile([0, 1, 1, 1], 4)
     updated = mended(luxfix.update(fitted(rosette), log_of(rosette(), gains)), rosette(), gains)

@@ -27,7 +27,7 @@ from luxfix.ridge import Ridge
 from luxfix.site import constants
 from luxfix.site.fields import uniform_field
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")]
 
 Code = IntEnum(
     "Code", "OK MISALIGNED TRUNCATED NOT_A_MODEL OTHER_LAYOUT DAMAGED FOREIGN TOO_LARGE INVALID", start=0
@@ -95,7 +95,6 @@ def with_word(content, index, word, sealed=True):
     return words.tobytes()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("equipment", [None, *sites.EQUIPMENT])
 def test_a_block_gives_the_built_in_fixes_bit_for_bit(equipment):
     export = sites.equipped(equipment) if equipment else sites.room()
@@ -270,7 +269,6 @@ def full():
     return Sanitized(*with_every_table())
 
 
-@pytest.mark.slow
 def test_each_kind_of_bad_block_gets_its_code(plain):
     good, rng = plain.export.block, np.random.default_rng(0)
     most = json.loads((plain.export.folder / "luxfix_firmware.json").read_text())["block_bytes"]
@@ -310,7 +308,6 @@ def test_each_kind_of_bad_block_gets_its_code(plain):
     assert re.findall(r"^    LUXFIX_BLOCK_(\w+)", header, re.MULTILINE) == list(Code.__members__)
 
 
-@pytest.mark.slow
 def test_every_index_is_checked(full):
     optics = ".twin.site.optics"
     blocks = [
@@ -341,7 +338,6 @@ def mutants(loader, share, names=""):
                     yield with_word(good, place, value % 2**32)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "share"), [("plain", 1), ("full", 0.1)])
 def test_no_mutated_block_leads_out_of_bounds(kind, share, request):
     loader = request.getfixturevalue(kind)
@@ -351,7 +347,6 @@ def test_no_mutated_block_leads_out_of_bounds(kind, share, request):
         assert Code.OK in loader.codes(mutants(loader, 1, ".tones"), demodulates=True)
 
 
-@pytest.mark.slow
 def test_the_layout_is_counted_up_when_a_block_changes(full, plain):
     """Firmware in the field reads blocks in this order, with these constants compiled in."""
     members = [

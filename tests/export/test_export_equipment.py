@@ -15,10 +15,9 @@ from luxfix.export.onnx_graph import run_onnx
 from luxfix.export.profiles import shared_profiles
 from luxfix.positioning.solution import Reason
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("equipment", EQUIPMENT)
 def test_c_agrees_on_every_kind_of_fault(equipment):
     locator, test = site(equipment)
@@ -62,7 +61,6 @@ def test_one_photodiode_takes_no_notice_of_a_heading():
     assert done.structs.tobytes() == on_host(code, readings).structs.tobytes()
 
 
-@pytest.mark.slow
 def test_c_agrees_with_reflections_shadows_and_normals(tmp_path):
     locator, test = furnished()
     normals = test.normals.copy()
@@ -107,7 +105,6 @@ def test_other_methods_read_the_same_columns(tmp_path):
         np.testing.assert_allclose(radii, python.radius95, rtol=0.02)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "survey"), [("dense/nine_channels", "survey_50"), ("rosette", "survey_16")]
 )

@@ -20,7 +20,7 @@ from luxfix.positioning.solution import Reason
 from luxfix.ridge import Ridge
 from luxfix.site import constants
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")]
 
 HYPOTHESES = "AS_CALIBRATED IN_SERVICE IN_SERVICE_DIMMER IN_SERVICE_BRIGHTER DISTURBED DIMMED TILTED"
 HYPOTHESES += " LAMP_SHADED OTHER_LEVEL"
@@ -50,7 +50,6 @@ def test_c_agrees_on_every_kind_of_fault(room_code, kinds):
     assert reasons >= set(Reason) - {Reason.CLIPPED, Reason.LAMP_UNMEASURED, Reason.TURNED}
 
 
-@pytest.mark.slow
 def test_that_comparison_fails_without_any_one_hypothesis(kinds, tmp_path):
     names, locator = HYPOTHESES.split(), rooms.fitted()
     assert len(names) == locator.model.positioner.hypotheses.shape[1]
@@ -71,7 +70,6 @@ def test_c_agrees_when_steady_and_with_a_tuned_constant(kinds, tmp_path, monkeyp
     assert b"#define TAILS (7.0e+00f)" in export_c(locator, tmp_path).files[tmp_path / "luxfix_model.c"]
 
 
-@pytest.mark.slow
 def test_c_agrees_in_three_dimensions_with_reflections_shadows_and_normals(tmp_path):
     scene = rooms.furnished()
     survey, test = (rooms.rows(scene, count, seed, (0.3, 1.5), 10) for count, seed in ((60, 1), (100, 2)))
@@ -114,7 +112,6 @@ def test_the_last_fix_hides_no_mirror_image_under_a_row_of_lamps(tmp_path):
     assert np.mean(errors_of(done, test) < done.fixes[:, 3]) > 0.95
 
 
-@pytest.mark.slow
 def test_a_warehouse_keeps_its_accuracy_and_no_ok_fix_is_far_off(tmp_path):
     locator, test = rooms.warehouse()
     code = compiled(locator, tmp_path)
@@ -125,7 +122,6 @@ def test_a_warehouse_keeps_its_accuracy_and_no_ok_fix_is_far_off(tmp_path):
         assert ok.mean() > 0.97 and np.all(errors[ok] < 2 * done.fixes[ok, 3])
 
 
-@pytest.mark.slow
 def test_with_less_flash_the_radius_takes_up_what_is_lost(tmp_path):
     scene = rooms.room(bounces=2, noise=0.002)
     survey, test = rooms.rows(scene, 40, 1), rooms.rows(scene, 500, 2)
@@ -162,7 +158,6 @@ def lobby(shared):
     return locator, luxfix.read_survey(shared / "lobby/test.csv", lamps.names).with_lamps(locator.lamp_names)
 
 
-@pytest.mark.slow
 def test_the_learned_correction_is_carried(lobby, tmp_path):
     locator, test = lobby
     assert locator.model.correction
@@ -172,7 +167,6 @@ def test_the_learned_correction_is_carried(lobby, tmp_path):
     assert np.nanmedian(errors_of(done, test)) < 0.95 * rooms.median_error(bare, test)
 
 
-@pytest.mark.slow
 def test_the_correction_is_left_out_where_a_far_lamp_is_not_measured(tmp_path):
     """Of more lamps than a fix uses, one can be missing while every slot is full. One centre is kept."""
     lamps = np.array([[x, y, 2.5] for x in range(0, 20, 2) for y in range(0, 8, 2)], float)

@@ -8,6 +8,8 @@ import trust
 from trust_changes import IN_SERVICE
 from trust_sites import draw_site
 
+pytestmark = pytest.mark.slow  # they share costly fits
+
 SEEDS = (8, 12, 15, 22, 23, 24, 29, 32)
 
 
@@ -16,7 +18,6 @@ def results():
     return [trust.run_site(draw_site(seed)) for seed in SEEDS]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("change", IN_SERVICE)
 def test_few_fixes_mislead_in_ordinary_service(change):
     assert np.mean([result.changes[change].misleading for result in results()]) <= 0.05

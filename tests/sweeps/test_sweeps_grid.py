@@ -10,6 +10,8 @@ import pytest
 import luxfix
 from luxfix.tables import write_table
 
+pytestmark = pytest.mark.slow  # they share costly fits
+
 REGISTERING = """
 import sys
 import numpy as np
@@ -48,7 +50,6 @@ def survey(tmp_path):
     return luxfix.read_survey(tmp_path / "survey.csv")
 
 
-@pytest.mark.slow
 def test_a_sweep_agrees_with_compare_and_resumes(run, survey):
     command = ["sweep", "survey.csv", "--vary", "method=knn,wknn", "--vary", "k=2,5,05", "-o", "out"]
     first = run(*command, "--repeats", 3, "--json")
@@ -65,7 +66,6 @@ def test_a_sweep_agrees_with_compare_and_resumes(run, survey):
     assert "Reusing 8 of 8" in run(*command, "--repeats", 2).err
 
 
-@pytest.mark.slow
 def test_registered_methods_run_from_a_plain_script_and_are_keyed_by_their_code(survey, tmp_path):
     def cells_after(script):
         (tmp_path / "script.py").write_text(script)
