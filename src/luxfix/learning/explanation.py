@@ -244,7 +244,8 @@ class Explanation:
         priors, supports = self.priors, self.verdict[1]
         # Where the odds alone do not rule a change out, it needs a sign, or all that is unseen would count.
         needed = np.where(priors.costs < RULED_OUT_COST, _HINT_COST - priors.costs, -RULED_OUT_COST)
-        weights = np.where(priors.ordinary & in_service, _weight(supports), supports > needed)
+        signs = np.clip((supports - needed) / _HINT_COST, 0.0, 1.0) ** 2
+        weights = np.where(priors.ordinary & in_service, _weight(supports), signs)
         mean, covariance, _ = self.evidence.posterior(self.proven_variances + weights @ priors.changes)
         error, sizes = mean - self.change, self.state.values[self.variables]
         sizes[Slow.GAIN] = sizes[FIRST_LAMP::PER_LAMP] = 0.0

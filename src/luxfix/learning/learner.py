@@ -67,6 +67,7 @@ class Learner:
         self.alarm, self.sure = "", False
         # Each lamp's light over its calibrated light, besides the receiver's gain. It is NaN until seen.
         self.lamp_gains = np.full(len(site.optics.gains), np.nan)
+        self._positioner = twin.positioner
         self._adopt(self._origin)
 
     @property
@@ -185,9 +186,7 @@ class Learner:
         alarm, enough = alarm_of(now, rivals, self._locator), now.spots >= _FEWEST_SPOTS
         self.alarm, self.sure = alarm if enough or self.alarm else "", enough and not rivals and not alarm
         self._new_places, self._misfits = 0, 0.0
-        rough = now.state.scatter.roughness > self._trusted.scatter.roughness
-        doubtful = ((alarm or rough) and not enough) or self._may_be_shade(now)
-        if alarm == CHANGED or doubtful:  # shadows would look so too
+        if alarm == CHANGED or not enough or self._may_be_shade(now):  # shadows would look so too
             self.sure = False
             self._keep(places, poses)
             self._adopt(self._trusted)
@@ -230,7 +229,7 @@ class Learner:
         self.state, self._site, self._usual_misfit = state, seen_site(self._twin.site, state), usual_misfit
         self._doubt = doubt or Doubt(np.full(len(state.values), -1), np.zeros((0, 0)))
         noisy = with_scatter(self._site, state.scatter, unturned_sd(self._site, state))
-        self._positioner = self._twin.positioner.changed(noisy, self.sure or self._twin.steady)
+        self._positioner = self._positioner.changed(noisy, self.sure or self._twin.steady)
         self._on_course = None  # the positioner for rows whose course is known, if that matters
         if state.mount_lean and not self._site.optics.oriented:
             noisy = with_scatter(self._site, state.scatter, _NEXT_COURSE_SD_RAD * abs(state.mount_lean))

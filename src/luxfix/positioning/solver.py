@@ -64,17 +64,21 @@ class Positioner:
     def __init__(self, site: Site, steady: bool) -> None:
         self.site, self.steady = site, steady
         self.cells, self.hypotheses = cells_of(site), h.hypotheses_of(site)
+        self._lamps_of_cells = site.optics.positions
 
     def changed(self, site: Site, steady: bool) -> "Positioner":
-        """For a site that differs from this one too little to need cells of its own."""
+        """For a changed site. It keeps these cells, unless a lamp has moved by over half their pitch."""
+        if np.abs(site.optics.positions - self._lamps_of_cells).max() > self.cells.pitch_m / 2:
+            return Positioner(site, steady)
         other = copy.copy(self)
         other.site, other.steady, other.hypotheses = site, steady, h.hypotheses_of(site)
         return other
 
     def as_it_is(self, site: Site) -> "Positioner":
         """The same, but it tries no hypothesis of a further change, however badly a reading fits."""
-        other = self.changed(site, steady=True)
-        other.hypotheses = other.hypotheses[:, : h.AS_CALIBRATED + 1].copy()
+        other = copy.copy(self)
+        other.site, other.steady = site, True
+        other.hypotheses = h.hypotheses_of(site)[:, : h.AS_CALIBRATED + 1].copy()
         return other
 
     def locate(
