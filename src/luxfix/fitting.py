@@ -21,6 +21,7 @@ from luxfix.methods.twin import Twin
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey
 from luxfix.scene import Scene
+from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
 from luxfix.tables import Source, as_imu, as_list, as_logs, as_odometry
 from luxfix.tracking.tracker import smoothed_normals
 
@@ -34,6 +35,9 @@ def fit(
     lamps: Lamps | Source | None = None,
     scene: Scene | PathLike | None = None,
     receiver: Photodiodes | Source | None = None,
+    floor_plan: FloorPlan | PathLike | None = None,
+    pixel: float | None = None,
+    origin: Sequence[float] | None = None,
     odometry: Odometry | Source | None = None,
     imu: Imu | Source | None = None,
     height: float | None = None,
@@ -63,6 +67,10 @@ def fit(
         The room, in place of `lamps`.
     receiver : table, optional
         Several photodiodes. By default they are the scene's.
+    floor_plan : path, optional
+        A ROS map's YAML, or an image. It gives the walls and the racks, and is kept with the model.
+    pixel, origin : float and (float, float), optional
+        For an image: the side of its pixels, and its lower left corner, in metres.
     odometry : table, optional
         The drive's `t`, `distance` and `turn_deg`, if they are not in the readings' own table.
     imu : table, optional
@@ -110,6 +118,9 @@ def fit(
     """
     fit_to = partial(
         fit_method,
+        floor_plan=floor_plan
+        if isinstance(floor_plan, FloorPlan)
+        else read_floor_plan(floor_plan, pixel, origin),
         odometry=(odometry := as_odometry(odometry)),
         imu=(imu := as_imu(imu)),
         height=height,

@@ -298,6 +298,8 @@ class Lamps:
         Unit vectors along which the lamps point. None means that all point down.
     channels : tuple of str or None
         The column that each lamp is read in. None means that each is read under its own name.
+    kinds : tuple of str or None
+        Lamps of one kind share a beam. With None, `fit` finds the kinds.
 
     Examples
     --------
@@ -313,6 +315,7 @@ class Lamps:
     source: str = "the lamp table"
     directions: Floats | None = None
     channels: tuple[str, ...] | None = None
+    kinds: tuple[str, ...] | None = None
 
     @property
     def channel_names(self) -> tuple[str, ...]:
@@ -343,7 +346,10 @@ class Lamps:
         frequencies = None if self.frequencies_hz is None else self.frequencies_hz[rows]
         directions = None if self.directions is None else self.directions[rows]
         channels = self.channels and tuple(self.channels[row] for row in rows)
-        return Lamps(tuple(names), self.positions[rows], frequencies, self.source, directions, channels)
+        kinds = self.kinds and tuple(self.kinds[row] for row in rows)
+        return Lamps(
+            tuple(names), self.positions[rows], frequencies, self.source, directions, channels, kinds
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The lamps as a table, in the columns that `read_lamps` reads."""
@@ -353,6 +359,7 @@ class Lamps:
             | dict(zip("xyz", self.positions.T, strict=True))
             | dict(zip(("dx", "dy", "dz"), aims, strict=False))
             | ({} if self.channels is None else {"channel": self.channels})
+            | ({} if self.kinds is None else {"kind": self.kinds})
             | ({} if self.frequencies_hz is None else {"frequency_hz": self.frequencies_hz})
         )
 

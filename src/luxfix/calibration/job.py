@@ -7,6 +7,7 @@ from luxfix.arrays import Bools
 from luxfix.calibration.drive import Drive
 from luxfix.records import Lamps, Photodiodes, Survey, channels_of
 from luxfix.scene import Scene
+from luxfix.scene.floor_plan import FloorPlan
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Job:
     drive: Drive | None = None  # all the rows, if some have no position. The survey has only the others
     anchors: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # x and y of a few lamps
     receiver: Photodiodes | None = None
+    floor_plan: FloorPlan | None = None
 
     @property
     def lamp_names(self) -> tuple[str, ...]:

@@ -13,9 +13,16 @@ from typer import Argument, Option
 
 from luxfix import ports
 from luxfix.cli.groups import FitOptions, SiteOptions, parse_anchors, with_groups
-from luxfix.cli.inputs import named, parse_start
+from luxfix.cli.inputs import named, parse_place, parse_start
 from luxfix.cli.live import StreamOptions
-from luxfix.cli.options import FormatOption, MaxRadiusOption, SmoothOption
+from luxfix.cli.options import (
+    FloorPlanOption,
+    FormatOption,
+    MaxRadiusOption,
+    OriginOption,
+    PixelOption,
+    SmoothOption,
+)
 from luxfix.cli.outputs import check_apart, check_format, save_report
 from luxfix.errors import InputError
 from luxfix.methods.registry import DEFAULT_METHOD, method_names
@@ -51,6 +58,9 @@ def fit(
         list[str] | None,
         Option(metavar="LAMP=X,Y", help="Place a map made from odometry alone. Give two lamps or more."),
     ] = None,
+    floor_plan: FloorPlanOption = None,
+    pixel: PixelOption = None,
+    origin: OriginOption = None,
     report: Annotated[
         Path | None, Option(metavar="HTML", help="Draw the lamps, the path and where the map is weak.")
     ] = None,
@@ -75,10 +85,16 @@ def fit(
         raise InputError(f"--report draws the map of a twin, and {method} has none. Leave it out.")
     check_apart(output, report)
     logs, equipment = site.read(tables or [], unlabelled=True)
-    check_outputs([output, report], [*(tables or []), odometry, imu, *site.files(equipment), *options.files])
+    inputs = [*(tables or []), odometry, imu, floor_plan, *site.files(equipment), *options.files]
+    check_outputs([output, report], inputs)
+    plan: dict[str, Any] = {
+        "floor_plan": floor_plan,
+        "pixel": pixel,
+        "origin": parse_place(origin, "--origin"),
+    }
     drive: dict[str, Any] = {"odometry": odometry, "height": height, "anchors": parse_anchors(anchor or [])}
     locator = fitting.fit(
-        logs or None, method=method, imu=imu, **equipment.keywords | drive | options.keywords
+        logs or None, method=method, imu=imu, **equipment.keywords | plan | drive | options.keywords
     )
     locator.save(output)
     if report:

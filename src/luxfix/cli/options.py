@@ -12,6 +12,13 @@ ReceiverOption = Annotated[
     Path | None,
     Option("--receiver", metavar="TABLE", help="Several photodiodes: name, x, y, z, nx, ny, nz."),
 ]
+FloorPlanOption = Annotated[
+    Path | None, Option(metavar="FILE", help="A ROS map's YAML, or an image, with the walls and the racks.")
+]
+PixelOption = Annotated[float | None, Option(metavar="METRES", help="The side of that image's pixels.")]
+OriginOption = Annotated[
+    str | None, Option(metavar="X,Y", help="That image's lower left corner, in metres. [default: 0,0]")
+]
 SeedOption = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
 DbmOption = Annotated[bool, Option("--dbm", help="The readings are in dBm.")]
 TruthOption = Annotated[

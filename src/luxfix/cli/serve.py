@@ -12,7 +12,7 @@ from luxfix import ports
 from luxfix.cli.groups import with_groups
 from luxfix.cli.inputs import parse_place
 from luxfix.cli.live import SampleOptions, StreamOptions
-from luxfix.cli.options import LampsOption, MaxRadiusOption
+from luxfix.cli.options import FloorPlanOption, LampsOption, MaxRadiusOption, OriginOption, PixelOption
 from luxfix.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -44,13 +44,9 @@ def serve(
     scene: Annotated[
         Path | None, Option("--scene", metavar="SCENE", help="The room, in place of --lamps.")
     ] = None,
-    floor_plan: Annotated[
-        Path | None, Option(metavar="FILE", help="A ROS map's YAML, or an image, to draw under the dots.")
-    ] = None,
-    pixel: Annotated[float | None, Option(metavar="METRES", help="The side of that image's pixels.")] = None,
-    origin: Annotated[
-        str | None, Option(metavar="X,Y", help="That image's lower left corner, in metres. [default: 0,0]")
-    ] = None,
+    floor_plan: FloorPlanOption = None,
+    pixel: PixelOption = None,
+    origin: OriginOption = None,
     max_radius: MaxRadiusOption = None,
     speed: Annotated[float, Option(metavar="N", help="Replay a file so many times as fast.")] = 1.0,
     loop: Annotated[bool, Option("--loop", help="Replay a file again and again.")] = False,

@@ -19,6 +19,7 @@ from luxfix.methods.training import train, train_on_twin
 from luxfix.methods.twin import Twin
 from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings
 from luxfix.scene import Scene
+from luxfix.scene.floor_plan import FloorPlan
 from luxfix.site.detector import saturation
 from luxfix.tables import Source, as_list, as_logs, as_odometry
 
@@ -29,6 +30,7 @@ def fit_method(
     lamps: Lamps | Source | None,
     scene: Scene | PathLike | None,
     receiver: Photodiodes | Source | None,
+    floor_plan: FloorPlan | None,
     odometry: Odometry | Source | None,
     imu: Imu | None,
     height: float | None,
@@ -65,7 +67,8 @@ def fit_method(
         job = job_of(logs, lamps, scene, receiver, as_odometry(odometry), imu, height, three_d)
     else:
         job = job_without_rows(cast(Scene, scene), receiver, three_d)
-    job = replace(job, seed=seed, steady=steady, anchors=checked_anchors(anchors or {}, job))
+    job = replace(job, seed=seed, steady=steady, floor_plan=floor_plan)
+    job = replace(job, anchors=checked_anchors(anchors or {}, job))
     used = job.drive.rows if job.drive else job.survey
     names, rows = used.lamp_names, len(used)
     if job.drive and synthetic is None and kind is not Twin:
@@ -109,6 +112,7 @@ def fit_method(
         steady=steady,
         max_radius=max_radius,
         receiver=receiver,
+        floor_plan=floor_plan,
     )
 
 

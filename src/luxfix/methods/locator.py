@@ -27,6 +27,7 @@ from luxfix.records import (
     channels_of,
     column_names,
 )
+from luxfix.scene.floor_plan import FloorPlan
 from luxfix.shown import Shown
 from luxfix.site.pose import wrapped
 from luxfix.storage.archive import Stored, write_archive
@@ -78,6 +79,7 @@ class Locator(Stored, Shown):
     steady: bool = False
     max_radius: float = MAX_RADIUS_M
     receiver: Photodiodes | None = None
+    floor_plan: FloorPlan | None = None
 
     @property
     def channel_names(self) -> tuple[str, ...]:
@@ -217,12 +219,15 @@ class Locator(Stored, Shown):
             each = len(lamps.names)
             check_part(lamps, positions=(each, 3))
             require(len(lamps.channels or lamps.names) == each, lamps.channel_names == self.channel_names)
+            require(len(lamps.kinds or lamps.names) == each)
             require(lamps.frequencies_hz is None or lamps.frequencies_hz.shape == (each,))
             if lamps.directions is not None:
                 check_part(lamps, directions=(each, 3))
         if receiver := self.receiver:
             check_part(receiver, positions=(len(receiver.names), 3), normals=(len(receiver.names), 3))
             require(column_names(self.channel_names, receiver) == self.lamp_names)
+        if self.floor_plan:
+            self.floor_plan.check()
         if self.monitor:
             self.monitor.check(count)
         self.model.check(count)

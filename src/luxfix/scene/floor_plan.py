@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 import yaml
+from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
@@ -47,11 +48,11 @@ class _RosMap(BaseModel):
 class FloorPlan:
     """The masks are (rows, columns) from the picture's top left. A pixel that is in neither is unknown."""
 
-    picture: Image.Image  # dark where there is a wall or a rack
+    picture: NDArray[np.uint8]  # grey or RGB, and dark where there is a wall or a rack
     free: Bools
     occupied: Bools
     pixel_m: float
-    origin: complex  # the picture's lower left corner, in metres
+    origin: tuple[float, float]  # the picture's lower left corner, in metres
     yaw: float = 0.0  # radians, by which it is turned anticlockwise about that corner
 
     @property
@@ -71,15 +72,27 @@ class FloorPlan:
     def is_free(self, points: Floats) -> Bools:
         """Whether each point is on open floor."""
         height, width = self.free.shape
-        pixels = (points[:, 0] + 1j * points[:, 1] - self.origin) / cmath.rect(self.pixel_m, self.yaw)
+        pixels = (points[:, 0] + 1j * points[:, 1] - complex(*self.origin)) / cmath.rect(
+            self.pixel_m, self.yaw
+        )
         inside = (pixels.real >= 0) & (pixels.real < width) & (pixels.imag >= 0) & (pixels.imag < height)
         pixels = np.where(inside, pixels, 0)
         return np.asarray(inside & self.free[height - 1 - pixels.imag.astype(int), pixels.real.astype(int)])
 
+    def check(self) -> None:
+        """Raise a ValueError if parts read from a file do not fit together."""
+        masks_fit = self.free.shape == self.occupied.shape == self.picture.shape[:2] and self.free.ndim == 2
+        kinds_fit = self.free.dtype == self.occupied.dtype == bool and self.picture.dtype == np.uint8
+        placed = self.pixel_m > 0 and np.isfinite([self.pixel_m, *self.origin, self.yaw]).all()
+        if not (
+            masks_fit and kinds_fit and placed and self.picture.shape[2:] in ((), (3,)) and self.free.any()
+        ):
+            raise ValueError("the floor plan's parts do not fit together")
+
     def _places(self, columns: Sequence[int], rows: Sequence[int]) -> Floats:
         """Where the top left corners of these pixels lie."""
         pixels = np.array(columns) + 1j * (len(self.free) - np.array(rows))
-        places = self.origin + cmath.rect(self.pixel_m, self.yaw) * pixels
+        places = complex(*self.origin) + cmath.rect(self.pixel_m, self.yaw) * pixels
         return np.column_stack([places.real, places.imag])
 
 
@@ -113,7 +126,9 @@ def _drawing(path: Path, pixel: float | None, origin: Sequence[float]) -> FloorP
         raise InputError("--origin is the image's lower left corner. Give x and y in metres, such as -1,0.5.")
     picture = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     occupied = np.asarray(picture.convert("L")) < _WHITE * (1 - _LINE_DARKNESS)
-    return FloorPlan(picture, ~occupied, occupied, pixel, complex(*origin))
+    return FloorPlan(
+        np.array(picture), ~occupied, occupied, float(pixel), (float(origin[0]), float(origin[1]))
+    )
 
 
 def _ros_map(path: Path) -> FloorPlan:
@@ -132,9 +147,9 @@ def _ros_map(path: Path) -> FloorPlan:
     if not free.any():
         raise InputError(f"{path} has no free floor. Check its negate and free_thresh.")
     black, white, grey = np.array([0, _WHITE, 205], np.uint8)  # as ROS saves them
-    picture = Image.fromarray(np.where(occupied, black, np.where(free, white, grey)))
+    picture = np.where(occupied, black, np.where(free, white, grey))
     x, y, yaw = spec.origin
-    return FloorPlan(picture, free, occupied, spec.resolution, complex(x, y), yaw)
+    return FloorPlan(picture, free, occupied, spec.resolution, (x, y), yaw)
 
 
 def _read_yaml(path: Path) -> _RosMap:

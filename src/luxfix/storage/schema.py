@@ -140,9 +140,18 @@ LAMPS: Schema = {
     "directions": "directions",
     "frequencies_hz": "frequencies_hz",
     "channels": "channels",
+    "kinds": "kinds",
     "source": "source",
 }
 PHOTODIODES: Schema = {"names": "names", "positions_m": "positions", "normals": "normals", "source": "source"}
+FLOOR_PLAN: Schema = {
+    "picture": "picture",
+    "free": "free",
+    "occupied": "occupied",
+    "pixel_m": "pixel_m",
+    "origin_m": "origin",
+    "yaw_rad": "yaw",
+}
 FINGERPRINTS: Schema = {
     "floor_reading": "floor",
     "offset_reading": "offset",
@@ -176,6 +185,7 @@ def locator_schema(method: str) -> Schema:
         "survey_digests": "survey_digests",
         "lamps": ("lamps", LAMPS),
         "receiver": ("receiver", PHOTODIODES),
+        "floor_plan": ("floor_plan", FLOOR_PLAN),
         "model": ("model", METHODS[method]) if method in METHODS else "model",
         "monitor": ("monitor", MONITOR),
     }

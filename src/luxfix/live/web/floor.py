@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from scipy.spatial import KDTree
 
 from luxfix.arrays import Floats, Ints
@@ -163,7 +163,7 @@ class Floor:
 
 
 def png_of(plan: FloorPlan) -> bytes:
-    picture, content = plan.picture, io.BytesIO()
+    picture, content = Image.fromarray(plan.picture), io.BytesIO()
     if max(picture.size) > _LONGEST_SIDE_PX:
         picture = ImageOps.contain(picture, (_LONGEST_SIDE_PX, _LONGEST_SIDE_PX))
     picture.save(content, "PNG")
