@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.spatial import KDTree
 
 from luxfix import progress
 from luxfix.arrays import Floats
@@ -16,7 +15,7 @@ from luxfix.calibration.priors import UNPLACED_LAMP_SD, Priors
 from luxfix.calibration.problem import Problem, stiffness
 from luxfix.calibration.shadows import refit_shadows
 from luxfix.calibration.solver import Linearisation, Patch, descend, linearise
-from luxfix.factors.outliers import tail_weights
+from luxfix.factors.outliers import TOO_DIM, tail_weights
 from luxfix.factors.wheels import Wheels
 from luxfix.site import changes, pose
 from luxfix.site.fields import no_field
@@ -30,7 +29,6 @@ _NOISE_INERTIA = 4.0  # imagined readings that agree with the last law, so that 
 _MOST_PRIOR_GROWTH = 2.0  # left free to spread, the lamps would wander off to stand in for reflections
 _LEAST_CONSTANT_SD, _LEAST_RELATIVE_SD = 5e-5, 5e-4  # no model is better, even of a simulation
 _FLICKER_Z = 4.0  # standard errors by which a lamp must be noisier than the rest to get a noise of its own
-_SHARED_ERROR_REACH = 0.35  # heights within which rows share the light that the model lacks
 
 # Variables that share one deviation, so that no direction is special.
 _LAMP_PAIRS: tuple[list[int], ...] = [Parameter.X, Parameter.Y], [Parameter.TILT_A, Parameter.TILT_B]
@@ -129,9 +127,9 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
     used = (terms["by_signal"] > 0) & (problem.signals > noise.floor)
     old = noise.variance(problem.signals)[used]
     direct, diffuse, _ = light_parts(problem.optics, problem.poses, problem.normals)
-    signals = np.maximum(
-        column_sums(problem.optics, direct * problem.in_view + diffuse), max(noise.floor, 0.0)
-    )[used]
+    expected, reach = column_sums(problem.optics, direct * problem.in_view + diffuse)[used], TOO_DIM * np.sqrt(old)
+    # The law goes by the light expected. Where that is far off, as behind a wall, it would decide the fit.
+    signals = np.maximum(expected.clip(problem.signals[used] - reach, problem.signals[used] + reach), max(noise.floor, 0.0))
     left = np.clip(1 - leverages[used], 1e-3, 1.0)  # how much each reading still says of the noise
     squares = terms["error"][used] ** 2
     ratios = tail_weights(np.sqrt(squares)) * squares / left
@@ -147,8 +145,10 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
         return np.bincount(lamps, values * left, len(noise.flicker)) + 1e-30
 
     # A lamp that flickers or beats with another is noisier than the law, by more than chance explains.
-    chance = 1 + _FLICKER_Z / np.sqrt(by_lamp(np.ones(len(lamps))))
-    excess = (by_lamp(ratios) - chance * by_lamp(powers @ law / old)) / by_lamp(powers[:, 2] / old)
+    # Only its strong readings can show that: faint ones that err are light which the model lacks.
+    strength = powers[:, 2] / old
+    chance = 1 + _FLICKER_Z * np.sqrt(by_lamp(strength**2)) / by_lamp(strength)
+    excess = (by_lamp(strength * ratios) - chance * by_lamp(strength * (powers @ law) / old)) / by_lamp(strength**2)
     constant, shot, relative = law.tolist()
     return Noise(noise.floor, constant, shot, relative, np.clip(excess, 0.0, 1.0))
 
@@ -156,19 +156,9 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
 def discounted(problem: Problem) -> Problem:
     """The problem with each unsurveyed row counting for less, as far as those around it repeat its errors.
 
-    Reflections that the model lacks are the same on every pass. A thousand rows that share them would
-    otherwise outvote the lamp table and the tape measure. This is Kish's design effect.
+    A thousand rows that share them would otherwise outvote the lamp table and the tape measure.
     """
-    positions, terms = problem.poses[:, : pose.LEVEL], problem.terms
-    errors, tree = terms["error"] * np.sqrt(terms["weight"]), KDTree(positions)
-    nearest = tree.query(positions, [2])[1][:, 0]
-    correlation = max(float(np.sum(errors * errors[nearest]) / (np.sum(errors**2) + 1e-30)), 0.0)
-    crowds = tree.query_ball_point(
-        positions, _SHARED_ERROR_REACH * problem.nominal.height, return_length=True
-    )
-    return replace(
-        problem, shares=np.where(problem.surveyed[:, pose.X], 1.0, 1 / (1 + correlation * (crowds - 1)))
-    )
+    return replace(problem, shares=np.where(problem.surveyed[:, pose.X], 1.0, problem.independence))
 
 
 def _refit_view(problem: Problem) -> Problem:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.calibration.problem import Problem
+from luxfix.calibration.problem import SHARED, Problem
 from luxfix.calibration.residual import Residual
-from luxfix.calibration.slopes import SHARED, Slopes
+from luxfix.calibration.slopes import Slopes
 from luxfix.calibration.solver import Linearisation, linearise
 from luxfix.positioning.correction import Correction
 from luxfix.site.fields import Field, lattice
@@ -53,7 +53,7 @@ def lamp_covariances(problem: Problem, linear: Linearisation) -> Floats:
 
     A reading shows only the product of a lamp's gain and a photodiode's, so the mean photodiode's counts too.
     """
-    covariances, photodiodes = [], np.arange(SHARED + Mount.GAIN, linear.first_lamp, len(Mount))
+    covariances, photodiodes = [], SHARED + np.arange(Mount.GAIN, problem.per_photodiode.size, len(Mount))
     mean_gain = np.eye(len(Parameter))[[Parameter.GAIN] * len(photodiodes)] / max(len(photodiodes), 1)
     for lamp in range(len(problem.per_lamp)):
         variables, parameters = linear.variables_of(lamp)

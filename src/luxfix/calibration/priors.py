@@ -41,6 +41,7 @@ _LAMP_SDS_BY_SOURCE = {"table": {}, "scene": {}, "survey": {"X": 0.5, "Y": 0.5, 
 _FLAT_HEIGHT_SD = 0.002  # heights
 UNKNOWN_HEIGHT_SD = 0.2  # heights, for a survey without z
 _SHAPED_BEAM_SDS = 4.0, 15.0, 15.0  # of BEAM1 to BEAM3: room for a batwing, a flat top or a halo
+BEND_SD = 0.2  # of the change in the logarithm of a beam from one knot to the next, as at a cut-off
 AS_DRAWN_COMMON, AS_DRAWN_PER_LAMP = 0.005, 0.02  # shares of the priors above, for a scene that is exact
 SURVEYED_POSITION_SD = 0.01  # heights
 _SURVEY_LEVEL_SD = 0.03

@@ -11,23 +11,31 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.calibration.priors import Priors
+from luxfix.calibration.priors import BEND_SD, Priors
 from luxfix.channel.fans import frames
 from luxfix.factors.light import Terms, compare_rows
 from luxfix.factors.outliers import student, tail_weights
-from luxfix.factors.wheels import Wheels
+from luxfix.factors.wheels import Vehicle, Wheels
+from luxfix.site.beams import BENDS, bent
 from luxfix.site.noise import Noise
 from luxfix.site.optics import Optics
-from luxfix.site.parameters import Mount, changed, remounted
+from luxfix.site.parameters import Mount, Parameter, changed, remounted
 from luxfix.site.pose import ANY_HEADING_SD_RAD, HEADING, LEVEL, POSE, poses_at, wrapped
+from luxfix.site.walls import NO_WALLS, Walls
 
+# The site's variables are the common parameters, the vehicle's, each photodiode's, each kind's, and then each
+# lamp's free ones.
+COMMON, VEHICLE = slice(len(Parameter)), slice(len(Parameter), len(Parameter) + len(Vehicle))
+SHARED = VEHICLE.stop
 _UNSURVEYED_SD = 30.0  # heights: so wide that a thousand such rows together still pin nothing
 CLEARLY_BETTER = 0.8  # of the cost: what a rival first guess must reach while the noise is still a guess
 MOST_LAMPS_IN_ROW = 44  # in a hall, the far lamps' light is mostly reflected, and they would outvote the near
 PHYSICS_ROWS = 1200  # more would only cost time
 _ROWS_PER_LAMP = 8  # in a large building, which needs more rows than that
+_SHARED_ERROR_REACH = 0.35  # heights within which rows share the light that the model lacks
 _HELD_AIM_SD_RAD = 1e-4  # far less than any reading can show
 _GIVEN_BY_ROW = "signals", "positions", "surveyed", "normals", "headings", "headed"
 
@@ -51,13 +59,27 @@ class Problem:
     per_photodiode: Floats = field(
         default_factory=lambda: np.zeros((0, len(Mount)))
     )  # with none, all are held
+    kinds: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of each lamp, if beams are tables
+    per_kind: Floats = field(default_factory=lambda: np.zeros((0, BENDS)))  # the bends of each kind's beam
+    walls: Walls = field(default_factory=NO_WALLS.copy)  # from which the nominal transmission was made
+    drawn_walls: Walls = field(default_factory=NO_WALLS.copy)  # of a floor plan, which the light may confirm
     robust: bool = False  # outliers are set aside. Until the site is roughly right, they must still pull
     wheels: Wheels | None = None
     shares: Floats | None = None  # what each row counts for, if some only repeat their neighbours' errors
 
     @cached_property
     def optics(self) -> Optics:
-        return changed(remounted(self.nominal, self.per_photodiode), self.common, self.per_lamp)
+        return changed(self.equipped, self.common, self.per_lamp)
+
+    @property
+    def equipped(self) -> Optics:
+        """The nominal optics, with the photodiodes and the kinds' beams as they stand."""
+        return bent(remounted(self.nominal, self.per_photodiode), self.per_kind)
+
+    @property
+    def first_lamp(self) -> int:
+        """Where the lamps' own variables begin, after the photodiodes' and the kinds'."""
+        return SHARED + self.per_photodiode.size + self.per_kind.size
 
     @property
     def poses(self) -> Floats:
@@ -125,6 +147,7 @@ class Problem:
         common += np.sum((self.per_photodiode * inverse(self.priors.photodiode)) ** 2)
         common += np.sum(self.common_yaw * self.per_photodiode) ** 2
         lamps = student((self.per_lamp * inverse(self.priors.per_lamp)) ** 2).sum()
+        common += np.sum((self.per_kind / BEND_SD) ** 2)
         return float(
             self.row_costs @ self.row_weights
             + common
@@ -137,6 +160,23 @@ class Problem:
         """Of each row's light and of the prior on its pose."""
         priors = student((self.pose_errors * inverse(self.pose_sds)) ** 2)
         return np.asarray(self.terms["cost"].sum(axis=1) + priors.sum(axis=1))
+
+    @cached_property
+    def shared_error(self) -> float:
+        """The share of the light's misfit that each row has in common with the nearest one.
+
+        Noise is new in each row, but light that the model lacks is the same on every pass.
+        """
+        positions, errors = self.poses[:, :LEVEL], self.terms["error"] * np.sqrt(self.terms["weight"])
+        nearest = KDTree(positions).query(positions, [2])[1][:, 0]
+        return max(float(np.sum(errors * errors[nearest]) / (np.sum(errors**2) + 1e-30)), 0.0)
+
+    @property
+    def independence(self) -> Floats:
+        """What each row counts for, given that those around it repeat its errors (Kish's design effect)."""
+        positions, reach_m = self.poses[:, :LEVEL], _SHARED_ERROR_REACH * self.nominal.height
+        crowds = KDTree(positions).query_ball_point(positions, reach_m, return_length=True)
+        return np.asarray(1 / (1 + self.shared_error * (crowds - 1)))
 
     def take(self, rows: Ints | Bools) -> Self:
         """The same site and beliefs, with these rows alone."""

@@ -1,7 +1,6 @@
 """The slopes of signals along a site's variables: the Jacobian, without its zeros.
 
-The variables are the common parameters, the vehicle's, each photodiode's, and then each lamp's free ones. All
-columns depend on those before the lamps', and each on the lamps of its own channel.
+All columns depend on the variables before the lamps', and each on the lamps of its own channel.
 """
 
 from collections.abc import Iterator
@@ -12,14 +11,13 @@ from typing import Self
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.calibration.problem import Problem
-from luxfix.factors.wheels import Vehicle
+from luxfix.calibration.problem import COMMON, SHARED, Problem
+from luxfix.site.beams import BENDS, bends_towards
 from luxfix.site.optics import Optics
 from luxfix.site.parameters import Mount, Parameter, changed, remounted
+from luxfix.site.pose import LEVEL
 from luxfix.site.signals import column_sums, light_parts, paths_of
 
-COMMON, VEHICLE = slice(len(Parameter)), slice(len(Parameter), len(Parameter) + len(Vehicle))
-SHARED = VEHICLE.stop  # the variables before the photodiodes' and the lamps' own
 _NUDGE = 1e-6  # of a parameter, for its finite difference
 
 
@@ -47,15 +45,19 @@ class Slopes:
         all_lamps, all_columns = paths_of(optics)
         columns = np.unique(all_columns[lamps[all_lamps]])
         path_lamps, slots = paths_of(optics, columns)
-        by_parameter, by_mount = path_slopes(
-            problem, poses, normals, in_view[:, np.isin(all_columns, columns)], columns
-        )
-        photodiodes, first_lamp = optics.photodiodes, SHARED + problem.per_photodiode.size
+        in_view = in_view[:, np.isin(all_columns, columns)]
+        by_parameter, by_mount = path_slopes(problem, poses, normals, in_view, columns)
+        photodiodes, first_lamp = optics.photodiodes, problem.first_lamp
         shared = np.zeros((len(poses), len(columns), first_lamp))
         shared[..., COMMON] = column_sums(optics, by_parameter, columns)
         for photodiode in range(len(problem.per_photodiode)):
             own_variables = slice(SHARED + photodiode * len(Mount), SHARED + (photodiode + 1) * len(Mount))
             shared[:, photodiode::photodiodes, own_variables] = by_mount[:, photodiode::photodiodes]
+        if len(problem.per_kind):
+            by_bend = bend_slopes(optics, poses, normals, in_view, columns)
+            for kind, first in enumerate(range(first_lamp - problem.per_kind.size, first_lamp, BENDS)):
+                of_kind = by_bend * (problem.kinds[path_lamps] == kind)[:, None]
+                shared[..., first : first + BENDS] = column_sums(optics, of_kind, columns)
         # A lamp's light depends on its own part of a parameter as it does on the common part.
         kept = lamps[path_lamps]
         by_own = by_parameter[:, kept[:, None] & np.isin(np.arange(len(Parameter)), free)]
@@ -128,16 +130,26 @@ def path_slopes(
         direct, diffuse, _ = light_parts(optics, poses, normals, columns)
         return np.asarray(in_view * direct + diffuse)
 
-    now, mounted = light(problem.optics), remounted(problem.nominal, problem.per_photodiode)
+    now, equipped = light(problem.optics), problem.equipped
     by_parameter = np.zeros((*now.shape, len(Parameter)))
     for free in np.flatnonzero(problem.priors.common):
         common = problem.common + _NUDGE * np.eye(len(Parameter))[free]
-        by_parameter[..., free] = (light(changed(mounted, common, problem.per_lamp)) - now) / _NUDGE
+        by_parameter[..., free] = (light(changed(equipped, common, problem.per_lamp)) - now) / _NUDGE
     by_mount = np.zeros((*now.shape, len(Mount) * bool(len(problem.per_photodiode))))
     for part in range(by_mount.shape[2]):
         mounts = remounted(problem.nominal, problem.per_photodiode + _NUDGE * np.eye(len(Mount))[part]).mounts
         by_mount[..., part] = (light(problem.optics._replace(mounts=mounts)) - now) / _NUDGE
     return by_parameter, column_sums(problem.optics, by_mount, columns)
+
+
+def bend_slopes(
+    optics: Optics, poses: Floats, normals: Floats | None, in_view: Floats, columns: Ints | None = None
+) -> Floats:
+    """Each path's slope along each bend of its lamp's beam."""
+    lamps = paths_of(optics, columns)[0]
+    rays = poses[:, None, :LEVEL] - optics.positions[lamps]
+    bends = bends_towards(rays, optics.axes[lamps], optics.luminaires.sides[lamps])
+    return np.asarray((in_view * light_parts(optics, poses, normals, columns)[0])[..., None] * bends)
 
 
 def _stacked(values: Floats) -> Floats:

@@ -14,11 +14,12 @@ from scipy.spatial.distance import cdist
 
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.chains import Chains, first_rows
-from luxfix.calibration.problem import MOST_LAMPS_IN_ROW, Problem, inverse, stiffness, strongest
-from luxfix.calibration.slopes import COMMON, SHARED, VEHICLE, Slopes
+from luxfix.calibration.problem import COMMON, SHARED, VEHICLE, MOST_LAMPS_IN_ROW, Problem, inverse, stiffness, strongest
+from luxfix.calibration.slopes import Slopes
+from luxfix.calibration.priors import BEND_SD
 from luxfix.factors.outliers import tail_weights
 from luxfix.factors.wheels import VEHICLE_SDS, Links, Vehicle
-from luxfix.site.parameters import PER_LAMP, Mount, Parameter
+from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import LEVEL, LONGEST_STEP, POSE, Z
 
 _PATCH_ROWS = 60  # eliminated together: enough for fast matrix products, and few enough to see few lamps
@@ -78,10 +79,11 @@ def linearise(problem: Problem) -> Linearisation:
     lamp_stiffness = stiffness(problem.per_lamp, priors.per_lamp)[:, free].ravel()
     common_stiffness = inverse(priors.common) ** 2 + (priors.common == 0)
     mount_stiffness = np.tile(inverse(priors.photodiode) ** 2, len(problem.per_photodiode))
-    site_stiffness = np.concatenate([common_stiffness, VEHICLE_SDS**-2, mount_stiffness, lamp_stiffness])
+    kind_stiffness = np.full(problem.per_kind.size, BEND_SD**-2)
+    site_stiffness = np.r_[common_stiffness, VEHICLE_SDS**-2, mount_stiffness, kind_stiffness, lamp_stiffness]
     vehicle = wheels.vehicle if wheels else np.zeros(len(Vehicle))
-    values = problem.common, vehicle, problem.per_photodiode.ravel(), problem.per_lamp[:, free].ravel()
-    gradient = site_stiffness * np.concatenate(values)
+    values = problem.common, vehicle, problem.per_photodiode, problem.per_kind, problem.per_lamp[:, free]
+    gradient = site_stiffness * np.concatenate(values, axis=None)
     information, patches = np.diag(site_stiffness), []
     mounts, yaw = slice(SHARED, SHARED + problem.per_photodiode.size), problem.common_yaw.ravel()
     information[mounts, mounts] += np.outer(yaw, yaw)
@@ -92,7 +94,7 @@ def linearise(problem: Problem) -> Linearisation:
         gradient[patch.variables] += own_gradient
         patches.append(patch)
     return Linearisation(
-        free, SHARED + problem.per_photodiode.size, information, gradient, site_stiffness, patches
+        free, problem.first_lamp, information, gradient, site_stiffness, patches
     )
 
 
@@ -206,11 +208,13 @@ def _stepped(problem: Problem, linear: Linearisation, damping: float) -> Problem
         wheels = replace(wheels, vehicle=wheels.vehicle + step[VEHICLE])
     lamp_step = np.zeros((len(problem.per_lamp), PER_LAMP))
     lamp_step[:, linear.free] = step[linear.first_lamp :].reshape(len(lamp_step), -1)
+    mount_step, kind_step = np.split(step[SHARED : linear.first_lamp], [problem.per_photodiode.size])
     return replace(
         problem,
         common=problem.common + step[COMMON],
         per_lamp=problem.per_lamp + lamp_step,
-        per_photodiode=problem.per_photodiode + step[SHARED : linear.first_lamp].reshape(-1, len(Mount)),
+        per_photodiode=problem.per_photodiode + mount_step.reshape(problem.per_photodiode.shape),
+        per_kind=problem.per_kind + kind_step.reshape(problem.per_kind.shape),
         pose_errors=problem.pose_errors + pose_steps,
         wheels=wheels,
     )

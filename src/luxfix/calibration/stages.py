@@ -63,7 +63,7 @@ def choose_priors(problem: Problem, guesses: Priors, job: Job) -> Problem:
     )
     if job.scene and (held := if_decisive(sample, drawn)):
         return settle(held.with_rows_of(problem), replace(tight, pose=guesses.pose), 2)
-    if shaped := if_decisive(sample, replace(sample, priors=sample.priors.with_shaped_beams())):
+    if not len(problem.per_kind) and (shaped := if_decisive(sample, replace(sample, priors=sample.priors.with_shaped_beams()))):
         problem = settle(shaped.with_rows_of(problem), guesses, ROUNDS // 2)
     # While the beams were a guess, their own fall could pass for an edge to the view.
     if problem.nominal.cos_fov and not job.scene:

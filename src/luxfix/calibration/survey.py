@@ -6,6 +6,7 @@ import numpy as np
 
 from luxfix import progress
 from luxfix.calibration import findings, first_guess, stages
+from luxfix.calibration.building import with_walls_and_kinds
 from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
@@ -49,7 +50,8 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         if offset:  # or the correction would learn the lag back
             normals = None if survey.normals is None else first.normals
             survey = replace(survey, positions=first.positions, normals=normals)
-        problem = stages.choose_priors(settle(first, first.priors, ROUNDS // 2), first.priors, job)
+        problem = with_walls_and_kinds(settle(first, first.priors, ROUNDS // 2), first.priors, job, levels.floor)
+        problem = stages.choose_priors(problem, first.priors, job)
         stages.check_explained(problem, survey.source)
         residual = learn_residual(problem) if beyond_physics else None
         noisy = settle(residual.taken_off(problem), first.priors, 3) if residual else problem

@@ -9,7 +9,9 @@ import numpy as np
 from luxfix import progress
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration import drive_findings, findings, first_guess, gauge, stages
+from luxfix.calibration.building import with_walls_and_kinds
 from luxfix.calibration.conformal import expectation
+from luxfix.calibration.continuity import along_the_likeliest_path
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.first_guess import ROUGH_STEPS
 from luxfix.calibration.first_path import first_path, let_go
@@ -125,6 +127,8 @@ def _solved(problem: Problem, job: Job, frame: gauge.OwnFrame | None, levels: st
     for _ in progress.track(range(_SEARCH_ROUNDS), "Calibrating"):
         problem = settle(discounted(frame.moved(problem) if frame else problem), guesses, 2)
         problem = _searched_again(problem, stages.bare_site(job, problem, levels))
+    problem = with_walls_and_kinds(discounted(problem), guesses, job, levels.floor)
+    problem = _searched_again(problem, stages.bare_site(job, problem, levels))
     problem = stages.choose_priors(discounted(problem), guesses, job)
     stages.check_explained(problem, job.survey.source)
     gauge.check_table(problem, job)
@@ -151,12 +155,11 @@ def _found_rows(problem: Problem) -> Bools:
 
 
 def _searched_again(problem: Problem, site: Site) -> Problem:
-    """With each row that fits far better somewhere else moved there."""
+    """With each row that fits far better somewhere else moved there, if its neighbours in the log agree."""
     headings = np.where(problem.headed, problem.headings, np.nan)
     positioner = Positioner(site, steady=True)
-    poses = positioner.locate(problem.signals, problem.normals, headings=headings).poses
-    # A shorter way, the descent can go by itself.
-    return problem.moved_where_better(poses, changes.DECISIVE_COST, LONGEST_STEP * problem.nominal.height)
+    places = positioner.locate(problem.signals, problem.normals, headings=headings).places
+    return along_the_likeliest_path(problem, places)
 
 
 def _site(
@@ -164,7 +167,7 @@ def _site(
 ) -> tuple[Site, Problem]:
     """The site that a survey at the positions found would give under its `priors`, and its problem."""
     held = problem.as_surveyed()
-    if priors.common[Parameter.Z] < problem.priors.common[Parameter.Z]:
+    if priors.common[Parameter.Z] < problem.priors.common[Parameter.Z] and not len(problem.per_kind):
         held = _at_written_height(held, priors)
     residual = learn_residual(held) if beyond_physics else None
     noisy = problem

@@ -57,6 +57,7 @@ def with_lamps(site: Site, lamps: Ints, counts: Ints) -> Site:
         reflections=_of_lamps(optics.reflections, lamps),
         residual=_of_lamps(optics.residual, lamps),
         shadows=_of_lamps(optics.shadows, lamps),
+        transmission=_of_lamps(optics.transmission, lamps),
         luminaires=optics.luminaires.take(lamps.tolist()),
         channel_starts=np.append(0, np.cumsum(counts)) if counts.max() > 1 else _UNSHARED,
     )

@@ -1,12 +1,12 @@
 """The forward model: the light that each lamp gives a photodiode, and its slopes.
 
-    direct  = gain · cosᵐθ · exp(b₁ s + b₂ s² + b₃ s³) · cosᵏψ · exp(r₂ q²) / d²
-    diffuse = diffuse gain · the scene's reflections, or without a scene, · (1 + d² / h²)^−falloff
+    direct  = gain · cosᵐθ · exp(b₁ s + b₂ s² + b₃ s³) · cosᵏψ · exp(r₂ q²) · τ / d²
+    diffuse = diffuse gain · the scene's reflections, or without a scene, · τ · (1 + d² / h²)^−falloff
     signal  = exp(level) · Σ (direct, if the lamp is in view, + diffuse + residual) + offset
 
 The sum is over the lamps of a channel.
 θ is the angle off the lamp's axis and ψ off the receiver's, with s = 1 − cos θ and q = 1 − cos ψ.
-d is the distance and h the lamps' height.
+d is the distance, h the lamps' height, and τ the share of the lamp's light that walls let through.
 A lamp with a photometric table has table · exp(−m s) in place of cosᵐθ, with m near 0 and s at most 1.
 """
 
@@ -53,6 +53,7 @@ class Optics(NamedTuple):
     # Lamps go channel by channel. These are each channel's first and then their number, or none if unshared.
     channel_starts: Ints = np.zeros(0, np.int64)
     mounts: Mounts = no_mounts()
+    transmission: Field = no_field()  # τ
 
     @property
     def shared(self) -> bool:
@@ -96,6 +97,7 @@ class Light(NamedTuple):
     margins: Floats  # how far each lamp is inside the view, as a cosine
     seen: Floats  # 1 or 0: whether it is in view, once a reading has had its say
     reflected: Floats  # room to work in, like the rest
+    transmitted: Floats
     monomials: Floats
     place: Floats
 
@@ -105,6 +107,10 @@ def shine(
     optics: Optics, first: int, last: int, pose: Floats, facing: Vector, turns: Vectors, light: Light
 ) -> None:
     """Fill this range of paths for a photodiode. `turns` are its normal's slopes along the three angles."""
+    walled = optics.transmission.values.size > 0
+    if walled:
+        lamps, transmitted = light.lamps[first:last], light.transmitted[first:last]
+        interpolate(optics.transmission, lamps, pose, light.monomials, transmitted)
     _diffuse(optics, first, last, pose, facing, turns, light)
     positions, axes, (starts, sides, tables) = optics.positions, optics.axes, optics.luminaires
     shadows = optics.shadows.values[nearest_node(optics.shadows, pose)]
@@ -147,6 +153,15 @@ def shine(
         row[LEVEL] = direct
         for turn in range(3):
             row[TILT_A + turn] = -by_arriving * dot(ray, turns[turn])
+        if walled:
+            _transmit(light.transmitted[slot], row)
+
+
+@inner_kernel
+def _transmit(share: Floats, light: Floats) -> None:
+    """Multiply a row of light by a share, both with their slopes."""
+    for part in range(len(light)):
+        light[part] = share[LEVEL] * light[part] + (light[LEVEL] * share[part] if part < LEVEL else 0.0)
 
 
 @inner_kernel
@@ -167,9 +182,14 @@ def _diffuse(
             slant2 = optics.height**2 + x * x + y * y + z * z
             glow = math.exp(-optics.falloff * math.log(slant2 / optics.height**2))
             glow *= optics.diffuse_gains[lamps[slot]]
-            diffuse[slot, LEVEL] += glow
+            row = reflected[slot]
+            row[LEVEL] = glow
             for part, apart in enumerate((x, y, z)):
-                diffuse[slot, part] -= 2 * optics.falloff * glow / slant2 * apart
+                row[part] = -2 * optics.falloff * glow / slant2 * apart
+            if optics.transmission.values.size:
+                _transmit(light.transmitted[first + slot], row)
+            for part in range(LEVEL + 1):
+                diffuse[slot, part] += row[part]
         return
     along_u, along_v = tangents(optics.facing)
     u, v = dot(facing, along_u), dot(facing, along_v)

@@ -35,10 +35,11 @@ def new_light(optics: Optics, columns: int) -> Light:
     for channel in range(len(starts) - 1):
         widest = max(widest, starts[channel + 1] - starts[channel])
     paths, terms = columns * widest, max(optics.reflections.values.shape[4], 1)
-    direct, diffuse, reflected = np.zeros((3, paths, OFFSET))
+    direct, diffuse, reflected, transmitted = np.zeros((4, paths, OFFSET))
     firsts, lamps = np.zeros(columns + 1, np.int64), np.zeros(paths, np.int64)
     margins, seen = np.zeros((2, paths))
-    return Light(firsts, lamps, direct, diffuse, margins, seen, reflected, np.zeros((3, terms)), np.zeros(3))
+    scratch = reflected, transmitted, np.zeros((3, terms)), np.zeros(3)
+    return Light(firsts, lamps, direct, diffuse, margins, seen, *scratch)
 
 
 @inner_kernel

@@ -39,6 +39,7 @@ def _check_optics(optics: Optics, lamps: int) -> None:
     _check_field(optics.reflections, lamps, TERM_COUNTS)
     _check_field(optics.residual, lamps, (0, 1))
     _check_field(optics.shadows, lamps, (0, 1))
+    _check_field(optics.transmission, lamps, (0, 1))
     _check_luminaires(optics.luminaires, lamps)
     starts, photodiodes = optics.lamp_ranges, len(optics.mounts.gains)
     check_array(optics.channel_starts, (len(optics.channel_starts),), ("int64",))

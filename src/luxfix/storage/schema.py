@@ -43,6 +43,7 @@ OPTICS: Schema = {
     "shadow_margins": ("shadows", FIELD),
     "channel_starts": "channel_starts",
     "photodiodes": ("mounts", MOUNTS),
+    "transmission": ("transmission", FIELD),
 }
 NOISE: Schema = {
     "floor_signal": "floor",
