@@ -23,10 +23,12 @@ NAMING_COLUMNS = ("receiver", "receiver_id")  # which of a fleet a row is from
 MAX_RECEIVERS = 256  # that are followed at once; one that has fallen silent gives way to a newcomer
 IMU = ("ax", "ay", "az", "gx", "gy", "gz")
 MEASURED = ("measured_z", "measured_yaw")  # of the receiver, by a sensor: unlike z and yaw, a track uses them
+POSITION_SD = "position_sd"  # metres: how far a row's x and y may be off
+NOT_LABELS = (*ODOMETRY, *MEASURED, POSITION_SD)  # the extras that are not copied to a row's fix
 STAMP = "header_stamp_ns"  # a ROS message's time, of which `t` as a float keeps only the microseconds
 # Tables give these columns another meaning, so no lamp can have their names.
 _RESERVED = {"x", "y", "z", "nx", "ny", "nz", "t", *ODOMETRY, "radius95", "status", "reason"}
-_RESERVED |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped"}
+_RESERVED |= {"index", "id", "time", "yaw", "pitch", "roll", "clipped", POSITION_SD}
 
 
 def refuse_reserved(name: str, prefix: str = "") -> None:
@@ -134,7 +136,7 @@ class Readings:
     heading_deg : ndarray (rows,) or None
         The yaw of a receiver with several photodiodes. NaN is unknown.
     extras : DataFrame
-        Each row's time `t`, ids and odometry, where the table has them.
+        Each row's time `t`, ids, odometry and `position_sd`, where the table has them.
     clipped : ndarray (rows,) of bool, or None
         The rows in which the detector saturated.
     source : str
@@ -299,7 +301,7 @@ class Lamps:
     channels : tuple of str or None
         The column that each lamp is read in. None means that each is read under its own name.
     kinds : tuple of str or None
-        Lamps of one kind share a beam. With None, `fit` finds the kinds.
+        Lamps of one kind share a beam. An empty kind is not stated. With None, `fit` finds the kinds.
 
     Examples
     --------
@@ -501,7 +503,7 @@ class Fixes(ShownAsRows):
         ['x', 'y', 'radius95', 'status', 'cov_xx', 'cov_xy', 'cov_yy', 'reason']
         """
         labels = [] if extras is None else extras.items()
-        kept = {name: column.array for name, column in labels if name not in ODOMETRY + MEASURED}
+        kept = {name: column.array for name, column in labels if name not in NOT_LABELS}
         return pd.DataFrame(kept | self.columns(with_z))
 
     def columns(self, with_z: bool = True) -> dict[Any, Any]:

@@ -73,3 +73,35 @@ def test_ctrl_c_keeps_the_rows_of_a_live_table(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_live_table(frames(), tmp_path / "fixes.csv")
     assert (tmp_path / "fixes.csv").read_text() == "x\n1\n"
+
+
+def test_tables_with_no_clock_are_joined_row_by_row(tmp_path):
+    (tmp_path / "truth.csv").write_text("x,y,position_sd_cm\n1,5,2\n,,\n3,7,\n4,8,10\n")
+    light = read_readings(pd.DataFrame({"L1": [10.0, 20, 30, 45]}))
+    survey = join_truth(light, tmp_path / "truth.csv")
+    assert survey.readings[:, 0].tolist() == [10, 30, 45]
+    assert survey.positions[:, :2].tolist() == [[1, 5], [3, 7], [4, 8]]
+    assert list(survey.extras) == ["position_sd"]
+    np.testing.assert_allclose(survey.extras["position_sd"], [0.02, np.nan, 0.1])
+    with pytest.raises(InputError, match=r"has 3 rows and .*truth.csv has 4\. .* row by row"):
+        join_truth(light.take(np.arange(3)), tmp_path / "truth.csv")
+
+
+def test_a_truths_position_sd_is_interpolated_where_it_is_stated():
+    truth = pd.DataFrame({"t": [0, 1, 2], "x": [1, 2, 3], "y": 1, "position_sd": [0.1, 0.3, np.nan]})
+    deviations = join_truth(readings(0.25, 1.25, 1.75), truth).extras["position_sd"]
+    np.testing.assert_allclose(deviations, [0.15, 0.3, np.nan])
+
+
+def test_nothing_is_interpolated_to_or_across_the_zeros_of_a_lost_tracker(caplog):
+    t = np.arange(10) / 10
+    truth = pd.DataFrame({"t": t, "x": 2 + t, "y": 3.0, "z": 1.0})
+    truth.loc[[0, 4, 5], ["x", "y", "z"]] = 0
+    survey = join_truth(readings(0.05, 0.1, 0.25, 0.3, 0.35, 0.45, 0.55, 0.6, 0.85), truth[::-1])
+    np.testing.assert_allclose(survey.positions[:, 0], [2.1, 2.25, 2.3, 2.6, 2.85])
+    assert "0, 0, 0 in 3 rows" in caplog.text
+
+
+def test_a_robot_may_start_at_its_origin():
+    truth = pd.DataFrame({"t": np.arange(6) / 10, "x": [0, 0, 0.1, 0.2, 0.3, 0.4], "y": 0.0})
+    np.testing.assert_allclose(join_truth(readings(0.05, 0.15), truth).positions[:, 0], [0, 0.05])

@@ -49,6 +49,9 @@ class SiteOptions:
     )
     names: NamesOption = None
     truth_names: TruthNamesOption = None
+    lamp_names: Annotated[
+        str | None, Option(metavar="A,B", help="Like --names, for the columns of --lamps.")
+    ] = None
     dbm: DbmOption = False
 
     def read(
@@ -64,7 +67,7 @@ class SiteOptions:
         check_truth_offset(truth, self.truth_offset)
         if self.lamps and self.scene:
             raise InputError("Give --lamps or --scene, not both: a scene has its own lamps.")
-        equipment = Equipment.read(self.lamps, self.scene, self.receiver)
+        equipment = Equipment.read(named(self.lamps, self.lamp_names), self.scene, self.receiver)
         equipment = equipment.as_read_in(named(tables[0] if tables else test, self.names))
         if self.columns:
             equipment = equipment.choose(list(filter(None, split_names(self.columns))))

@@ -66,8 +66,10 @@ def check_truth_offset(truth: Source | None, offset_s: float) -> None:
 
 def on_truths_clock(rows: Readings, offset_s: float) -> Readings:
     """The rows with `--truth-offset` taken off their t, which joins them as adding it to the truth's does."""
-    if not offset_s or "t" not in rows.extras:
+    if not offset_s:
         return rows
+    if "t" not in rows.extras:
+        raise InputError(f"--truth-offset moves a clock, and {rows.source} has no column t. Add it.")
     return replace(rows, extras=rows.extras.assign(t=rows.extras["t"] - offset_s))
 
 

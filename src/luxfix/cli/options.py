@@ -22,7 +22,8 @@ OriginOption = Annotated[
 SeedOption = Annotated[int, Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
 DbmOption = Annotated[bool, Option("--dbm", help="The readings are in dBm.")]
 TruthOption = Annotated[
-    Path | None, Option("--truth", metavar="TABLE", help="True positions from a tracker, joined by t.")
+    Path | None,
+    Option("--truth", metavar="TABLE", help="True positions from a tracker, joined by t or by row."),
 ]
 NamesOption = Annotated[
     str | None,

@@ -9,7 +9,7 @@ from luxfix.errors import InputError
 from luxfix.live.engine import Engine, Message
 from luxfix.live.messages import Fix, Update
 from luxfix.methods.locator import Locator
-from luxfix.records import MEASURED, ODOMETRY, Fixes
+from luxfix.records import NOT_LABELS, Fixes
 from luxfix.tables.writing import Columns
 
 _NO_COVARIANCE, _NO_VELOCITY = np.full((3, 3), np.nan), (math.nan,) * 3
@@ -77,4 +77,4 @@ def _labels(updates: list[Update], first: Update, holder: str | None) -> Columns
     for name, example in first.extras.items():
         blank = "" if isinstance(example, str) else math.nan
         labels.setdefault(name, [update.extras.get(name, blank) for update in updates])
-    return {name: column for name, column in labels.items() if name not in ODOMETRY + MEASURED}
+    return {name: column for name, column in labels.items() if name not in NOT_LABELS}

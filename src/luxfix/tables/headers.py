@@ -4,17 +4,19 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from luxfix.errors import InputError
-from luxfix.records import GRAVITY, IMU, STAMP
+from luxfix.records import GRAVITY, IMU, POSITION_SD, STAMP
 from luxfix.tables.cells import is_missing, is_number, unescape
 
 Names = Sequence[str] | Mapping[str, str] | None  # for all columns in order, or by their old names
 HEAD_ROWS = 100  # the header is among these
+_NAMES_OF_A_LOG = "t_ms,x_mm,y_mm,L1,L2,L3"  # the example of --names in a message
 _warned: set[str] = set()
 
 
@@ -38,7 +40,7 @@ _RATES = _units(("rad/s rads", 1.0), ("dps deg/s °/s degs", math.pi / 180))
 
 # The columns with a fixed meaning, and the factor from each of their units to luxfix's.
 UNITS = {
-    **dict.fromkeys(["x", "y", "z", "distance", "radius95", "measured_z"], _METRES),
+    **dict.fromkeys(["x", "y", "z", "distance", "radius95", "measured_z", POSITION_SD], _METRES),
     **dict.fromkeys(["nx", "ny", "nz", "dx", "dy", "dz", "qx", "qy", "qz", "qw", "status"], _NO_UNIT),
     "t": _SECONDS,
     **dict.fromkeys(["turn_deg", "roll", "pitch", "yaw", "measured_yaw"], _DEGREES),
@@ -190,15 +192,34 @@ def find_header(rows: Sequence[Sequence[str]], lamps: Sequence[str], names: Name
             best = max(best or header, header, key=lambda header: (*header[:2], len(header.cells)))
         elif is_data(below) if best is None else best.known > 1 or len(row) == len(best.cells) > 2:
             break  # the table has begun: a header further down would lose these rows
+    if best is None and filled:
+        return _numbered_columns(*filled[0], lamps)
     return best
+
+
+def _numbered_columns(place: int, row: Sequence[str], lamps: Sequence[str]) -> Header | None:
+    """Channels that are called 1 to N are the columns of a table that has N, and no header."""
+    numbers = [str(number + 1) for number in range(len(row))]
+    called_so = set(filter(str.isdecimal, lamps)) == set(numbers)
+    return Header(len(numbers), True, numbers, place) if called_so else None
 
 
 def no_header(source: str) -> InputError:
     """The error for a table whose columns have no names."""
     return InputError(
         f"{source} has no header. Start it with a row that names the columns. "
-        "A log's columns can also be named in order, as in --names t_ms,x_mm,y_mm,L1,L2,L3."
+        f"They can also be named in order, as in --names {_NAMES_OF_A_LOG}."
     )
+
+
+@contextmanager
+def named_by(option: str, example: str) -> Iterator[None]:
+    """Make errors advise the option that names this table's columns, in place of the readings' `--names`."""
+    try:
+        yield
+    except InputError as error:
+        advice = str(error).replace(" --names", f" {option}").replace(_NAMES_OF_A_LOG, example)
+        raise InputError(advice) from None
 
 
 def warn_once(problem: str, where: str) -> None:

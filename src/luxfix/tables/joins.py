@@ -1,4 +1,4 @@
-"""A tracker's truth, joined to readings by `t`."""
+"""A tracker's truth, joined to readings by `t`, or row by row if neither has a clock."""
 
 import logging
 from typing import Any
@@ -8,8 +8,9 @@ import pandas as pd
 
 from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
-from luxfix.records import Readings, Survey, photodiodes_in
+from luxfix.records import POSITION_SD, Readings, Survey, photodiodes_in
 from luxfix.tables.inputs import as_record
+from luxfix.tables.lost_track import lost_rows
 from luxfix.tables.reading import read_truth
 from luxfix.tables.sources import Source
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 MAX_GAP_S = 1.0
 _SHORTEST = 0.1  # a mean of unit vectors that is shorter has no direction
 _SAME_S = 1e-6  # the rounding of a Unix time, or of milliseconds made seconds
+_ROUNDING = 1e-3  # a row's weight in an interpolation, under which it is there only by the rounding of t
 
 
 def join_truth(readings: Readings, truth: Source) -> Survey:
@@ -26,20 +28,21 @@ def join_truth(readings: Readings, truth: Source) -> Survey:
     Parameters
     ----------
     readings : Readings
-        Readings with a time `t`.
+        Readings, usually with a time `t`.
     truth : path, DataFrame or Named
-        A table of `t`, `x`, `y` and optionally `z`, on the same clock.
+        A table of `t`, `x`, `y` and optionally `z` and `position_sd`, on the same clock. If neither table
+        has a `t`, they are joined row by row.
 
     Returns
     -------
     Survey
-        The readings that the truth covers, in their order. One that lies beyond the table's ends, or in a gap
-        of over a second, is left out.
+        The readings that the truth covers, in their order. One that lies beyond the table's ends, in a gap
+        of over a second, or where the tracker had lost track and wrote 0, 0, 0, is left out.
 
     Raises
     ------
     InputError
-        If either table lacks `t`, or their times do not overlap.
+        If only one table has `t`, their times do not overlap, or they have no `t` and differ in length.
 
     Examples
     --------
@@ -57,10 +60,13 @@ def match_truth(readings: Readings, truth: Source, with_heading: bool = False) -
 
     The heading is joined to several photodiodes' readings, and to others only `with_heading`.
     """
-    times, poses = _times(readings), as_record(truth, Survey, read_truth, "the truth")
-    known = _times(poses)
-    positions = _interpolate(times, known, poses.positions, poses.source)
+    poses = as_record(truth, Survey, read_truth, "the truth")
+    by_row = "t" not in readings.extras and "t" not in poses.extras
+    times, known = _row_times(readings, poses) if by_row else (_times(readings), _times(poses))
+    positions = _positions(times, known, poses)
     matched = ~np.isnan(positions[:, 0])
+    if by_row and not matched.any():
+        raise InputError(f"{poses.source} has no position in any row. Check the file.")
     if not matched.any():
         raise InputError(
             f"No row of {readings.source} ({_span(times)}) has a truth in {poses.source} ({_span(known)}). "
@@ -68,7 +74,8 @@ def match_truth(readings: Readings, truth: Source, with_heading: bool = False) -
         )
     log.info(
         "Matched %s of %s rows of %s to %s (%s).",
-        *(f"{matched.sum():,}", f"{len(times):,}", readings.source, poses.source, _span(known)),
+        *(f"{matched.sum():,}", f"{len(times):,}", readings.source, poses.source),
+        "row by row, as neither has a column t" if by_row else _span(known),
     )
     normals = readings.normals
     if poses.normals is not None:
@@ -81,7 +88,41 @@ def match_truth(readings: Readings, truth: Source, with_heading: bool = False) -
     fields: dict[str, Any] = dict(vars(readings), positions=positions, has_z=poses.has_z, normals=normals)
     if with_heading or photodiodes_in(readings.lamp_names):
         fields["heading_deg"] = _headings(readings, times, poses, known)
+    if POSITION_SD in poses.extras:
+        deviations = _deviations(times, known, poses.extras[POSITION_SD].to_numpy(float))
+        fields["extras"] = readings.extras.assign(**{POSITION_SD: deviations})
     return matched, Survey(**fields)
+
+
+def _row_times(readings: Readings, poses: Survey) -> tuple[Floats, Floats]:
+    """A clock for two tables without one, so slow that no missing row is bridged."""
+    if len(readings) != len(poses):
+        raise InputError(
+            f"{readings.source} has {len(readings):,} rows and {poses.source} has {len(poses):,}. With no "
+            "column t they are joined row by row, so give them the same rows, or give both a t."
+        )
+    times = MAX_GAP_S * np.arange(len(poses))
+    return times, times
+
+
+def _positions(times: Floats, known: Floats, poses: Survey) -> Floats:
+    """The position at each time, or NaN. None comes from a row in which track was lost, or across one."""
+    lost = lost_rows(known, poses.positions)
+    positions = _interpolate(times, known[~lost], poses.positions[~lost], poses.source)
+    if lost.any():
+        log.warning(
+            "%s jumps to 0, 0, 0 in %s rows, as a tracker does that has lost track. They are not used.",
+            *(poses.source, f"{lost.sum():,}"),
+        )
+        positions[_interpolate(times, known, lost[:, None].astype(float))[:, 0] > _ROUNDING] = np.nan
+    return positions
+
+
+def _deviations(times: Floats, known: Floats, deviations: Floats) -> Floats:
+    """`position_sd` at each time. It is NaN where the nearer row of the truth leaves it empty."""
+    parts = np.column_stack([np.nan_to_num(deviations), ~np.isnan(deviations)])
+    total, weight = _interpolate(times, known, parts).T
+    return np.asarray(total / np.where(weight >= 0.5, weight, np.nan))
 
 
 def _headings(readings: Readings, times: Floats, poses: Survey, known: Floats) -> Floats | None:

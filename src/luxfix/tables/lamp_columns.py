@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from luxfix.errors import InputError
-from luxfix.records import natural_order
+from luxfix.records import POSITION_SD, natural_order
 from luxfix.tables.blocks import Block
 from luxfix.tables.headers import Heading, name_key
 from luxfix.tables.limits import check_lamp_count
 
 _LAMP = re.compile(r"(l|led|lamp|light|luminaire).?\d+")
+_NEVER_LAMPS = ("x", "y", "z", "nx", "ny", "nz", "t", POSITION_SD)  # even if the user names them
 _MOST_LISTED = 12  # names in a message
 _LEAST_FAMILY = 3  # the fewest lamps that fix a position
 _LEAST_PLACES = 8  # twice the terms of a linear function of x, y and z, which would fit any four
@@ -38,7 +39,7 @@ def lamp_columns(block: Block, names: Sequence[str] | None) -> dict[str, int]:
     lamps = {name: column for name in natural_order(found) if (column := found[name]) is not None}
     if len(set(lamps.values())) < len(names):
         raise InputError(f"A lamp is named twice among {', '.join(names)}. Name each once.")
-    if fixed := [p for p in block.places("x", "y", "z", "nx", "ny", "nz", "t") if p in lamps.values()]:
+    if fixed := [place for place in block.places(*_NEVER_LAMPS) if place in lamps.values()]:
         raise InputError(f"{block.source}: {block.header[fixed[0]]} has a fixed meaning. Rename that lamp.")
     if len(units := sorted({block.headings[place].unit for place in lamps.values()} - {""})) > 1:
         raise InputError(f"{block.source}: the lamps are in {' and '.join(units)}. Use one unit for all.")

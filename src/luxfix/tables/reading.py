@@ -17,6 +17,7 @@ from luxfix.records import (
     NO_FIX,
     ODOMETRY,
     OK,
+    POSITION_SD,
     STATUS_NAMES,
     Fixes,
     Lamps,
@@ -32,7 +33,7 @@ from luxfix.tables.bags import Content
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import is_missing
 from luxfix.tables.decibels import refuse_decibels
-from luxfix.tables.headers import UNITS, may_be_height, name_key, warn_once
+from luxfix.tables.headers import UNITS, may_be_height, name_key, named_by, warn_once
 from luxfix.tables.lamp_columns import lamp_columns
 from luxfix.tables.limits import check_lamp_count
 from luxfix.tables.signals import readings_of
@@ -97,12 +98,12 @@ def read_poses(source: Source) -> Survey:
 
 
 def read_truth(source: Source) -> Survey:
-    """A tracker's poses, as a survey without lamps. Where it lost the receiver, the position is NaN."""
-    try:
-        blocks = _with_readings(filled_blocks(source, content=Content.POSES), (), False)
+    """A tracker's poses, as a survey without lamps. An empty row keeps its place, with NaN for a position."""
+    with named_by("--truth-names", "t,x,y,z"):
+        blocks = _with_readings(read_blocks(source, content=Content.POSES), (), False)
         poses = joined([Survey(**vars(rows), positions=coordinates(block)) for block, rows in blocks])
-    except InputError as error:
-        raise InputError(str(error).replace(" --names", " --truth-names")) from None
+    if not len(poses):
+        raise _no_rows(poses.source)
     return replace(poses, has_z=_fill_z(poses.positions))
 
 
@@ -150,14 +151,17 @@ def iter_readings(source: Source, columns: Sequence[str], *, dbm: bool = False) 
     return refuse_decibels(part for _, part in parts)
 
 
-def read_lamps(source: Source) -> Lamps:
+def read_lamps(source: Source, *, untuned: bool = False) -> Lamps:
     """Read a lamp table.
 
     Parameters
     ----------
     source : path, DataFrame or Named
-        A table with `name`, and `x`, `y`, `z` in metres. It may also have `channel`, `frequency_hz`, and
-        `dx`, `dy`, `dz` for the direction in which a lamp points.
+        A table with `name`, and `x`, `y`, `z` in metres. It may also have `channel`, `kind`, `frequency_hz`,
+        and `dx`, `dy`, `dz` for the direction in which a lamp points. Lamps that share channels need no
+        names, and are then L1, L2... in order.
+    untuned : bool
+        Allow some lamps to lack a frequency, which is then NaN.
 
     Returns
     -------
@@ -175,20 +179,26 @@ def read_lamps(source: Source) -> Lamps:
     ('A', 'B')
     """
     names: dict[str, str] = {}
-    positions, frequencies, directions, channels = [], [], [], []
-    for block in filled_blocks(source):
+    positions, frequencies, directions, channels, kinds = [], [], [], [], []
+    for block in _lamp_blocks(source):
         check_lamp_count(block.source, len(names) + len(block))
         positions.append(coordinates(block, needed="xyz"))
         block.refuse(np.isnan(positions[-1]), "the lamp's position is missing. Fill in x, y and z.")
-        for row, name in enumerate(block.texts(named_in := name_column(block))):
+        own_names, own_channels = _names_and_channels(block, first_number=len(names) + 1)
+        for row, name in enumerate(own_names):
             if not name or name_key(name) in names:
                 problem = f"a lamp above is also called {name}" if name else "the lamp has no name"
                 raise InputError(f"{block.where(row)}: {problem}. Give each lamp a name of its own.")
             refuse_reserved(name, f"{block.where(row)}: ")
             names[name_key(name)] = name
-        channels += _channels(block, named_in)
+        channels += own_channels
+        kinds += _labels(block, _column(block, "kind"))
         if (hertz := block.quantity("frequency_hz")) is not None and not np.isnan(hertz).all():
-            block.refuse(~(hertz > 0), "frequency_hz must be above 0. Give it for every lamp, or for none.")
+            block.refuse(
+                (hertz <= 0) | (np.isnan(hertz) & (not untuned)),
+                "frequency_hz must be above 0. Give it for every lamp, or for none. "
+                "`luxfix frequencies --keep` fills in empty cells.",
+            )
             frequencies.append(hertz)
         if (pointing := unit_vectors(block, ("dx", "dy", "dz"))) is not None:
             directions.append(np.where(np.isnan(pointing), DOWN, pointing))
@@ -197,7 +207,14 @@ def read_lamps(source: Source) -> Lamps:
     hertz = np.concatenate(frequencies) if frequencies else None
     aimed = np.concatenate(directions) if directions else None
     shared = resolved_channels(tuple(names.values()), channels, hertz, f"{block.source}: ")
-    return Lamps(tuple(names.values()), np.concatenate(positions), hertz, block.source, aimed, shared)
+    spellings: dict[str, str] = {}
+    stated = tuple(spellings.setdefault(name_key(kind), kind) for kind in kinds) if any(kinds) else None
+    return Lamps(tuple(names.values()), np.concatenate(positions), hertz, block.source, aimed, shared, stated)
+
+
+def _lamp_blocks(source: Source) -> Iterator[Block]:
+    with named_by("fit --lamp-names", "x,y,z,channel"):
+        yield from filled_blocks(source)
 
 
 def read_odometry(source: Source) -> Odometry:
@@ -279,7 +296,11 @@ def filled_blocks(
             rows += len(block)
             yield block
     if not rows:
-        raise InputError(f"{block.source} has no rows under its header. Add some, or check the file.")
+        raise _no_rows(block.source)
+
+
+def _no_rows(source: str) -> InputError:
+    return InputError(f"{source} has no rows under its header. Add some, or check the file.")
 
 
 def _content(columns: Sequence[str] | None) -> Content:
@@ -329,8 +350,8 @@ def _may_have_positions(block: Block) -> bool:
 
 
 def _refuse_unclear_axes(block: Block) -> None:
-    """Refuse a height that would be passed over, and a bare `z` beside `x_cm`."""
-    axes = {heading.role: heading for heading in block.headings if heading.role in ("x", "y", "z")}
+    """Refuse a height that would be passed over, and a bare `z` or `position_sd` beside `x_cm`."""
+    axes = {heading.role: heading for heading in block.headings if heading.role in (*"xyz", POSITION_SD)}
     for place, heading in enumerate(block.headings if "z" not in axes else []):
         if may_be_height(heading) and block.share_of_numbers(place):
             raise InputError(
@@ -361,29 +382,37 @@ def _refuse_totals(block: Block, values: Floats) -> None:
         raise InputError(f"{block.where(-1)} is the sum of the rows above it. Delete that row.")
 
 
-def _channel_column(block: Block) -> int | None:
-    return block.only([p for p, heading in enumerate(block.headings) if name_key(heading.text) == "channel"])
+def _column(block: Block, name: str) -> int | None:
+    return block.only([p for p, heading in enumerate(block.headings) if name_key(heading.text) == name])
 
 
-def _channels(block: Block, name_place: int) -> list[str]:
-    """Each lamp's channel, or nothing where it has its own. A `channel` column may hold the names instead."""
-    if (place := _channel_column(block)) in (None, name_place):
-        return [""] * len(block)
+def _labels(block: Block, place: int | None) -> list[str]:
+    """A column of words or whole numbers, as text. It is empty where nothing is stated."""
+    texts = [""] * len(block) if place is None else block.texts(place)
     # pandas turns whole numbers into floats beside an empty cell.
-    channels = ["" if is_missing(text) else re.sub(r"^(\d+)\.0$", r"\1", text) for text in block.texts(place)]
+    return ["" if is_missing(text) else re.sub(r"^(\d+)\.0$", r"\1", text) for text in texts]
+
+
+def _names_and_channels(block: Block, first_number: int) -> tuple[list[str], list[str]]:
+    """Each lamp's name, and its channel or nothing. A `channel` column may hold the names instead."""
+    named_in, channel_in = name_column(block), _column(block, "channel")
+    names, channels = block.texts(named_in), _labels(block, channel_in)
     for row, channel in enumerate(channels):
         refuse_reserved(channel, f"{block.where(row)}: ")
-    return channels
+    if named_in != channel_in:
+        return names, channels
+    if all(channels) and len(set(channels)) < len(channels):  # the readings name only the channels
+        return [f"L{first_number + row}" for row in range(len(block))], channels
+    return names, [""] * len(block)
 
 
 def name_column(block: Block, what: str = "lamp") -> int:
     """The column headed as a name, else the first of text, else the first with no other meaning."""
+    kind, channel = _column(block, "kind"), _column(block, "channel")
     free = [place for place, heading in enumerate(block.headings) if heading.role not in UNITS]
-    free = [place for place in free if block.share_of_numbers(place) is not None]
+    free = [place for place in free if place != kind and block.share_of_numbers(place) is not None]
     if not free:
         raise block.lacks(f"{what} names", "Put them in a first column")
-
-    channel = _channel_column(block)
     shared = channel is not None and len(set(block.texts(channel))) < len(block)
 
     def rank(place: int) -> tuple[bool, ...]:

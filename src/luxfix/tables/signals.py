@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from luxfix.arrays import Bools, Floats
-from luxfix.records import MEASURED, ODOMETRY, Readings, photodiodes_in
+from luxfix.records import MEASURED, ODOMETRY, POSITION_SD, Readings, photodiodes_in
 from luxfix.tables.attitude import heading_of, normals_of, plain_heading
 from luxfix.tables.blocks import Block, Column
 from luxfix.tables.cells import is_missing
@@ -64,7 +64,7 @@ def _clipped(block: Block) -> Bools | None:
 
 
 def extras_of(block: Block, lamps: list[int]) -> dict[str, Column]:
-    """The times, ids and odometry in the columns that are not these lamps'."""
+    """The times, ids, odometry and the like in the columns that are not these lamps'."""
     extras: dict[str, Column] = {}
     for place in (place for place in block.places("t", "id", *ODOMETRY, *MEASURED) if place not in lamps):
         if (heading := block.headings[place]).role == "id":
@@ -72,6 +72,9 @@ def extras_of(block: Block, lamps: list[int]) -> dict[str, Column]:
             extras[heading.text] = ids_of(block, place)
         else:
             extras[heading.role] = block.quantity(heading.role)
+    if (deviations := block.quantity(POSITION_SD)) is not None:
+        block.refuse(deviations < 0, f"{POSITION_SD} is negative. Leave it empty if it is unknown.")
+        extras[POSITION_SD] = deviations
     return extras
 
 

@@ -24,6 +24,8 @@ from luxfix.tables.workbooks import workbook_block
 
 FRAME = "the DataFrame"
 _TUM_COLUMNS = ["t", "x", "y", "z", "qx", "qy", "qz", "qw"]
+_MATLAB = re.compile(rb"MATLAB \d\.\d MAT-file")
+_HEAD_BYTES = 20  # hold any signature that is looked for
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median):?", re.IGNORECASE)
 
 
@@ -91,13 +93,16 @@ def _file_blocks(path: Path, lamps: Sequence[str], names: Names, whole: bool) ->
         problem = "is not a file. Name a saved table" if path.exists() else "does not exist. Check the name"
         raise InputError(f"{path} {problem}.")
     with path.open("rb") as file:
-        signature = file.read(4)
-    if not signature:
+        head = file.read(_HEAD_BYTES)
+    if not (signature := head[:4]):
         raise InputError(f"{path} is empty. It needs a header and a row of numbers.")
     if signature == b"\xd0\xcf\x11\xe0":
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as plain .xlsx or CSV.")
     if signature.startswith(b"\x1f\x8b"):
         raise InputError(f"{path} is compressed. Unpack it first.")
+    # The oldest MATLAB files have no signature, and `save -ascii` writes text under the same suffix.
+    if _MATLAB.match(head) or (path.suffix.lower() == ".mat" and b"\0" in head):
+        raise InputError(f"{path} is a MATLAB file. Save its table as CSV, with writetable or writematrix.")
     if signature == b"PAR1":
         return (_frame_block(frame, str(path), row) for row, frame in parquet_frames(path, whole))
     if signature == b"PK\3\4":
