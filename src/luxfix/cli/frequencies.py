@@ -31,6 +31,9 @@ def frequencies(
         Path | None, Option("--scene", metavar="SCENE", help="A TOML scene, in place of --lamps.")
     ] = None,
     count: Annotated[int | None, Option(metavar="N", min=1, help="Propose N frequencies.")] = None,
+    keep: Annotated[
+        bool, Option("--keep", help="Lamps that have a frequency keep it, and only the others are assigned.")
+    ] = False,
     window: Window = 1.0,
     mains: MainsOption = None,
     lowest: Annotated[float | None, Option(metavar="HZ", help="The lowest frequency to propose.")] = None,
@@ -64,6 +67,7 @@ def frequencies(
 
     With --count and --lamps or --scene, it assigns the frequencies to the lamps, one each. With
     --one-clock and more lamps than frequencies, it shares them so that no two places give the same readings.
+    With --keep, it assigns only the lamps that have no frequency yet, and --count is optional.
 
     The exit status is 1 if any collide, are shared without --one-clock, or flicker
     beyond the low-risk limits of IEEE 1789.
@@ -72,7 +76,9 @@ def frequencies(
         raise InputError("--depth is for the flicker of visible lamps. Leave it out with --infrared.")
     if lamps and scene:
         raise InputError("Give either --lamps TABLE or --scene SCENE.")
-    if height is not None and not (count and (lamps or scene)):
+    if keep and not (lamps or scene):
+        raise InputError("--keep is for lamps that are installed. Give --lamps TABLE or --scene SCENE.")
+    if height is not None and not ((count or keep) and (lamps or scene)):
         raise InputError("--height is for assigning tones. Give --count N, and --lamps or --scene.")
     if one_clock and clock_error is not None:
         raise InputError("--clock-error is for lamps with their own clocks. Leave it out with --one-clock.")
@@ -80,10 +86,14 @@ def frequencies(
     from luxfix.demodulation.proposals import Needs, propose_plan, rate_for_full_switching
 
     tolerance = 0.0 if one_clock else RESONATOR_ERROR if clock_error is None else clock_error / 100
-    site = _read_site(lamps, scene, output)
+    site = _read_site(lamps, scene, output, keep)
+    kept: tuple[float, ...] = ()
+    total = count or 0 if site is None else len(_lamps_of(site).names)
+    if site and keep:
+        kept, total, shared = _installed(site)
+        count = count or (len(kept) if shared and one_clock else total)
     if count is not None:
-        asked, total = count, count if site is None else len(_lamps_of(site).names)
-        count = min(asked, total) if one_clock else total
+        asked, count = count, min(count, total) if one_clock else total
         sharing = f"Lamps may share {asked} tones only if one clock switches them all: then give --one-clock."
         try:
             plan = propose_plan(
@@ -95,12 +105,20 @@ def frequencies(
                 depth_percent=depth,
                 infrared=infrared,
                 clock_error=tolerance,
+                keep_hz=kept,
             )
         except InputError as error:
             raise InputError(f"{error} {sharing}" if count > asked else str(error)) from None
         if count > asked:
-            log.info("Each of the %d lamps gets a tone of its own. %s", count, sharing)
-        limited, faulty = _write_plan(plan, site, height, depth, infrared, output), False
+            log.info("Each of the %d lamps gets a tone of its own. %s", count - len(kept), sharing)
+        if site:
+            from luxfix.planning.tones import assign_frequencies
+
+            # Without --one-clock, the plan has a tone for each lamp.
+            site = assign_frequencies(site, plan, height, one_clock=True, keep=keep)
+        if site and kept:
+            _warn_of_installed(_lamps_of(site), rate, window, mains, depth, infrared, one_clock)
+        limited, faulty = _write_plan(plan, site, depth, infrared, output), False
     elif site is None:
         raise InputError("Give --lamps TABLE to check a plan, --count N to get one, or both to assign it.")
     elif output:
@@ -108,7 +126,7 @@ def frequencies(
     else:
         count, limited, faulty = _check(_lamps_of(site), rate, window, mains, depth, infrared)
         faulty |= not one_clock and _check_clocks(_lamps_of(site), tolerance)
-    if limited:
+    if limited and not kept:
         if enough := rate_for_full_switching(Needs(count, window, mains, tolerance), rate, lowest):
             log.warning(
                 "For lamps that may be switched fully, ask for --count %d --rate %.0f.", count, enough
@@ -119,7 +137,9 @@ def frequencies(
         raise Exit(1)
 
 
-def _read_site(lamps: Path | None, scene: Path | None, output: Path | None) -> "Scene | Lamps | None":
+def _read_site(
+    lamps: Path | None, scene: Path | None, output: Path | None, keep: bool
+) -> "Scene | Lamps | None":
     """The lamp table or the scene, if the output is of its kind and would replace no input."""
     from luxfix.files import check_outputs
     from luxfix.scene import read_scene
@@ -129,7 +149,7 @@ def _read_site(lamps: Path | None, scene: Path | None, output: Path | None) -> "
     check_outputs([output], [lamps, scene, *photometric_files(room)])
     if not (room and _is_scene(output)):
         check_table_path(output)
-    return read_lamps(lamps) if lamps else room
+    return read_lamps(lamps, untuned=keep) if lamps else room
 
 
 def _is_scene(output: Path | None) -> bool:
@@ -143,13 +163,42 @@ def _lamps_of(site: "Scene | Lamps") -> "Lamps":
     return site if isinstance(site, Lamps) else site.lamp_table()
 
 
-def _write_plan(
-    plan: "Floats",
-    site: "Scene | Lamps | None",
-    height: float | None,
+def _installed(site: "Scene | Lamps") -> tuple[tuple[float, ...], int, bool]:
+    """The tones in use, how many there are with one more for each new lamp, and whether any is shared."""
+    import numpy as np
+
+    from luxfix.planning.tones.assignment import installed_tones
+
+    hertz = installed_tones(site)
+    tuned = hertz[~np.isnan(hertz)]
+    kept, new = tuple(np.unique(tuned).tolist()), len(hertz) - len(tuned)
+    log.info("%d lamps keep their tones, and %d are new.", len(tuned), new)
+    return kept, len(kept) + new, len(kept) < len(tuned)
+
+
+def _warn_of_installed(
+    lamps: "Lamps",
+    rate: float,
+    window: float,
+    mains: float | None,
     depth: float | None,
     infrared: bool,
-    output: Path | None,
+    one_clock: bool,
+) -> None:
+    """Name the faults that a plan inherits from the tones that it keeps."""
+    from luxfix.demodulation import check_plan
+    from luxfix.demodulation.flicker import check_flicker
+
+    faults = [collision.message for collision in check_plan(lamps, rate, window, mains)]
+    faults += [] if infrared else [hazard.message for hazard in check_flicker(lamps, depth) if hazard.unsafe]
+    if lamps.shared and not one_clock:
+        faults.append("Some are shared, which gives wrong fixes unless one clock switches those lamps.")
+    for fault in faults:
+        log.warning("Among the tones that are kept: %s", fault)
+
+
+def _write_plan(
+    plan: "Floats", site: "Scene | Lamps | None", depth: float | None, infrared: bool, output: Path | None
 ) -> bool:
     """Write a plan, and return whether its lamps must keep to a depth that the user has not named."""
     import pandas as pd
@@ -162,9 +211,6 @@ def _write_plan(
     if site is None:
         table = pd.DataFrame({"name": [f"L{n + 1}" for n in range(len(plan))], "frequency_hz": plan})
     else:
-        from luxfix.planning.tones import assign_frequencies
-
-        site = assign_frequencies(site, plan, height, one_clock=True)  # or else there is a tone for each
         table = _lamps_of(site).to_frame()
     depths = greatest_depth_percent(table["frequency_hz"].to_numpy())
     to_file = output is not None and str(output) != "-"

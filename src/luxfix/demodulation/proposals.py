@@ -36,6 +36,7 @@ class Needs(NamedTuple):
     mains_hz: float | None
     clock_error: float
     offered_hz: ArrayLike | None = None
+    keep_hz: tuple[float, ...] = ()
 
 
 def propose_plan(
@@ -49,6 +50,7 @@ def propose_plan(
     infrared: bool = False,
     clock_error: float = RESONATOR_ERROR,
     offered_hz: ArrayLike | None = None,
+    keep_hz: ArrayLike = (),
 ) -> Floats:
     """Propose frequencies that collide neither with each other's harmonics nor with the mains.
 
@@ -76,6 +78,8 @@ def propose_plan(
         for lamps that are all switched from one clock.
     offered_hz : array_like, optional
         The only frequencies that the lamps' timers can give. By default they are round numbers.
+    keep_hz : array_like
+        Frequencies that are in use. They are among the `count`, unchecked, and the others keep clear of them.
 
     Returns
     -------
@@ -95,6 +99,16 @@ def propose_plan(
     window_length(rate_hz, window_s)
     if count < 1:
         raise InputError(f"A plan needs at least one lamp, not {count}.")
+    kept = np.unique(np.asarray(keep_hz, float))
+    if not np.all((kept > 0) & (kept < rate_hz / 2)):
+        raise InputError(
+            f"The frequencies to keep run from {kept[0]:g} to {kept[-1]:g} Hz. Each must be above 0, and "
+            f"below half the rate of {rate_hz:g} Hz."
+        )
+    if count < len(kept):
+        raise InputError(
+            f"{len(kept)} frequencies are to be kept, so ask for that many or more, not {count}."
+        )
     if lowest_hz is not None and not 0 < lowest_hz < _HIGHEST_SHARE * rate_hz:
         raise InputError(
             f"The lowest frequency must be between 0 and {_HIGHEST_SHARE * rate_hz:g} Hz, not {lowest_hz:g}."
@@ -111,7 +125,7 @@ def propose_plan(
     )
     if not infrared:  # a slow clock must not take a lamp under its limit
         preferred, floor = preferred / (1 - clock_error), floor / (1 - clock_error)
-    needs = Needs(count, window_s, mains_hz, clock_error, offered_hz)
+    needs = Needs(count, window_s, mains_hz, clock_error, offered_hz, tuple(kept))
     if len(plan := _best_plan(needs, rate_hz, preferred, floor)) == count:
         return plan
     problem = f"the best plan found fits {len(plan)} lamps, not {count}"
@@ -128,7 +142,7 @@ def propose_plan(
 
 
 def rate_for_full_switching(needs: Needs, rate_hz: float, lowest_hz: float | None = None) -> float | None:
-    """A round rate, no lower than this one, whose plan lets every lamp be switched fully."""
+    """A round rate, no lower than this one, whose plan lets every new lamp be switched fully."""
     floor = max(flicker.ANY_DEPTH_FROM_HZ, lowest_hz or 0) / (1 - needs.clock_error)
     least = max(rate_hz, (floor + needs.lamps * _SPACING_BINS / needs.window_s) / _HIGHEST_SHARE)
     for rate in np.outer(10.0 ** np.arange(3, math.log10(_MOST_RATE_HZ)), [1, 2, 3, 4, 5, 8]).ravel():
@@ -139,10 +153,10 @@ def rate_for_full_switching(needs: Needs, rate_hz: float, lowest_hz: float | Non
 
 def _best_plan(needs: Needs, rate_hz: float, preferred_hz: float, floor_hz: float) -> Floats:
     """Up to a frequency for each lamp, in the first band that holds them."""
-    count, window_s, mains_hz, clock_error, offered_hz = needs
+    count, window_s, mains_hz, clock_error, offered_hz, keep_hz = needs
     length = window_length(rate_hz, window_s)
     bin_hz = rate_hz / length
-    best: Floats = np.empty(0)
+    best = kept = np.array(keep_hz, float)
     grain = 10.0 ** math.floor(math.log10(bin_hz))  # round numbers are easier to set
     lines = alias(mains.lines_hz(mains_hz, mains.STRONG_HARMONICS) / bin_hz, length)
     for low, high in _bands(needs, rate_hz, bin_hz, preferred_hz, floor_hz):
@@ -151,10 +165,12 @@ def _best_plan(needs: Needs, rate_hz: float, preferred_hz: float, floor_hz: floa
         if offered_hz is not None:
             hertz = np.unique(np.asarray(offered_hz, float))
             hertz = hertz[(low <= hertz) & (hertz <= high)]
-        plan = _Candidates(hertz / bin_hz, lines, length, clock_error).search(count)
-        if len(best := max(best, hertz[plan], key=len)) == count:
+        plan = _Candidates(hertz / bin_hz, kept / bin_hz, lines, length, clock_error).search(
+            count - len(kept)
+        )
+        if len(best := max(best, np.append(kept, hertz[plan].round(9)), key=len)) == count:
             break
-    return np.sort(best).round(9)
+    return np.sort(best)
 
 
 def _bands(
@@ -182,39 +198,50 @@ def _bands(
 @dataclass(frozen=True, eq=False)
 class _Candidates:
     bins: Floats
+    kept_bins: Floats
     mains_bins: Floats
     length: int  # of the window, which is the rate in bins
     clock_error: float
 
     def search(self, count: int) -> list[int]:
-        """Up to `count` candidates that keep clear of each other: the best of some greedy searches."""
+        """Up to `count` candidates that keep clear of all other tones: the best of some greedy searches."""
         bins, harmonics = self.bins, alias(np.outer(self.bins, HARMONICS), self.length)
         sound = np.flatnonzero(_apart(bins[:, None], self.mains_bins) & _apart(bins[:, None], harmonics))
+        for tone in self.kept_bins:
+            sound = sound[self._clear_of(tone, bins[sound], harmonics[sound])]
         best: list[int] = []
         random = np.random.default_rng(0)
         for search in range(_SEARCHES):
             # The least leakage is best. Choosing among the lowest packs tightly where no harmonic folds back,
             # and chance does better where many do.
             choices = _CHOICES[search] if search < len(_CHOICES) else 1
-            weighed = choices > 1 and count <= _MOST_WEIGHED_LAMPS
+            weighed = choices > 1 and count + len(self.kept_bins) <= _MOST_WEIGHED_LAMPS
             left = sound if search < len(_CHOICES) else random.permutation(sound)
             leaks = np.zeros(len(bins))
             if weighed:
                 leaks[left] = self._leak(bins[left], bins[left], _WEIGHED_HARMONICS[1:])
+                leaks[left] += sum(self._leaks_with(tone, bins[left]) for tone in self.kept_bins)
             plan: list[int] = []
             while len(left) and len(plan) < count:
                 plan.append(pick := left[leaks[left[:choices]].argmin()])
-                drift = clock_spacing(bins[left], bins[pick], self.clock_error)
-                left = left[
-                    (np.abs(bins[left] - bins[pick]) >= _SPACING_BINS + drift)
-                    & _apart(bins[left, None], harmonics[pick])
-                    & _apart(harmonics[left], bins[pick])
-                ]
+                left = left[self._clear_of(bins[pick], bins[left], harmonics[left])]
                 if weighed:
-                    leaks[left] += self._leak(bins[left], bins[[pick]]) + self._leak(bins[[pick]], bins[left])
+                    leaks[left] += self._leaks_with(bins[pick], bins[left])
             if len(best := max(best, plan, key=len)) == count:
                 break
         return best
+
+    def _clear_of(self, tone: float, bins: Floats, harmonics: Floats) -> Bools:
+        """Which of these candidates, with their harmonics, can be told from a tone and its harmonics."""
+        return (
+            (np.abs(bins - tone) >= _SPACING_BINS + clock_spacing(bins, tone, self.clock_error))
+            & _apart(bins[:, None], alias(tone * HARMONICS, self.length))
+            & _apart(harmonics, np.array(tone))
+        )
+
+    def _leaks_with(self, tone: float, bins: Floats) -> Floats:
+        """The power that each of these candidates would give to a tone, and get from it."""
+        return self._leak(bins, np.array([tone])) + self._leak(np.array([tone]), bins)
 
     def _leak(self, senders: Floats, victims: Floats, orders: Floats = _WEIGHED_HARMONICS) -> Floats:
         """The power that pulse waves put into other tones, with perfect clocks plus with real ones."""

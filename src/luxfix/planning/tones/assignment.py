@@ -3,6 +3,8 @@
 import logging
 import os
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import overload
 
@@ -17,7 +19,7 @@ from luxfix.channel.poses import as_poses
 from luxfix.errors import InputError
 from luxfix.planning.floor_grid import floor_points
 from luxfix.planning.receiver import with_one_photodiode
-from luxfix.planning.tones.search import share_tones
+from luxfix.planning.tones.search import UNTUNED, share_tones
 from luxfix.records import DOWN, Lamps
 from luxfix.scene import Scene, as_scene
 from luxfix.scene.parts import MAX_SIDE_M
@@ -33,15 +35,30 @@ _TABLE_FOV_DEG = 70.0  # a bare photodiode's, where no scene gives one
 
 @overload
 def assign_frequencies(
-    site: Scene, frequencies_hz: ArrayLike, height: float | None = None, *, one_clock: bool = False
+    site: Scene,
+    frequencies_hz: ArrayLike,
+    height: float | None = None,
+    *,
+    one_clock: bool = False,
+    keep: bool = False,
 ) -> Scene: ...
 @overload
 def assign_frequencies(
-    site: Lamps, frequencies_hz: ArrayLike, height: float | None = None, *, one_clock: bool = False
+    site: Lamps,
+    frequencies_hz: ArrayLike,
+    height: float | None = None,
+    *,
+    one_clock: bool = False,
+    keep: bool = False,
 ) -> Lamps: ...
 @overload
 def assign_frequencies(
-    site: Source, frequencies_hz: ArrayLike, height: float | None = None, *, one_clock: bool = False
+    site: Source,
+    frequencies_hz: ArrayLike,
+    height: float | None = None,
+    *,
+    one_clock: bool = False,
+    keep: bool = False,
 ) -> Scene | Lamps: ...
 def assign_frequencies(
     site: Scene | Lamps | Source,
@@ -49,8 +66,9 @@ def assign_frequencies(
     height: float | None = None,
     *,
     one_clock: bool = False,
+    keep: bool = False,
 ) -> Scene | Lamps:
-    """Give each lamp one of some frequencies, in place of any that it had.
+    """Give each lamp one of some frequencies, in place of any that it had unless you `keep` those.
 
     With more lamps than frequencies, the lamps share the channels `tone1`, `tone2`... They are shared so that
     the accuracy stays good, and no two distant places read alike.
@@ -66,6 +84,9 @@ def assign_frequencies(
     one_clock : bool
         All lamps are switched from one clock. Without that, lamps on one frequency beat and give wrong
         fixes, so sharing logs a warning.
+    keep : bool
+        A lamp that has a frequency, or is on a channel that has one, keeps both. The others get those of
+        `frequencies_hz` that are not in use, or share all the tones if those are too few.
 
     Returns
     -------
@@ -82,49 +103,87 @@ def assign_frequencies(
         isinstance(site, str | os.PathLike) and Path(site).suffix.lower() == ".toml"
     ):
         site = as_scene(site)
-        lamps = site.lamp_table()
     else:
-        site = lamps = as_record(site, Lamps, read_lamps, "the lamp table")
-    hertz, channels = _checked(frequencies_hz, len(lamps.names)), None
-    if len(hertz) >= len(lamps.names):
-        hertz = hertz[: len(lamps.names)]
+        site = as_record(site, Lamps, partial(read_lamps, untuned=keep), "the lamp table")
+    lamps = site.lamp_table() if isinstance(site, Scene) else site
+    hertz = installed_tones(site) if keep else np.full(len(lamps.names), np.nan)
+    new, offered = np.isnan(hertz), _checked(frequencies_hz)
+    in_use = np.unique(hertz[~new])
+    spare = offered[~np.isin(offered, in_use)]
+    tones = np.append(in_use, spare)
+    channels = newcomers = list(compress(lamps.names, new))
+    if len(spare) >= new.sum():
+        hertz[new] = spare[: new.sum()]
     else:
-        if not one_clock:
-            log.warning(
-                "%d lamps will share %d tones. That gives wrong fixes unless one clock switches them all: "
-                "if it does, say so with one_clock=True.",
-                *(len(lamps.names), len(hertz)),
-            )
+        _check_sharing(len(hertz), len(tones), one_clock)
         room, plane = (site, height) if isinstance(site, Scene) else (_room_around(lamps, height or 0), 0)
-        tones = _shared(room, plane, len(hertz))
-        hertz, channels = hertz[tones], tuple(f"tone{tone + 1}" for tone in tones)
+        numbers = _shared(room, plane, len(tones), np.where(new, UNTUNED, np.searchsorted(in_use, hertz)))
+        names = [(lamps.channels or lamps.names)[np.argmax(hertz == tone)] for tone in in_use]
+        names += _tone_names(len(spare), taken=[*names, *lamps.names])
+        hertz, channels = tones[numbers], [names[number] for number in numbers[new]]
+    return _tuned(site, hertz, dict(zip(newcomers, channels, strict=True)))
+
+
+def installed_tones(site: Scene | Lamps) -> Floats:
+    """Each lamp's frequency in hertz, or that of its channel, or NaN if it has none yet."""
+    if isinstance(site, Scene):
+        lamps, stated = site.lamp_table(), np.array([lamp.frequency_hz for lamp in site.lamps], float)
+    else:
+        lamps = site
+        stated = np.full(len(site.names), np.nan) if site.frequencies_hz is None else site.frequencies_hz
+    by_channel = np.full(len(lamps.channel_names), np.nan)
+    np.fmax.at(by_channel, lamps.channel_numbers, stated)
+    return by_channel[lamps.channel_numbers]
+
+
+def _tone_names(count: int, taken: list[str]) -> list[str]:
+    """The first of `tone1`, `tone2`... that are not taken."""
+    used = {name.casefold() for name in taken}
+    return [name for number in range(count + len(used)) if (name := f"tone{number + 1}") not in used][:count]
+
+
+def _tuned(site: Scene | Lamps, hertz: Floats, new_channels: dict[str, str]) -> Scene | Lamps:
+    """The site with these frequencies, and some lamps on new channels. A lamp's own name is not stated."""
     if isinstance(site, Lamps):
-        return replace(site, frequencies_hz=hertz, channels=channels)
-    updates = zip(site.lamps, hertz.tolist(), channels or [None] * len(hertz), strict=True)
-    tuned = (lamp.model_copy(update={"frequency_hz": tone, "channel": name}) for lamp, tone, name in updates)
-    return site.model_copy(update={"lamps": tuple(tuned)})
+        channels = tuple(map(new_channels.get, site.names, site.channels or site.names))
+        return replace(site, frequencies_hz=hertz, channels=None if channels == site.names else channels)
+    lamps = []
+    for lamp, tone in zip(site.lamps, hertz.tolist(), strict=True):
+        channel = new_channels.get(lamp.name, lamp.channel)
+        update = {"frequency_hz": tone, "channel": None if channel == lamp.name else channel}
+        lamps.append(lamp.model_copy(update=update))
+    return site.model_copy(update={"lamps": tuple(lamps)})
 
 
-def _checked(frequencies_hz: ArrayLike, lamps: int) -> Floats:
+def _checked(frequencies_hz: ArrayLike) -> Floats:
     try:
         hertz = np.array(frequencies_hz, dtype=float)
     except (TypeError, ValueError):
         hertz = np.array(np.nan)
     if hertz.ndim != 1 or not np.all((hertz > 0) & np.isfinite(hertz)) or len(set(hertz)) < len(hertz):
         raise InputError("Give a list of different frequencies in Hz, each above 0, as propose_plan does.")
-    if len(hertz) < min(lamps, FEWEST_SHARED_TONES):
-        raise InputError(
-            f"Too few tones for {lamps} lamps: {len(hertz)} cannot give a position. Give "
-            f"{FEWEST_SHARED_TONES} at the very least; a large building needs 10 or more."
-        )
     return hertz
 
 
-def _shared(scene: Scene, height: float | None, count: int) -> Ints:
+def _check_sharing(lamps: int, tones: int, one_clock: bool) -> None:
+    if tones < FEWEST_SHARED_TONES:
+        raise InputError(
+            f"Too few tones for {lamps} lamps: {tones} cannot give a position. Give "
+            f"{FEWEST_SHARED_TONES} at the very least; a large building needs 10 or more."
+        )
+    if not one_clock:
+        log.warning(
+            "%d lamps will share %d tones. That gives wrong fixes unless one clock switches them all: "
+            "if it does, say so with one_clock=True.",
+            *(lamps, tones),
+        )
+
+
+def _shared(scene: Scene, height: float | None, count: int, kept: Ints) -> Ints:
     """Each lamp's tone, judged by the direct light on one level photodiode.
 
     Counting reflections too makes the twin no better, and gives near lamps one tone to keep another free for
-    reflected light alone. Tones are numbered as they occur.
+    reflected light alone. New tones are numbered as they occur, after those that are `kept`.
     """
     scene = with_one_photodiode(scene).model_copy(update={"people": ()})
     most = int(np.clip(_POINTS_PER_LAMP * len(scene.lamps), _FEWEST_POINTS, _MOST_POINTS))
@@ -133,8 +192,8 @@ def _shared(scene: Scene, height: float | None, count: int) -> Ints:
     if not len(points):
         raise InputError("No lamp can be seen from the receiver's height. Check --height and the directions.")
     slopes = power_slopes(channel, *as_poses(points, None), 2, tilt_known=True)
-    tones = share_tones(points, np.dstack([channel.power(points), slopes]), count).tolist()
-    order = list(dict.fromkeys(tones))
+    tones = share_tones(points, np.dstack([channel.power(points), slopes]), count, kept).tolist()
+    order = list(dict.fromkeys([*range(kept.max() + 1), *tones]))
     return np.array([order.index(tone) for tone in tones])
 
 

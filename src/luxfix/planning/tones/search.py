@@ -15,6 +15,7 @@ from luxfix.arrays import Floats, Ints
 from luxfix.compiled import kernel
 from luxfix.progress import track
 
+UNTUNED = -1  # in place of a lamp's tone
 _COUNTED_LAMPS = 48  # the strongest at each point. The rest add about evenly to every tone
 _STRAY_LIGHT = 0.2  # reflections on each tone, as a share of an average tone's direct light
 # A true look-alike may fall between the points. So points are alike if they differ by less than
@@ -27,8 +28,8 @@ _TEMPERATURES = (0.02, 0.001)  # first and last, in the cost, shared among the l
 _STAGES = 20
 
 
-def share_tones(points: Floats, light: Floats, count: int) -> Ints:
-    """Each lamp's tone, from 0 to `count` − 1.
+def share_tones(points: Floats, light: Floats, count: int, kept: Ints) -> Ints:
+    """Each lamp's tone, from 0 to `count` − 1. It is as in `kept`, unless that says `UNTUNED`.
 
     `light` is (points, lamps, 3): each lamp's power at each point, and its slopes along x and y.
     """
@@ -37,7 +38,7 @@ def share_tones(points: Floats, light: Floats, count: int) -> Ints:
     shares = sparse.csc_array(np.where(light[..., 0] >= faintest, light[..., 0], 0))
     lamp_count, starts, rows = light.shape[1], shares.indptr.astype(int), shares.indices.astype(int)
     parts = light[rows, np.repeat(np.arange(lamp_count), np.diff(starts))]
-    tones = _least_overlapping((shares.T @ shares).toarray(), count)
+    tones = _least_overlapping((shares.T @ shares).toarray(), count, kept)
 
     sums = np.zeros((count, len(points), 3))
     sums[..., 0] = _STRAY_LIGHT / count
@@ -49,22 +50,24 @@ def share_tones(points: Floats, light: Floats, count: int) -> Ints:
     gaps[cdist(points, points) <= _DISTANT_STEPS * np.median(steps)] += _NEVER_ALIKE
     state = tones, sums, roots, gaps.astype(np.float32)
 
-    random, moves = np.random.default_rng(0), max(_MOVES_PER_LAMP * lamp_count, _FEWEST_MOVES) // _STAGES
+    new = np.flatnonzero(kept == UNTUNED)
+    random, moves = np.random.default_rng(0), max(_MOVES_PER_LAMP * len(new), _FEWEST_MOVES) // _STAGES
     for temperature in track(
         np.geomspace(*_TEMPERATURES, _STAGES) * len(points) / lamp_count, "Sharing out the tones"
     ):
-        lamps, shifts = random.integers(lamp_count, size=moves), random.integers(1, count, size=moves)
+        lamps, shifts = new[random.integers(len(new), size=moves)], random.integers(1, count, size=moves)
         allowances = temperature * random.exponential(size=moves)
         _anneal(starts, rows, parts, *state, max(alike, 1e-9), lamps, shifts, allowances)
     return tones
 
 
-def _least_overlapping(overlaps: Floats, count: int) -> Ints:
+def _least_overlapping(overlaps: Floats, count: int, kept: Ints) -> Ints:
     """A first guess: each lamp in turn takes the tone whose lamps light least of its floor, or the rarest."""
-    tones = np.zeros(len(overlaps), int)
-    for lamp in range(1, len(overlaps)):
-        overlap = np.bincount(tones[:lamp], overlaps[lamp, :lamp], count)
-        tones[lamp] = np.lexsort([np.bincount(tones[:lamp], minlength=count), overlap])[0]
+    tones = kept.copy()
+    for lamp in np.flatnonzero(kept == UNTUNED):
+        tuned = tones != UNTUNED
+        overlap = np.bincount(tones[tuned], overlaps[lamp, tuned], count)
+        tones[lamp] = np.lexsort([np.bincount(tones[tuned], minlength=count), overlap])[0]
     return tones
 
 
