@@ -18,11 +18,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from vehicles import fitted, patrol, record, room
+from vehicles import fitted, record, room
 
 import luxfix
 from luxfix.live import Engine, Source
 from luxfix.live.columns import fix_columns
+from luxfix.rehearsal.motion import patrol
 from luxfix.tables import stream_readings
 from luxfix.tables.writing import write_live_columns
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from drives import tour
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from trust import as_steady
@@ -11,6 +10,7 @@ from trust_geometry import SERVICE_AGEING, SERVICE_TILT_DEG, leaning, plain_room
 
 import luxfix
 from luxfix.channel import random_poses
+from luxfix.rehearsal.routes import tour
 from luxfix.report.chart import COLOURS, INK, styled
 from luxfix.report.floor import draw_room
 

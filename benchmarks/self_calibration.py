@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from common import DATA, public, show
-from drives import odometry, tour
 from twin_speed import hall_scene
 
 import luxfix
 from luxfix.channel import random_poses
+from luxfix.rehearsal.routes import tour
+from luxfix.rehearsal.wheels import odometry
 
 POSITION = ["x", "y"]
 

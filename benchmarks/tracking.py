@@ -14,12 +14,10 @@ from common import public
 from vehicles import (
     aisle,
     blocked,
-    carried,
     errors,
     fitted,
     heading_errors,
     in_service,
-    patrol,
     record,
     room,
     three_ways,
@@ -27,6 +25,7 @@ from vehicles import (
 )
 
 import luxfix
+from luxfix.rehearsal.motion import carried, patrol
 
 SEEDS = range(10, 14)  # the tracker was developed on lower ones
 

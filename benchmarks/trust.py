@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import joblib
 import numpy as np
 import pandas as pd
+from trust_buildings import building_site
 from trust_changes import IN_SERVICE, changed_rows
 from trust_drives import driven_site
 from trust_equipment import EQUIPMENT, equipped_site
@@ -126,11 +127,13 @@ def as_steady(locator):
     return locator.model_copy(update={"steady": True, "model": model})
 
 
-def run_named(name, method, driven, equipment=None):
+def run_named(name, method, driven, equipment=None, buildings=False):
     """`run_site` for a seed, or for the name of a measured site. None if the site does not qualify."""
     logging.getLogger("luxfix").setLevel(logging.ERROR)
     try:
-        if equipment:
+        if buildings:
+            site = building_site(name)
+        elif equipment:
             site = equipped_site(name, equipment, driven)
         else:
             site = (measured_site if name in MEASURED else driven_site if driven else draw_site)(name)
@@ -288,6 +291,9 @@ def main():
     parser.add_argument(
         "--equipment", choices=EQUIPMENT, help="give the sites shared channels or photodiodes"
     )
+    parser.add_argument(
+        "--buildings", action="store_true", help="offices with doors, glass and mixed lamps instead, as built"
+    )
     parser.add_argument("--method", default="twin")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--each", action="store_true", help="describe each site and its result")
@@ -295,7 +301,8 @@ def main():
     names = options.seeds if options.measured is None else options.measured or MEASURED
     results, in_order = [], joblib.Parallel(options.jobs, return_as="generator")
     runs = (
-        joblib.delayed(run_named)(name, options.method, options.driven, options.equipment) for name in names
+        joblib.delayed(run_named)(name, options.method, options.driven, options.equipment, options.buildings)
+        for name in names
     )
     for result in filter(None, in_order(runs)):
         results.append(result)

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import joblib
 import numpy as np
-from drives import loop, odometry, tour
 from trust_sites import CACHE, draw_site, noisy, solve_coarsely
 
 from luxfix.records import Survey
+from luxfix.rehearsal.routes import loop, tour
+from luxfix.rehearsal.wheels import odometry
 from luxfix.scene import Scene
 
 # What `fit` is given besides the readings, and each one's share of the sites.

@@ -13,13 +13,12 @@ from dataclasses import dataclass
 import joblib
 import numpy as np
 import pandas as pd
-from drives import tour
-from scipy.ndimage import gaussian_filter1d
 from trust import as_steady, seeds
 from trust_geometry import strong_reading
 from trust_sites import CACHE, draw_site, noisy, solve_coarsely, with_a_lamp_moved
 
 import luxfix
+from luxfix.rehearsal.routes import rounded_tour
 from luxfix.scene import Scene
 
 STEP_M, BEFORE_M, AFTER_M = 0.08, 20.0, 40.0
@@ -45,12 +44,11 @@ CHANGES = ("none", *LEARNABLE, "people pass", "one dead", "wobbles 5°", *CAUSES
 def simulate_drive(built, seed):
     """The drive's positions, and its light under each change that needs the simulator."""
     scene, rng = Scene.model_validate(built), np.random.default_rng([seed, 3])
-    points = gaussian_filter1d(tour(scene, rng, 1.2 * (BEFORE_M + AFTER_M), 0.01), 15, axis=0, mode="nearest")
-    along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
+    points = rounded_tour(scene, rng, BEFORE_M + AFTER_M, STEP_M)
     driven = np.arange(0, BEFORE_M + AFTER_M, STEP_M)
     low, high = min(scene.heights), max(scene.heights)
     heights = low + (high - low) * (1 + np.sin(driven / 2)) / 2
-    positions = np.column_stack([*(np.interp(driven, along, axis) for axis in points.T), heights])
+    positions = np.column_stack([points, heights])
     courses, channel = np.angle(np.gradient(positions[:, :2] @ [1, 1j])), solve_coarsely(scene)
 
     def leaning(degrees, sides):

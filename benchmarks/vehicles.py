@@ -1,20 +1,21 @@
-"""Simulated drives, with the light, odometry and IMU that a vehicle would record."""
+"""The rooms and runs on which tracking is measured, what can happen to them, and their scores."""
 
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import gaussian_filter1d
-from scipy.spatial.transform import Rotation
 
 import luxfix
 from luxfix.channel import grid_poses, solve
 from luxfix.channel.simulation import measure
-from luxfix.records import GRAVITY, IMU
+from luxfix.rehearsal.imu import LATE_S, imu_samples
+from luxfix.rehearsal.motion import CART_HEIGHT_M, POSE_HZ, along
+from luxfix.rehearsal.wheels import WheelErrors
 
-IMU_HZ = 100
-HEIGHT = 0.5  # of the photodiode on a cart
+WHEELS = WheelErrors(
+    turn_scale=0.97, drift_rad_per_m=0.03, distance_scale=1.03, slip_m=0.004, rolled_m_per_rad=1
+)
 LAYOUTS = {  # the room's size, and its lamps
     "four": ((5, 5), [(x, y) for x in (1.25, 3.75) for y in (1.25, 3.75)]),
     "five": ((7.5, 4.5), [(1.2, 0.6), (1.2, 3.9), (3.4, 2.1), (6.3, 3.9), (6.1, 0.6)]),
@@ -37,7 +38,7 @@ ROSETTE = [
 
 
 @cache
-def room(layout, noise=0.01, heights=(HEIGHT,), rosette=False):
+def room(layout, noise=0.01, heights=(CART_HEIGHT_M,), rosette=False):
     size, plan = LAYOUTS[layout]
     lamps = [
         {"name": f"L{n + 1}", "position": [x, y, 2.9], "power_w": 10, "half_power_deg": 55}
@@ -64,64 +65,10 @@ def _channel(scene):
     return solve(scene)
 
 
-@dataclass(frozen=True)
-class Path:
-    """A body's poses at the IMU's rate."""
-
-    positions: np.ndarray
-    attitudes: Rotation
-
-    @property
-    def t(self):
-        return np.arange(len(self.positions)) / IMU_HZ
-
-    @property
-    def yaw(self):
-        return np.unwrap(self.attitudes.as_euler("ZYX")[:, 0])
-
-
-def patrol(scene, seed, seconds=40, speed=0.5):
-    """A cart that heads for one random goal after another, and sometimes stops to turn on the spot."""
-    rng, size = np.random.default_rng(seed), np.array(scene.room.size[:2])
-    start = place = goal = complex(*rng.uniform(1, size - 1))
-    yaw, rates, speeds, on_the_spot = rng.uniform(-np.pi, np.pi), [0.0] * IMU_HZ, [0.0] * IMU_HZ, False
-    first = yaw
-    while len(rates) < seconds * IMU_HZ:
-        while abs(goal - place) < 0.6:
-            goal, on_the_spot = complex(*rng.uniform(1, size - 1)), rng.random() < 0.4
-        off = np.angle((goal - place) * np.exp(-1j * yaw))
-        rate, pace = (
-            np.clip(2 * off, -1, 1),
-            speed * max(np.cos(off), 0.4) * (not on_the_spot or abs(off) < 0.3),
-        )
-        rates.append(rates[-1] + (rate - rates[-1]) * 5 / IMU_HZ)
-        speeds.append(speeds[-1] + (pace - speeds[-1]) * 3 / IMU_HZ)
-        yaw += rates[-1] / IMU_HZ
-        place += speeds[-1] * np.exp(1j * yaw) / IMU_HZ
-    yaws = first + np.cumsum(rates) / IMU_HZ
-    return along(start + np.cumsum(speeds * np.exp(1j * yaws)) / IMU_HZ, yaws)
-
-
-def along(places, yaws=None):
-    """A cart through these places, given as x + iy. By default it faces the way that it goes."""
-    yaws = np.unwrap(np.angle(np.gradient(places))) if yaws is None else yaws
-    positions = np.column_stack([places.real, places.imag, np.full(len(places), HEIGHT)])
-    return Path(positions, Rotation.from_rotvec(np.outer(yaws, [0, 0, 1])))
-
-
 def aisle(start, end, y):
     """A cart that weaves along x at 0.5 m/s."""
-    x = np.linspace(start, end, int(2 * IMU_HZ * abs(end - start)))
+    x = np.linspace(start, end, int(2 * POSE_HZ * abs(end - start)))
     return along(x + 1j * (y + 0.3 * np.sin(x)))
-
-
-def carried(scene, seed, seconds=40):
-    """A receiver in the hand, which rises, sinks, tilts by about 6° and faces anywhere."""
-    rng, path = np.random.default_rng(seed), patrol(scene, seed, seconds)
-    waves = gaussian_filter1d(rng.normal(size=(len(path.t), 4)), IMU_HZ, axis=0)
-    waves /= waves.std(axis=0)
-    positions = path.positions + np.outer(0.4 + 0.15 * waves[:, 0], [0, 0, 1])
-    return Path(positions, Rotation.from_euler("ZYX", waves[:, 1:] * [1, 0.08, 0.08]))
 
 
 @dataclass(frozen=True)
@@ -161,9 +108,9 @@ class Run:
         return dict(tables[each] for each in name.split("+") if each != "t")
 
 
-def record(scene, path, seed, hz=10, arm=(0, 0, 0), lean_deg=0, slope_deg=0, imu_late_s=0.05):
+def record(scene, path, seed, hz=10, arm=(0, 0, 0), lean_deg=0, slope_deg=0, imu_late_s=LATE_S):
     """A run along a path. The wheels are 3% long and veer, and the IMU is biased, askew and late."""
-    rng, t, every = np.random.default_rng(seed), path.t, slice(0, None, IMU_HZ // hz)
+    rng, t, every = np.random.default_rng(seed), path.t, slice(0, None, POSE_HZ // hz)
     positions = path.positions + path.attitudes.apply(arm)
     side = np.exp(1j * rng.uniform(0, 7))
     normals = path.attitudes.apply([*np.radians(lean_deg) * np.array([side.real, side.imag]), 1])
@@ -180,22 +127,10 @@ def record(scene, path, seed, hz=10, arm=(0, 0, 0), lean_deg=0, slope_deg=0, imu
 
     strides = np.linalg.norm(np.diff(path.positions[::2], axis=0), axis=1)
     turns = np.diff(path.yaw[::2])
-    slip, stray = rng.normal(size=(2, len(turns))) * np.sqrt(strides + abs(turns))
-    wheels = {
-        "distance": 1.03 * strides + 0.004 * slip,
-        "turn_deg": np.degrees(0.97 * turns + 0.03 * strides + 0.02 * stray),
-    }
-
-    force = np.gradient(np.gradient(path.positions, t, axis=0), t, axis=0) + np.array([0, 0, GRAVITY])
-    rates = (path.attitudes[:-1].inv() * path.attitudes[1:]).as_rotvec() * IMU_HZ
-    askew = Rotation.from_rotvec(rng.normal(0, 0.02, 3))
-    felt = np.hstack([askew.apply(path.attitudes.inv().apply(force)[1:]), askew.apply(rates)])
-    felt += np.repeat([0.05, 0.005], 3) * rng.normal(size=6) + np.repeat([0.1, 0.005], 3) * rng.normal(
-        size=felt.shape
-    )
-    imu = pd.DataFrame(felt, columns=IMU).assign(t=t[1:] + imu_late_s)
+    wheels = WHEELS.read(strides, turns, *rng.normal(size=(2, len(turns))))
+    imu = imu_samples(path, rng, imu_late_s)
     velocities = np.gradient(positions, t, axis=0)[every]
-    return Run(rows, pd.DataFrame(wheels).assign(t=t[2::2]), imu, yaw_deg, velocities)
+    return Run(rows, wheels.assign(t=t[2::2]), imu, yaw_deg, velocities)
 
 
 def three_ways(locator, rows, **sensors):

@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from drives import odometry, tour
 
 import luxfix
 from luxfix.channel import random_poses, solve
 from luxfix.demodulation import propose_plan
+from luxfix.rehearsal.routes import tour
+from luxfix.rehearsal.wheels import odometry
 
 pytestmark = [
     pytest.mark.slow,

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from luxfix.records import Lamps as Lamps
     from luxfix.records import Photodiodes as Photodiodes
     from luxfix.records import Survey as Survey
+    from luxfix.rehearsal import as_built as as_built
+    from luxfix.rehearsal import simulate_drive as simulate_drive
     from luxfix.ros2.node import ros as ros
     from luxfix.ros2.trajectories import write_trajectory as write_trajectory
     from luxfix.scene import Scene as Scene
@@ -63,6 +65,7 @@ _HOMES = {
     "Survey": "records",
     "Tracker": "tracking",
     "Turns": "demodulation",
+    "as_built": "rehearsal",
     "assign_frequencies": "planning.tones",
     "compare": "evaluation.comparison",
     "demodulate": "demodulation",
@@ -88,6 +91,7 @@ _HOMES = {
     "ros": "ros2.node",
     "serve": "live.web.serving",
     "simulate": "channel",
+    "simulate_drive": "rehearsal",
     "smooth": "tracking",
     "study": "studies.running",
     "sweep": "sweeps.grid",

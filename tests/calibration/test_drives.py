@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from drives import loop, odometry, tour
 from rooms import NAMES, PLAN, TABLE, clean_rows, grid_survey, located, median_error, room, rows
 
 import luxfix
@@ -18,6 +17,8 @@ from luxfix.calibration.map_error import map_radii
 from luxfix.calibration.reckoning import reckoning_of
 from luxfix.factors.wheels import Wheels
 from luxfix.records import Odometry
+from luxfix.rehearsal.routes import loop, tour
+from luxfix.rehearsal.wheels import odometry
 from luxfix.site.pose import POSE
 
 HEIGHT = 0.8

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-from drives import odometry, tour
 from rooms import NAMES, TABLE, located, room, rows
 
 import luxfix
@@ -15,6 +14,8 @@ from luxfix.calibration.slopes import Slopes
 from luxfix.calibration.solver import _stepped, linearise
 from luxfix.channel import random_poses
 from luxfix.records import Photodiodes, column_names
+from luxfix.rehearsal.routes import tour
+from luxfix.rehearsal.wheels import odometry
 from luxfix.site.noise import NO_FLOOR
 from luxfix.site.nominal import plain_optics, wired
 from luxfix.site.signals import expected_signals

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from vehicles import errors, fitted, misleading, patrol, record, room
+from vehicles import errors, fitted, misleading, record, room
 
 import luxfix
+from luxfix.rehearsal.motion import patrol
 
 SIX = room("six")
 

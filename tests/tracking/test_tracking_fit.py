@@ -11,10 +11,11 @@ import pytest
 import luxfix
 from luxfix.calibration.reckoning import reckoning_of
 from luxfix.records import Imu, Odometry
+from luxfix.rehearsal.motion import carried, patrol
 from luxfix.tracking.tracker import smoothed_normals
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-from vehicles import carried, errors, fitted, misleading, patrol, record, room
+from vehicles import errors, fitted, misleading, record, room
 
 TALL, FLAT = room("six", heights=(0.5, 0.9, 1.3)), room("six")
 

@@ -11,23 +11,11 @@ import pandas as pd
 import pytest
 
 import luxfix
+from luxfix.rehearsal.motion import along, carried, patrol
 from luxfix.tracking import smoothing
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-from vehicles import (
-    along,
-    blocked,
-    carried,
-    errors,
-    fitted,
-    heading_errors,
-    in_service,
-    misleading,
-    patrol,
-    record,
-    room,
-    three_ways,
-)
+from vehicles import blocked, errors, fitted, heading_errors, in_service, misleading, record, room, three_ways
 
 SIX = room("six")
 CASE = Path(__file__).parents[1] / "data" / "cases" / "six_lamps"

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import luxfix
+from luxfix.rehearsal.motion import patrol
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-from vehicles import errors, fitted, heading_errors, misleading, patrol, record, room, three_ways
+from vehicles import errors, fitted, heading_errors, misleading, record, room, three_ways
 
 ROOM = room("six", noise=0.03, rosette=True)
 OF_L3 = np.char.startswith(ROOM.column_names, "L3@")

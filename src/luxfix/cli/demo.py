@@ -57,6 +57,7 @@ def demo(
     from luxfix import Locator, compare, evaluate, fit, preset, simulate
     from luxfix.channel import grid_poses, random_poses
     from luxfix.files import write_text
+    from luxfix.rehearsal.routes import lanes
     from luxfix.report.accuracy import comparison_report
     from luxfix.report.score_tables import comparison_table
     from luxfix.report.site import site_page
@@ -71,10 +72,9 @@ def demo(
     test = replace(test, source="simulated readings at random positions")
 
     log.info("2/4 Calibrating from a drive, with no position")
-    lanes = np.arange(0.3, scene.room.size[1], _LANE_M)
-    along = np.arange(0.3, scene.room.size[0] - 0.2, _STEP_M)
-    height = scene.heights[0]
-    path = np.array([(x, y, height) for lane, y in enumerate(lanes) for x in along[:: (-1) ** lane]])
+    width, depth = scene.bounds[1, :2]
+    route = lanes(np.arange(0.3, width - 0.2, _STEP_M), np.arange(0.3, depth, _LANE_M))
+    path = np.column_stack([route, np.full(len(route), scene.heights[0])])
     drive = simulate(scene, path[scene.is_free(path)], seed=4).to_frame().drop(columns=["x", "y"])
     driven = fit(drive, lamps=lamps)
     driven_median_m = evaluate(driven, test).scores.median_m or np.nan

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from luxfix.arrays import Floats
 from luxfix.channel import simulate
@@ -19,6 +18,8 @@ from luxfix.live.engine import Engine
 from luxfix.live.sources import Sampling, Source
 from luxfix.live.web.dashboard import Dashboard
 from luxfix.methods.equipment import Equipment
+from luxfix.rehearsal.routes import circuit
+from luxfix.rehearsal.samples import ripple
 from luxfix.scene import Scene
 
 log = logging.getLogger(__name__)
@@ -74,11 +75,7 @@ def _in_counts(scene: Scene) -> Scene:
 
 def lap() -> Floats:
     """The cart's position every `_POSE_S` seconds, once round its route, with the corners rounded."""
-    corners = np.array([*_ROUTE, _ROUTE[0]])
-    reached = np.append(0.0, np.cumsum(np.linalg.norm(np.diff(corners, axis=0), axis=1)))
-    driven = np.arange(0.0, reached[-1], _SPEED_M_PER_S * _POSE_S)
-    path = np.column_stack([np.interp(driven, reached, axis) for axis in corners.T])
-    path = gaussian_filter1d(path, _TURN_S / _POSE_S, axis=0, mode="wrap")
+    path = circuit(_ROUTE, _SPEED_M_PER_S * _POSE_S, _SPEED_M_PER_S * _TURN_S)
     return np.column_stack([path, np.full(len(path), STOREROOM.heights[0])])
 
 
@@ -149,10 +146,7 @@ class Demo:
         """What a 12-bit converter gives: the tones, on daylight and the flicker of other lights."""
         times, pose_times = self._times, _POSE_S * np.arange(len(amplitudes))
         samples = np.random.default_rng(0).normal(np.mean(_ADC_RANGE), _NOISE_COUNTS, len(times))
-        samples += _MAINS_COUNTS * np.sin(2 * np.pi * 100 * times)
-        for hz, along in zip(_TONES_HZ, amplitudes.T, strict=True):
-            samples += np.interp(times, pose_times, along) * np.sin(2 * np.pi * hz * times)
-        return samples.round()
+        return (samples + ripple(times, pose_times, amplitudes, _TONES_HZ, _MAINS_COUNTS)).round()
 
     def _wait_until(self, ready: Callable[[], object]) -> None:
         while not ready():
