@@ -45,7 +45,7 @@ def test_each_receiver_has_its_fix_and_only_the_new_part_of_its_trail(tmp_path):
     assert np.array(a["trail"])[:, :2] == pytest.approx(np.array([(1, 1), (1.2, 1)]), abs=0.05)
     assert b["position"] == pytest.approx([4, 3], abs=0.05) and b["status"] == "ok" and b["radius"] < 1
     assert first["signals"]["expected"] == pytest.approx(readings([(4, 3)]).iloc[0].tolist(), rel=0.05)
-    assert first["site"]["floor"]["racks"] == [[[2.5, 1.4], [3.7, 1.8]]]
+    assert first["site"]["floor"]["racks"] == [[[2.5, 1.4], [3.7, 1.4], [3.7, 1.8], [2.5, 1.8]]]
     assert second["site"] is None
     assert [len(receiver["trail"]) for receiver in second["receivers"]] == [1, 0]
 

@@ -101,7 +101,7 @@ def test_thinning_keeps_a_sparse_corner():
 
 def test_the_walk_is_near_the_shortest():
     points = np.random.default_rng(3).uniform(0, 5, (8, 3)) * (1, 1, 0)
-    first, *rest = order = walking_order(points, np.empty((0, 2, 3)))
+    first, *rest = order = walking_order(points, None)
     walks = points[[[first, *others] for others in permutations(rest)]]
     lengths = np.linalg.norm(np.diff(walks, axis=1), axis=2).sum(axis=1)
     assert sorted(order) == list(range(8))

@@ -50,6 +50,10 @@ def test_a_file_saved_on_windows_reads_the_same(read, encoding):
         ("[1.3, 3.5, 2.8]", "[1,3, 3,5, 2,8]", "lamps #2.position: it needs three numbers"),
         ("[5.7, 0.5, 1.8]", "[4, 0.5, 1.8]", "low must be below high"),
         ("[5.7, 0.5, 1.8]", "[7, 0.5, 1.8]", "obstacle 1 reaches outside"),
+        ("[5.7, 0.5, 1.8]", "[57, 0.5, 1.8]\nturn_deg = 5", "obstacle 1 reaches outside"),
+        ("reflectance = 0.4", "transparency = 40", "transparency is 40"),
+        ("[room]", "[room]\norigin = [-6, 0]", "runs from (-6, 0, 0) to (0, 4.5, 2.8)"),
+        ("[room]", "[room]\norigin = [5e5, 0]", "the limit is 10,000 m"),
         ("walls = 0.65", "walls = 65", "room.reflectance.walls is 65"),
         ("power_w = 9.0", "power_w = nan", "lamps #3.power_w is nan"),
         ("power_w = 9.0", "power_w = true", "lamps #3.power_w is True"),
@@ -71,3 +75,17 @@ def test_free_space_includes_open_surfaces_but_not_hidden_ones(read):
     scene = read(OFFICE + "[[obstacles]]\nlow = [4, 0, 0]\nhigh = [4.9, 0.5, 1.8]")
     assert scene.is_free([(0, 0, 0), (6, 4.5, 2.8), (5, 0.2, 1.8), (5, 0.5, 1)]).all()
     assert not scene.is_free([(5, 0.2, 0), (4.9, 0.2, 1), (5, 0, 1), (1, 1, -0.001)]).any()
+
+
+def test_kinds_reach_the_lamp_table_and_turns_survive_a_file(tmp_path):
+    assert preset("office").lamp_table().kinds is None
+    changes = {
+        "lamps.L2.kind": " batten",
+        "lamps.L3.kind": 2,
+        "obstacles.turn_deg": 5,
+        "obstacles.transparency": 0.5,
+    }
+    scene = preset("office").with_changes(changes)
+    assert scene.lamp_table().kinds == ("", "batten", "2", "", "", "")
+    (tmp_path / "room.toml").write_text(scene.to_toml())
+    assert read_scene(tmp_path / "room.toml") == scene

@@ -158,7 +158,11 @@ def power_slopes(channel: Channel, points: Floats, facing: Floats, dims: int, ti
     """Central differences of the power, as (n, lamps, unknowns); one-sided against a surface."""
     scene, beams, shadows = channel.scene, channel.beams, shadows_of(channel.scene)
     paths = [line_of_sight, *(mirror.light for mirror in channel.mirrors)]
-    seen = [light(beams, shadows, scene.receiver.fov_deg, points, facing) > 0 for light in paths]
+    seen = []  # the share of each lamp's light that the shadows and the view let by
+    for light in paths:
+        shaded = light(beams, shadows, scene.receiver.fov_deg, points, facing)
+        bare = light(beams.as_points(), NO_SHADOWS, 90, points, facing)
+        seen.append(np.divide(shaded, bare, out=np.zeros_like(bare), where=bare > 0))
     rectangular = beams.edges.any(axis=(1, 2))
 
     def power(at: Floats, towards: Floats) -> Floats:

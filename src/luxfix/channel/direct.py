@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.channel.boxes import END_MARGIN, NO_BOXES, Boxes, Point, boxes_of, share_through
 from luxfix.channel.luminaires import Luminaires, luminaires_of, nearest_order, read_beam
 from luxfix.channel.patches import PATCHES
 from luxfix.compiled import allocating_inner_kernel, kernel, on_all_cores
 from luxfix.scene import Scene
-
-Point = Floats | tuple[float, float, float]
-
-_END_MARGIN = 1e-6  # the share of a segment, at each end, that may touch a box
 
 
 def lambertian_order(half_power_deg: float) -> float:
@@ -36,17 +33,17 @@ class Beams(NamedTuple):
 
 
 class Shadows(NamedTuple):
-    """What stands in the light's way, as `Scene.boxes` and `Scene.cylinders` give it."""
+    """What stands in the light's way: obstacles, and people as `Scene.cylinders` gives them."""
 
-    boxes: Floats
+    boxes: Boxes
     cylinders: Floats
 
 
-NO_SHADOWS = Shadows(np.zeros((0, 2, 3)), np.zeros((0, 5)))
+NO_SHADOWS = Shadows(NO_BOXES, np.zeros((0, 5)))
 
 
 def shadows_of(scene: Scene) -> Shadows:
-    return Shadows(scene.boxes, scene.cylinders)
+    return Shadows(boxes_of(scene), scene.cylinders)
 
 
 def beams_of(scene: Scene) -> Beams:
@@ -95,7 +92,7 @@ def cosine_intensity(beams: Beams, lamp: int, x: float, y: float, z: float) -> f
 def is_blocked(start: Point, end: Point, boxes: Floats) -> bool:
     """Whether a segment meets any of (k, 2, 3) boxes. Its ends, tuples or arrays, may lie on one."""
     for box in range(len(boxes)):
-        enter, leave = _END_MARGIN, 1 - _END_MARGIN
+        enter, leave = END_MARGIN, 1 - END_MARGIN
         for axis in range(3):
             step = end[axis] - start[axis]
             low, high = boxes[box, 0, axis] - start[axis], boxes[box, 1, axis] - start[axis]
@@ -130,9 +127,23 @@ def meets_cylinder(start: Point, end: Point, cylinders: Floats) -> bool:
     step = (end[0] - start[0], end[1] - start[1], end[2] - start[2])
     for which in range(len(cylinders)):
         enter, leave = enter_cylinder(start, step, cylinders, which)
-        if max(enter, _END_MARGIN) <= min(leave, 1 - _END_MARGIN):
+        if max(enter, END_MARGIN) <= min(leave, 1 - END_MARGIN):
             return True
     return False
+
+
+@kernel
+def shares_passing(starts: Floats, ends: Floats, boxes: Boxes, cylinders: Floats) -> Floats:
+    """The share of light that gets from each start to its end."""
+    shares = np.zeros(len(starts))
+    for row in range(len(starts)):
+        start, end = (
+            (starts[row, 0], starts[row, 1], starts[row, 2]),
+            (ends[row, 0], ends[row, 1], ends[row, 2]),
+        )
+        if not (len(cylinders) and meets_cylinder(start, end, cylinders)):
+            shares[row] = share_through(boxes, start, end)
+    return shares
 
 
 def line_of_sight(
@@ -155,7 +166,7 @@ def line_of_sight(
 def _add_line_of_sight(
     beams: Beams,
     patches: Floats,
-    boxes: Floats,
+    boxes: Boxes,
     cylinders: Floats,
     cos_fov: float,
     points: Floats,
@@ -181,11 +192,10 @@ def _add_line_of_sight(
                 # A lamp exactly on the edge of the view is in it, whichever way the rounding falls.
                 if not cosine > max(cos_fov - 1e-12, 0.0):
                     continue
-                if len(boxes) and is_blocked(pose, source, boxes):
+                passing = share_through(boxes, pose, source) if len(boxes.turns) else 1.0
+                if passing == 0 or (len(cylinders) and meets_cylinder(pose, source, cylinders)):
                     continue
-                if len(cylinders) and meets_cylinder(pose, source, cylinders):
-                    continue
-                spread = (patches[patch, 2] if count > 1 else 1.0) * cosine / distance**2
+                spread = passing * (patches[patch, 2] if count > 1 else 1.0) * cosine / distance**2
                 if len(beams.luminaires.tables):
                     out[row, lamp] += intensity(beams, lamp, x, y, z) * spread
                 else:

@@ -23,7 +23,7 @@ def reach_of_rays(surfaces: Surfaces, fov_deg: float) -> float:
     """The distance in metres beyond which nodes are summed one by one. It is infinite if rays do it all."""
     if not surfaces.is_plain or fov_deg < _NARROW_FOV_DEG:
         return math.inf
-    cell_m = np.max(surfaces.boxes[0, 1] / surfaces.divisions[0])
+    cell_m = np.max(np.diff(surfaces.boxes.corners[0], axis=0) / surfaces.divisions[0])
     return float(_REACH_CELLS * cell_m / math.sin(math.radians(fov_deg)))
 
 
@@ -49,18 +49,18 @@ def see_distant(
     A cell of area A lies at distance d and at ψ from the receiver's normal, and is itself turned by θ.
     `points` are the nodes as (3, nodes) float32. NaN origins see nothing.
     """
-    size = surfaces.boxes[0, 1]
+    room = surfaces.boxes.corners[0]
     for row in range(len(origins)):
         origin, normal = origins[row], normals[row]
         for face in range(6):
             first, area = surfaces.face_grids[face, 0], surfaces.cell_areas[surfaces.face_grids[face, 0]]
             nodes = slice(first, first + surfaces.face_grids[face, 1] * surfaces.face_grids[face, 2])
             axis, u, v = face // 2, (face // 2 + 1) % 3, (face // 2 + 2) % 3
-            depth = size[axis] * (face % 2) - origin[axis]
+            depth = room[face % 2, axis] - origin[axis]
             # The floor is often wholly out of view.
             furthest_ahead = depth * normal[axis]
             for along in (u, v):
-                furthest_ahead += (size[along] * (normal[along] > 0) - origin[along]) * normal[along]
+                furthest_ahead += (room[int(normal[along] > 0), along] - origin[along]) * normal[along]
             if furthest_ahead > cos_fov * abs(depth):
                 place = float32(depth), float32(origin[u]), float32(origin[v])
                 facing = normal[axis], normal[u], normal[v]

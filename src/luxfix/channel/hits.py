@@ -9,13 +9,15 @@ import numpy as np
 from numpy import float32
 
 from luxfix.arrays import Floats
+from luxfix.channel.boxes import upright
 from luxfix.channel.surfaces import Surfaces
-from luxfix.compiled import allocating_inner_kernel, kernel
+from luxfix.compiled import allocating_inner_kernel, inner_kernel, kernel
 
 EDGE_MARGIN = 0.002  # of a cell: keeps a hit short of a face's last node, even in float32
 BATCH = 528  # rays traced together stay in the first-level cache
 # Where each row of a batch starts. Constant offsets show the compiler that the rows do not overlap.
-NODE, STRIDE, U, V, X, Y, Z, _PER_X, _PER_Y, _PER_Z, RANGE, BATCH_SIZE = range(0, 12 * BATCH, BATCH)
+# PASSED is the range up to which a ray has already gone through the see-through boxes.
+NODE, STRIDE, U, V, X, Y, Z, _PER_X, _PER_Y, _PER_Z, RANGE, PASSED, BATCH_SIZE = range(0, 13 * BATCH, BATCH)
 _ZERO, _ONE = float32(0), float32(1)
 Triple = tuple[float32, float32, float32]
 
@@ -35,14 +37,15 @@ class _Axis(NamedTuple):
 _Box = tuple[_Axis, _Axis, _Axis]
 
 
-@allocating_inner_kernel
+@inner_kernel
 def box_from(surfaces: Surfaces, box: int, origin: Floats) -> _Box:
-    return _axis(surfaces, box, 0, origin), _axis(surfaces, box, 1, origin), _axis(surfaces, box, 2, origin)
+    x, y, z = upright(surfaces.boxes, box, origin)
+    return _axis(surfaces, box, 0, x), _axis(surfaces, box, 1, y), _axis(surfaces, box, 2, z)
 
 
-@allocating_inner_kernel
-def _axis(surfaces: Surfaces, box: int, axis: int, origin: Floats) -> _Axis:
-    low, high = surfaces.boxes[box, 0, axis] - origin[axis], surfaces.boxes[box, 1, axis] - origin[axis]
+@inner_kernel
+def _axis(surfaces: Surfaces, box: int, axis: int, origin: float) -> _Axis:
+    low, high = surfaces.boxes.corners[box, 0, axis] - origin, surfaces.boxes.corners[box, 1, axis] - origin
     face, cells = 6 * box + 2 * axis, surfaces.divisions[box, axis]
     return _Axis(
         float32(low),
@@ -76,9 +79,20 @@ def meet_room(room: _Box, turn: Floats, fan: Floats, start: int, rays: int, batc
 
 
 @allocating_inner_kernel
-def meet_obstacle(box: _Box, rays: int, batch: Floats) -> None:
-    """Move to this box the rays that meet it sooner than anything before."""
-    hits = _ZERO
+def turn_rays(turn: complex, rays: int, batch: Floats) -> None:
+    """Turn the rays about the vertical, by a complex number of length 1."""
+    cosine, sine = float32(turn.real), float32(turn.imag)
+    for ray in range(rays):
+        x = cosine * batch[X + ray] - sine * batch[Y + ray]
+        y = sine * batch[X + ray] + cosine * batch[Y + ray]
+        batch[X + ray], batch[Y + ray] = x, y
+        batch[_PER_X + ray], batch[_PER_Y + ray] = _ONE / x, _ONE / y
+
+
+@allocating_inner_kernel
+def meet_obstacle(box: _Box, see_through: bool, rays: int, batch: Floats) -> None:
+    """Move to this box the rays that meet it sooner than anything before, unless they have passed it."""
+    hits, passable = _ZERO, float32(see_through)
     for ray in range(rays):
         per = batch[_PER_X + ray], batch[_PER_Y + ray], batch[_PER_Z + ray]
         hits += _entry(box, per, batch[RANGE + ray])
@@ -89,7 +103,7 @@ def meet_obstacle(box: _Box, rays: int, batch: Floats) -> None:
         enter, (ranges, firsts) = _entry(box, per, batch[RANGE + ray]), _faces(box, per, False)
         direction = batch[X + ray], batch[Y + ray], batch[Z + ray]
         node, stride, u, v = _place(box, direction, enter, ranges, firsts)
-        hit = float32(enter > _ZERO)
+        hit = float32(enter > passable * batch[PASSED + ray])
         batch[RANGE + ray] = _blend(batch[RANGE + ray], enter, hit)
         batch[NODE + ray] = _blend(batch[NODE + ray], node, hit)
         batch[STRIDE + ray] = _blend(batch[STRIDE + ray], stride, hit)

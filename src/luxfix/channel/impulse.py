@@ -207,7 +207,7 @@ def _straight_from_lamp(
 
 
 def _bin_s(scene: Scene, bounces: int, bin_ns: float | None) -> float:
-    diagonal = math.hypot(*scene.room.size)
+    diagonal = math.hypot(*scene.size)
     if bin_ns is None:
         return 1e-9 * _BIN_NS * math.ceil(diagonal / _USUAL_DIAGONAL_M)
     finest = 1e9 * (bounces + 1) * diagonal / LIGHT_M_PER_S / _MAX_BINS

@@ -7,7 +7,8 @@ heuristic gives every path, of either kind, the bounded weight
     Π reflectance / π · E(first hit) W(last hit) / (p_lamp(first hit) + p_receiver(last hit))
 
 where E is the lamp's irradiance, W the receiver's sensitivity, and p the density of each end's hits.
-A leg of a path may go by way of one mirror.
+A leg of a path may go by way of one mirror. A see-through box lets a ray by at random, which scales E, W and
+p alike and leaves the weight as it is.
 """
 
 import math
@@ -18,15 +19,8 @@ import numpy as np
 from scipy.stats import qmc
 
 from luxfix.arrays import Floats, Ints
-from luxfix.channel.direct import (
-    Beams,
-    Shadows,
-    enter_cylinder,
-    intensity,
-    is_blocked,
-    meets_cylinder,
-    shadows_of,
-)
+from luxfix.channel.boxes import Boxes, upright
+from luxfix.channel.direct import Beams, Shadows, enter_cylinder, intensity, shadows_of, shares_passing
 from luxfix.channel.fans import frames, lamp_fan
 from luxfix.channel.mirrors import mirrors_of
 from luxfix.compiled import kernel
@@ -36,6 +30,7 @@ _PATHS = 2**17  # from each end
 _EVEN_BOUNCES, _LATE_PATHS = 5, 2**14  # later light is faint and smooth, so a few random paths will do
 _RINGS, _RAYS_PER_RING = 1024, 128
 _LIFT_M = 1e-7
+_ABSORBED = -1  # in place of a surface, for a ray that does not get out of the box in which it starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +66,7 @@ class End:
         distances = np.linalg.norm(points - origins, axis=1)
         directions = (points - origins) / distances[:, None]
         spread = np.maximum(-np.vecdot(directions, normals), 0) / distances**2
-        spread *= _in_sight(origins, points, *shadows)
+        spread *= shares_passing(origins, points, *shadows)
         per_steradian = np.append(self.shares / (-2 * np.pi * np.diff(self.cosines)), 0)
         rings = np.searchsorted(-self.cosines[1:], -directions @ self.axis)
         return distances, self.strength(directions) * spread, per_steradian[rings] * spread
@@ -139,9 +134,9 @@ def _leg(
     Gives the points, their normals, the lengths, the share of weight kept, and each ray's way: 0 if straight,
     or else its mirror's number from 1.
     """
-    geometry = np.array(scene.room.size, dtype=float), *shadows_of(scene)
-    of_bodies = [box.reflectance for box in scene.obstacles] + [one.reflectance for one in scene.people]
-    reflectances = np.array([*scene.room.reflectance.by_face, *of_bodies])
+    geometry = scene.bounds, *shadows_of(scene), random
+    of_bodies = [box.reflectance for box in scene.all_obstacles] + [one.reflectance for one in scene.people]
+    reflectances = np.array([*scene.room.reflectance.by_face, *of_bodies, 0.0])
     points, normals, surfaces = _land(origins, directions, *geometry)
     lengths, kept = np.linalg.norm(points - origins, axis=1), reflectances[surfaces]
     ways = np.zeros(len(points), dtype=np.int64)
@@ -165,34 +160,48 @@ def _about(axes: Floats, cosines: Floats, turns: Floats) -> Floats:
 
 @kernel
 def _land(
-    origins: Floats, directions: Floats, size: Floats, boxes: Floats, cylinders: Floats
+    origins: Floats,
+    directions: Floats,
+    room: Floats,
+    boxes: Boxes,
+    cylinders: Floats,
+    random: np.random.Generator,
 ) -> tuple[Floats, Floats, Ints]:
     """Where rays end, the normal there, and the surface: the room's six faces, the obstacles, then people."""
     points, normals = np.empty(origins.shape), np.zeros(origins.shape)
     surfaces = np.zeros(len(origins), dtype=np.int64)
     for ray in range(len(origins)):
-        origin, direction = origins[ray], directions[ray]
-        nearest, across = np.inf, 0
+        origin = (origins[ray, 0], origins[ray, 1], origins[ray, 2])
+        direction = (directions[ray, 0], directions[ray, 1], directions[ray, 2])
+        nearest, across, turn = np.inf, 0, 1 + 0j
         for axis in range(3):
             rising = int(direction[axis] > 0)
-            reach = abs((rising * size[axis] - origin[axis]) / direction[axis])
+            reach = abs((room[rising, axis] - origin[axis]) / direction[axis])
             if reach < nearest:
                 nearest, across, surfaces[ray] = reach, axis, 2 * axis + rising
-        for box in range(len(boxes)):
+        slope = direction[across]
+        for box in range(len(boxes.turns)):
+            level = complex(direction[0], direction[1]) * boxes.turns[box].conjugate()
+            start, step = upright(boxes, box, origin), (level.real, level.imag, direction[2])
             enter, leave, through = 0.0, nearest, 0
             for axis in range(3):
-                low = (boxes[box, 0, axis] - origin[axis]) / direction[axis]
-                high = (boxes[box, 1, axis] - origin[axis]) / direction[axis]
+                low = (boxes.corners[box, 0, axis] - start[axis]) / step[axis]
+                high = (boxes.corners[box, 1, axis] - start[axis]) / step[axis]
                 if min(low, high) > enter:
                     enter, through = min(low, high), axis
                 leave = min(leave, max(low, high))
-            if 0 < enter < leave:
-                nearest, across, surfaces[ray] = enter, through, 6 + box
-        normals[ray, across] = -1.0 if direction[across] > 0 else 1.0
+            if enter < leave and (
+                boxes.transparencies[box] == 0 or random.random() >= boxes.transparencies[box]
+            ):
+                nearest, across, slope, turn = enter, through, step[through], boxes.turns[box]
+                surfaces[ray] = 6 + box if enter > 0 else _ABSORBED
+        normals[ray, across] = -1.0 if slope > 0 else 1.0
+        level = complex(normals[ray, 0], normals[ray, 1]) * turn
+        normals[ray, 0], normals[ray, 1] = level.real, level.imag
         for which in range(len(cylinders)):
             enter, leave = enter_cylinder(origin, direction, cylinders, which)
             if 0 < enter < min(leave, nearest):
-                nearest, surfaces[ray] = enter, 6 + len(boxes) + which
+                nearest, surfaces[ray] = enter, 6 + len(boxes.turns) + which
                 on_top = origin[2] + enter * direction[2] > cylinders[which, 4] - _LIFT_M
                 for axis in range(2):
                     outwards = origin[axis] + enter * direction[axis] - cylinders[which, axis]
@@ -201,15 +210,6 @@ def _land(
         for axis in range(3):
             points[ray, axis] = origin[axis] + nearest * direction[axis] + _LIFT_M * normals[ray, axis]
     return points, normals, surfaces
-
-
-@kernel
-def _in_sight(starts: Floats, ends: Floats, boxes: Floats, cylinders: Floats) -> Floats:
-    clear = np.ones(len(starts))
-    for row in range(len(starts)):
-        if is_blocked(starts[row], ends[row], boxes) or meets_cylinder(starts[row], ends[row], cylinders):
-            clear[row] = 0
-    return clear
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.channel.boxes import Boxes, joined
 from luxfix.channel.direct import Beams, Shadows, line_of_sight, shadows_of
 from luxfix.channel.patches import FEW_PATCHES, PATCHES
 from luxfix.scene import Scene
@@ -28,8 +29,9 @@ class Mirror(NamedTuple):
         boxes, cylinders = shadows
         feet, heads = self.image(cylinders[:, [0, 1, 3]]), self.image(cylinders[:, [0, 1, 4]])
         heights = np.sort([feet[:, 2], heads[:, 2]], axis=0)
+        turns = boxes.turns if self.face // 2 == 2 else boxes.turns.conj()  # a wall's mirror reverses a turn
         return Shadows(
-            np.concatenate([boxes, np.sort(self.image(boxes), axis=1)]),
+            joined(boxes, Boxes(np.sort(self.image(boxes.corners), axis=1), turns, boxes.transparencies)),
             np.concatenate([cylinders, np.column_stack([feet[:, :2], cylinders[:, 2], *heights])]),
         )
 
@@ -49,7 +51,7 @@ class Mirror(NamedTuple):
 
 def mirrors_of(scene: Scene) -> list[Mirror]:
     shares = enumerate(scene.room.specular_by_face)
-    return [Mirror(face, face % 2 * scene.room.size[face // 2], share) for face, share in shares if share]
+    return [Mirror(face, scene.bounds[face % 2, face // 2], share) for face, share in shares if share]
 
 
 def light_on_surfaces(scene: Scene, beams: Beams, points: Floats, normals: Floats) -> Floats:

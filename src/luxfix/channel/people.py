@@ -58,6 +58,7 @@ def with_nodes_on_people(surfaces: Surfaces, scene: Scene) -> Surfaces:
         reflectances=np.append(
             surfaces.reflectances, np.repeat([p.reflectance for p in scene.people], _NODES)
         ),
+        transparencies=np.pad(surfaces.transparencies, (0, _NODES * len(points))),
         cut_starts=np.pad(surfaces.cut_starts, (0, _NODES * len(points)), "edge"),
         cylinders=scene.cylinders,
     )

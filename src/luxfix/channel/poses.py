@@ -103,7 +103,7 @@ def grid_poses(
     scene : Scene or path
         The room.
     pitch : float
-        The spacing in metres. The points are at its multiples.
+        The spacing in metres. The points are at its multiples from the room's low corner.
     heights : sequence of float, optional
         The planes, in metres. By default they are the scene's.
     tilt_deg : float
@@ -171,7 +171,7 @@ def grid_chunks(
     """`grid_poses` in pieces, and how many pieces there are."""
     planes, random = check_heights(scene, heights), generator(seed)
     _check_tilt(tilt_deg)
-    width, depth, _ = scene.room.size
+    (width, depth, _), corner = scene.size, scene.bounds[0]
     if not 0 < pitch < min(width, depth) - 1e-6:
         raise InputError(
             f"The grid pitch is {pitch:g}. Give metres, above 0 and below {min(width, depth):g}."
@@ -189,7 +189,7 @@ def grid_chunks(
             z, x, y = np.unravel_index(
                 np.arange(start, min(start + _CHUNK, count)), (len(planes), columns, rows)
             )
-            points = np.column_stack([(x + 1) * pitch, (y + 1) * pitch, planes[z]]).round(9)
+            points = (corner + np.column_stack([(x + 1) * pitch, (y + 1) * pitch, planes[z]])).round(9)
             points = points[scene.is_free(points)]
             found += len(points)
             if len(points):
@@ -212,7 +212,7 @@ def random_chunks(
     def draw(wanted: int) -> Poses:
         points = np.empty((0, 3))
         while len(points) < wanted:
-            plan = random.uniform(0, scene.room.size[:2], (_CHUNK, 2))
+            plan = random.uniform(scene.bounds[0, :2], scene.bounds[1, :2], (_CHUNK, 2))
             tried = np.column_stack([plan, random.choice(planes, _CHUNK)])
             free = scene.is_free(tried)
             if not free.any():

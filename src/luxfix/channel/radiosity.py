@@ -81,7 +81,7 @@ def rays_needed(scene: Scene, radiosity: Floats, areas: Floats) -> int:
     """Rays for a gather: more where a lamp makes a spot that is small beside the room's height."""
     lit = radiosity[radiosity.any(axis=1)].astype(float)
     spot_m2 = np.min((lit @ areas) ** 2 / (lit**2 @ areas), initial=np.inf)
-    return int(np.clip(_VIEW_RAYS[0] * 0.4 * min(scene.room.size) ** 2 / spot_m2, *_VIEW_RAYS))
+    return int(np.clip(_VIEW_RAYS[0] * 0.4 * min(scene.size) ** 2 / spot_m2, *_VIEW_RAYS))
 
 
 def exchange(scene: Scene, surfaces: Surfaces, rays: int) -> Floats:
@@ -89,7 +89,8 @@ def exchange(scene: Scene, surfaces: Surfaces, rays: int) -> Floats:
     nodes, reach_m = len(surfaces.points), reach_of_rays(surfaces, 90)
     # Half a receiver's rays will do, since the sum over nodes averages their errors.
     fan, weights = view_fan(90, (NEAR_RAYS if surfaces.is_plain else rays) // 2)
-    origins = np.where(scene.is_free(surfaces.points)[:, None], surfaces.points, np.nan)
+    buried = np.isnan(scene.off_surfaces(surfaces.points, opaque_only=True))
+    origins = np.where(buried, np.nan, surfaces.points)
     # Each node spins its fan another way, so that their errors cancel.
     turns = frames(surfaces.normals, np.random.default_rng(0).uniform(0, 2 * np.pi, nodes))
     points = np.ascontiguousarray(surfaces.points.T, dtype=np.float32)

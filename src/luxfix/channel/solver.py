@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
+from luxfix.channel.boxes import boxes_of
 from luxfix.channel.direct import NO_SHADOWS, Beams, beams_of, line_of_sight, shadows_of
 from luxfix.channel.distant import NEAR_RAYS, reach_of_rays, see_distant
 from luxfix.channel.fans import frames, view_fan
@@ -97,7 +98,7 @@ class Channel:
 
         That is every reflection, and the difference, of either sign, that a lamp's size or a person makes.
         """
-        receiver, shadows = self.scene.receiver, NO_SHADOWS._replace(boxes=self.scene.boxes)
+        receiver, shadows = self.scene.receiver, NO_SHADOWS._replace(boxes=boxes_of(self.scene))
         simple = line_of_sight(self.beams.as_points(), shadows, receiver.fov_deg, *as_poses(points, normals))
         difference = self.direct(points, normals) - simple * receiver.effective_area_m2
         return self.reflected(points, normals) + difference

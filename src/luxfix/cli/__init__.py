@@ -17,7 +17,7 @@ from luxfix.files import standard_output
 JOBS = {
     "Start": {"demo": "demo", "kit": "kits", "compile": "compiling"},
     "Simulate and plan a room": {
-        "init": "scenes",
+        "init": "init",
         "simulate": "scenes",
         "plan": "plans",
         "layout": "layouts",

@@ -242,7 +242,7 @@ def plan(
     scene, noise_assumed = with_noise(scene)
     most = int(np.clip(_CELLS_PER_LAMP * len(scene.lamps), _FEWEST_CELLS, _MOST_CELLS))
     points, cells = floor_points(scene, height, most), floor_cells(scene, most)
-    cell_m = float(np.max(np.divide(scene.room.size[:2], cells)))
+    cell_m = float(np.max(np.divide(scene.size[:2], cells)))
     own_tones = Sensitivity.with_own_tones(solve(scene), points, 3 if three_d else 2)
     floor = own_tones.on_channels()
 
@@ -325,7 +325,7 @@ def _one_lamp_blocked(accuracy: Accuracy, without: Floats, search: Lookalikes) -
 
 
 def _check(scene: Scene, target_m: float, tilt_deg: float) -> None:
-    if not 0 < target_m < max(scene.room.size):
+    if not 0 < target_m < max(scene.size):
         raise InputError(
             f"The target is {target_m:g} m. Give metres, above 0 and less than the room: 0.1 is 10 cm."
         )

@@ -12,7 +12,7 @@ from luxfix.scene import Scene
 
 def floor_cells(scene: Scene, most: int) -> tuple[int, int]:
     """The columns and rows of at most `most` nearly square cells that tile the floor."""
-    width, depth, _ = scene.room.size
+    width, depth, _ = scene.size
     columns = min(max(round(math.sqrt(most * width / depth)), 1), most)
     return columns, most // columns
 
@@ -26,7 +26,7 @@ def floor_points(scene: Scene, height: float | None = None, most: int = 2500) ->
     columns, rows = floor_cells(scene, most)
     row, column = np.divmod(np.arange(columns * rows), columns)
     shares = np.column_stack([(column + 0.5) / columns, (row + 0.5) / rows])
-    points = np.column_stack([shares * scene.room.size[:2], np.full(len(shares), z)])
+    points = np.column_stack([scene.bounds[0, :2] + shares * scene.size[:2], np.full(len(shares), z)])
     free = scene.is_free(points)
     if not free.any():
         raise InputError(f"Obstacles fill the room at a height of {z:g} m. Give another height.")

@@ -89,7 +89,7 @@ class Lookalikes:
             downhill[:, dims:] -= self.prior[dims:] * angles
             steps = np.einsum("njk,nk->nj", inverse, downhill)
             places[:, :dims] += steps[:, :dims].clip(-self.cell_m, self.cell_m)
-            places, angles = places.clip(0, scene.room.size), angles + steps[:, dims:]
+            places, angles = places.clip(*scene.bounds), angles + steps[:, dims:]
             there = floor.read(places, angles)
             if self.any_level:
                 whole = floor.power[rows].sum(axis=1, keepdims=True)

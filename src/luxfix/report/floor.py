@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, Rectangle
+from matplotlib.patches import Circle, Polygon, Rectangle
 
 from luxfix.arrays import Floats, Ints
 from luxfix.report.chart import INK, is_narrow
@@ -22,6 +22,9 @@ LAMP_MARK: dict[str, Any] = {
 }
 MOST_LAMP_LABELS = 30
 _SMALLEST_SIDE_M = 0.1
+_OPAQUE, _SEE_THROUGH = "#cbd2d9", "#dff3f7"
+
+Extent = tuple[float, float, float, float]  # left, right, bottom and top, in metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +48,7 @@ class Floor:
         return cls((low + high - counts * cell_m) / 2, cell_m, *counts)
 
     @property
-    def extent(self) -> tuple[float, float, float, float]:
-        """Left, right, bottom and top, in metres."""
+    def extent(self) -> Extent:
         left, bottom = self.corner
         return left, left + self.columns * self.cell_m, bottom, bottom + self.rows * self.cell_m
 
@@ -66,11 +68,16 @@ class Floor:
         return np.asarray(row * self.columns + column)
 
 
+def extent_of(scene: Scene) -> Extent:
+    (left, bottom, _), (right, top, _) = scene.bounds
+    return left, right, bottom, top
+
+
 def room_axes(
     figure: Figure, scene: Scene, height: float, tallest_in: float = 3.6, lamp_names: bool = True
 ) -> Axes:
     """The room to scale, on a figure made just high enough for it and a colour bar at its side."""
-    width, depth, _ = scene.room.size
+    width, depth, _ = scene.size
     margin_in = 1.2 if is_narrow(figure) else 1.8
     scale = min((figure.get_figwidth() - margin_in) / width, tallest_in / depth)
     figure.set_figheight(max(depth * scale, 1.3) + 0.6)
@@ -88,19 +95,19 @@ def draw_room(
     Obstacles that reach the plane at `height` (by default the scene's first) are solid, and the others
     dashed. Lamps are named unless there are too many to read, as happens sooner on `small` axes.
     """
-    width, depth, _ = scene.room.size
-    height = scene.heights[0] if height is None else height
-    boxes = [(Rectangle(low[:2], *(high - low)[:2]), low[2], high[2]) for low, high in scene.boxes]
-    people = [(Circle((x, y), radius), feet, head) for x, y, radius, feet, head in scene.cylinders]
-    for outline, bottom, top in [*boxes, *people]:
+    extent, height = extent_of(scene), scene.heights[0] if height is None else height
+    boxes = [(Polygon(box.outline), box.low[2], box.high[2], box.transparency) for box in scene.all_obstacles]
+    people = [(Circle((x, y), radius), feet, head, 0.0) for x, y, radius, feet, head in scene.cylinders]
+    for outline, bottom, top, transparency in [*boxes, *people]:
         solid = bottom <= height < top
-        outline.set(edgecolor=INK, facecolor="#cbd2d9", lw=0.8, zorder=3)
+        outline.set(edgecolor=INK, facecolor=_SEE_THROUGH if transparency else _OPAQUE, lw=0.8, zorder=3)
         outline.set(fill=solid, linestyle="-" if solid else "--")
         axes.add_patch(outline)
-    axes.add_patch(Rectangle((0, 0), width, depth, fill=False, edgecolor=INK, lw=2, zorder=3, clip_on=False))
+    walls = Rectangle(extent[::2], *scene.size[:2], fill=False, edgecolor=INK, lw=2, zorder=3, clip_on=False)
+    axes.add_patch(walls)
     few = lamp_names and len(scene.lamps) <= MOST_LAMP_LABELS / (3 if small else 1)
     x, y = scene.lamp_table().positions[:, :2].T
     axes.scatter(x, y, (70 if small else 170) if few else 30, clip_on=False, **LAMP_MARK)
     if few:
         label_marks(axes, scene.lamp_table().names, np.column_stack([x, y]), 4 if small else 6)
-    axes.set(xlim=(0, width), ylim=(0, depth), aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    axes.set(xlim=extent[:2], ylim=extent[2:], aspect="equal", xlabel="x (m)", ylabel="y (m)")

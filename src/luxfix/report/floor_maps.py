@@ -12,7 +12,7 @@ from matplotlib.image import AxesImage
 
 from luxfix.arrays import Floats, Ints
 from luxfix.report.chart import Chart
-from luxfix.report.floor import room_axes
+from luxfix.report.floor import extent_of, room_axes
 from luxfix.scene import Scene
 
 _MILLIWATT_W = 1e-3
@@ -74,14 +74,14 @@ def floor_map(
 
 def paint(axes: Axes, tiles: Tiles, values: Floats | Ints, **style: Any) -> AxesImage:
     """Colour each cell by its value."""
-    width, depth, _ = tiles.scene.room.size
-    image = as_image(tiles, values)
-    return axes.imshow(image, origin="lower", extent=(0, width, 0, depth), interpolation="none", **style)
+    image, extent = as_image(tiles, values), extent_of(tiles.scene)
+    return axes.imshow(image, origin="lower", extent=extent, interpolation="none", **style)
 
 
 def as_image(tiles: Tiles, values: Floats | Ints) -> Floats:
     """The values as (rows, columns) from the south-west corner, with NaN inside obstacles."""
-    column, row = (tiles.points[:, :2] / tiles.scene.room.size[:2] * tiles.cells).astype(int).T
+    shares = (tiles.points - tiles.scene.bounds[0]) / tiles.scene.size
+    column, row = (shares[:, :2] * tiles.cells).astype(int).T
     image = np.full(tiles.cells[::-1], np.nan)
     image[row, column] = values
     return image

@@ -12,7 +12,7 @@ _MOST_LISTED_LAMPS = 30
 def plan_report(plan: Plan, name: str = "") -> Page:
     """The verdict, then the maps and what they assume. `name` is the room's."""
     scene, median_m = plan.scene, plan.accuracy.percentile_m(50)
-    size = "{:g} × {:g} × {:g} m".format(*scene.room.size)
+    size = "{:g} × {:g} × {:g} m".format(*scene.size)
     return Page(
         title=f"Positioning plan: {name}" if name else "Positioning plan",
         subtitle=f"{size}, {counted(len(scene.lamps), 'lamp')}, receiver at {plan.height_m:g} m. "

@@ -16,7 +16,7 @@ from luxfix.arrays import Bools, Floats, Ints
 from luxfix.planning import Accuracy, Plan
 from luxfix.report import floor_maps
 from luxfix.report.chart import INK, Chart
-from luxfix.report.floor import room_axes
+from luxfix.report.floor import extent_of, room_axes
 from luxfix.report.floor_maps import as_image, floor_map, numbers_at, paint
 from luxfix.report.labels import label_marks
 from luxfix.report.names import PLAN_CHARTS, SHARING_CHART
@@ -33,8 +33,10 @@ _PAIRS = 4  # of look-alikes, joined by lines
 def error_chart(plan: Plan) -> Chart:
     """The best possible error, with some of the places that are taken for each other."""
     caption = "Blue meets the target, and orange misses it. Stars are lamps."
-    if plan.scene.obstacles:
+    if plan.scene.all_obstacles:
         caption += " Grey blocks are obstacles; dashed ones lie above or below the receiver."
+    if plan.scene.transparencies.any():
+        caption += " Pale blue ones let light through."
     if plan.scene.people:
         caption += " Grey discs are people."
     if pairs := _example_pairs(plan.points, plan.lookalikes, plan.accuracy.ambiguous):
@@ -172,7 +174,7 @@ def _mark_failures(
             keys.append(Patch(facecolor=colour, hatch=hatch, label=label))
     if ambiguous.any() and min(plan.cells) > 1:
         marked = np.nan_to_num(as_image(plan, ambiguous * 1))
-        extent = axes.images[0].get_extent()
+        extent = extent_of(plan.scene)
         axes.contourf(marked, [0.5, 1.5], colors="none", hatches=[_HATCH], origin="lower", extent=extent)
     for x, y, _ in pairs:
         axes.plot(x, y, "o-", color=INK, markerfacecolor="white", markersize=4, linewidth=1, zorder=3.5)

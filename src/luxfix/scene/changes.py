@@ -31,7 +31,7 @@ _LISTS: dict[str, type[Table]] = {
     "photodiodes": Photodiode,
 }
 _AXES = ("x", "y", "z")
-_VECTORS = ("size", "position", "direction", "normal", "low", "high")
+_VECTORS = ("size", "origin", "position", "direction", "normal", "low", "high")
 
 
 def changed_tables(scene: Table, changes: Mapping[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """A whole scene, and the free space in it."""
 
+import math
 from collections.abc import Mapping
 from itertools import product
 from typing import Annotated, Any, Self
@@ -18,10 +19,11 @@ from luxfix.files import PathLike
 from luxfix.records import DOWN, Lamps, Photodiodes, column_names, natural_order, resolved_channels
 from luxfix.scene.changes import changed_tables
 from luxfix.scene.faults import explain
-from luxfix.scene.parts import Lamp, Noise, Obstacle, Person, Receiver, Room, Table, Vector
+from luxfix.scene.parts import MAX_ORIGIN_M, Lamp, Noise, Obstacle, Person, Receiver, Room, Table, Vector
 from luxfix.scene.writing import to_toml
 
 _NUDGE_M = 1e-6
+_ROUNDING_M = 1e-9  # in the sum of a room's origin and its size
 # Where a rectangular lamp must be in open air, in shares of its length and width from its centre.
 _CHECKED_PLACES = np.array(list(product(np.linspace(-0.5, 0.5, 5), repeat=2)))
 
@@ -68,12 +70,21 @@ class Scene(Table):
 
     @model_validator(mode="after")
     def _check_places(self) -> Self:
+        low, high = self.bounds
+        if np.abs(low).max() > MAX_ORIGIN_M:
+            raise InputError(
+                f"the room starts at ({low[0]:g}, {low[1]:g}), and the limit is {MAX_ORIGIN_M:,} m from "
+                "(0, 0). Give metres, in a frame nearer the building."
+            )
         for number, box in enumerate(self.obstacles, 1):
-            if min(box.low) < 0 or np.any(np.greater(box.high, self.room.size)):
+            corners = np.array([box.low, box.high])
+            if box.turn_deg:  # a slanting wall can only close on the room's own by reaching into them
+                corners[:, :2] = corners[:, :2].mean(axis=0)
+            if min(*(corners[0] - low), *(high - corners[1])) < -_ROUNDING_M:
                 raise InputError(f"obstacle {number} reaches {self._outside()}. Shrink or move it.")
         for number, (x, y, radius, _, height) in enumerate(self.cylinders, 1):
-            margins = np.subtract(self.room.size, (x + radius, y + radius, height))
-            if min(x - radius, y - radius, *margins) < -_NUDGE_M:
+            margins = *((x - radius, y - radius) - low[:2]), *(high - (x + radius, y + radius, height))
+            if min(margins) < -_NUDGE_M:
                 raise InputError(f"person {number} reaches {self._outside()}. Move them, or give metres.")
         for lamp, free in zip(self.lamps, self.is_free(self.lamp_table().positions), strict=True):
             if not free:
@@ -87,7 +98,7 @@ class Scene(Table):
         if max(self.heights) > self.room.size[2]:
             raise InputError(f"receiver.heights reaches {self._outside()}. Give heights in metres.")
         for photodiode in self.receiver.photodiodes:
-            if np.linalg.norm(photodiode.position) > min(self.room.size[:2]):
+            if np.linalg.norm(photodiode.position) > min(self.size[:2]):
                 raise InputError(
                     f"photodiode {photodiode.name} is further from the receiver's origin than the room is "
                     "wide. Give its position in metres."
@@ -120,9 +131,35 @@ class Scene(Table):
         return self.receiver.heights or (min(0.8, self.room.size[2] / 2),)
 
     @property
+    def size(self) -> Vector:
+        """The room's width, depth and height."""
+        return self.room.size
+
+    @property
+    def bounds(self) -> Floats:
+        """The room's low and high corner in the site's frame, as (2, 3). The floor is at z = 0."""
+        low = np.array([*(self.room.origin or (0.0, 0.0)), 0.0])
+        return np.array([low, low + self.size])
+
+    @property
+    def all_obstacles(self) -> tuple[Obstacle, ...]:
+        """The obstacles, in the order of `boxes`."""
+        return self.obstacles
+
+    @property
     def boxes(self) -> Floats:
-        """The low and high corner of each obstacle, as (obstacles, 2, 3)."""
-        return np.array([(box.low, box.high) for box in self.obstacles], dtype=float).reshape(-1, 2, 3)
+        """The low and high corner of each obstacle before its turn, as (obstacles, 2, 3)."""
+        return np.array([(box.low, box.high) for box in self.all_obstacles], dtype=float).reshape(-1, 2, 3)
+
+    @property
+    def turns(self) -> Floats:
+        """Each obstacle's turn in radians, anticlockwise about the vertical through its centre."""
+        return np.array([math.radians(box.turn_deg) for box in self.all_obstacles], dtype=float)
+
+    @property
+    def transparencies(self) -> Floats:
+        """The share of light that passes straight through each obstacle."""
+        return np.array([box.transparency for box in self.all_obstacles], dtype=float)
 
     @property
     def cylinders(self) -> Floats:
@@ -137,7 +174,8 @@ class Scene(Table):
         Returns
         -------
         Lamps
-            Their names, positions, directions and channels, with their frequencies if every lamp has one.
+            Their names, positions, directions and channels, with their frequencies if every lamp has one, and
+            their kinds if any has one. The lamps that have none are then of the kind "".
 
         Examples
         --------
@@ -151,7 +189,10 @@ class Scene(Table):
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         aimed = None if np.all(directions == DOWN) else directions
         channels = resolved_channels(self.lamp_names, [lamp.channel for lamp in self.lamps], frequencies)
-        return Lamps(self.lamp_names, positions, known, "the scene", aimed, channels)
+        kinds = tuple(lamp.kind or "" for lamp in self.lamps)
+        return Lamps(
+            self.lamp_names, positions, known, "the scene", aimed, channels, kinds if any(kinds) else None
+        )
 
     def with_photodiodes(self, table: Photodiodes | None) -> Self:
         """Replace the receiver's photodiodes.
@@ -223,16 +264,21 @@ class Scene(Table):
         """
         return to_toml(self.model_dump(exclude_none=True, warnings=False), folder)
 
-    def off_surfaces(self, positions: Floats) -> Floats:
-        """Each position moved a micrometre into open air, or NaN where there is none so near."""
-        moved = np.full(positions.shape, np.nan)
-        rows, boxes, cylinders = np.arange(len(positions)), self.boxes, self.cylinders
+    def off_surfaces(self, positions: Floats, opaque_only: bool = False) -> Floats:
+        """Each position moved a micrometre into open air, or NaN where there is none so near.
+
+        With `opaque_only`, the inside of an obstacle that lets light through counts as open.
+        """
+        moved, (low, high) = np.full(positions.shape, np.nan), self.bounds
+        rows, cylinders = np.arange(len(positions)), self.cylinders
+        obstacles = [box for box in self.all_obstacles if not (opaque_only and box.transparency)]
         for nudge in product((_NUDGE_M, -_NUDGE_M), repeat=3):
-            tried = positions[rows] + nudge
-            clear = np.all((tried > 0) & (tried < self.room.size), axis=1)
-            x, y, z = tried.T.copy()
-            for (x0, y0, z0), (x1, y1, z1) in boxes:
+            tried = np.asfortranarray(positions[rows] + nudge)  # each coordinate is compared in one run
+            clear = np.all((tried > low) & (tried < high), axis=1)
+            for box in obstacles:
+                (x, y, z), (x0, y0, z0), (x1, y1, z1) = box.upright(tried).T, box.low, box.high
                 clear &= (x < x0) | (x > x1) | (y < y0) | (y > y1) | (z < z0) | (z > z1)
+            x, y, z = tried.T
             for x0, y0, radius, _, height in cylinders:
                 clear &= (np.hypot(x - x0, y - y0) > radius) | (z > height)
             moved[rows[clear]] = tried[clear]
@@ -264,8 +310,9 @@ class Scene(Table):
     def describe_misplaced(self, position: Vector) -> str:
         """Words for a position that is not free."""
         place = "({:g}, {:g}, {:g})".format(*position)
-        for number, (low, high) in enumerate(self.boxes, 1):
-            if np.all((low <= position) & (high >= position)):
+        for number, box in enumerate(self.all_obstacles, 1):
+            upright = box.upright(np.array(position))
+            if np.all((upright >= box.low) & (upright <= box.high)):
                 return f"{place} is inside obstacle {number}"
         for number, (x, y, radius, _, height) in enumerate(self.cylinders, 1):
             if np.hypot(position[0] - x, position[1] - y) <= radius and 0 <= position[2] <= height:
@@ -273,4 +320,6 @@ class Scene(Table):
         return f"{place} is {self._outside()}"
 
     def _outside(self) -> str:
-        return "outside the room, which runs from (0, 0, 0) to ({:g}, {:g}, {:g}) m".format(*self.room.size)
+        return "outside the room, which runs from ({:g}, {:g}, {:g}) to ({:g}, {:g}, {:g}) m".format(
+            *self.bounds.flat
+        )

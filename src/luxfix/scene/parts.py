@@ -1,5 +1,6 @@
 """The tables of a scene file, and the values that each may hold."""
 
+import cmath
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     SerializerFunctionWrapHandler,
+    StringConstraints,
     ValidationInfo,
     field_validator,
     model_serializer,
@@ -29,6 +31,7 @@ from luxfix.scene.mounting import towards_c0
 
 MAX_BOUNCES = 100
 MAX_SIDE_M = 500
+MAX_ORIGIN_M = 10_000  # from (0, 0): the simulator's single precision still holds a millimetre there
 LUMENS_PER_WATT = 300.0  # of optical power: typical of white LED light
 _MOST_REFLECTED = 0.99  # or the light would never die away
 _FACES = ("west wall", "east wall", "south wall", "north wall", "floor", "ceiling")
@@ -37,6 +40,8 @@ Number = Annotated[float, Field(strict=True)]  # `true` is not 1
 Positive = Annotated[Number, Field(gt=0, le=1e12)]
 NonNegative = Annotated[Number, Field(ge=0, le=1e12)]
 Fraction = Annotated[Number, Field(ge=0, le=_MOST_REFLECTED)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Angle = Annotated[Number, Field(ge=-360, le=360)]
 Side = Annotated[Number, Field(ge=0.1, le=MAX_SIDE_M)]
 Bounces = int | Literal["all"]
 
@@ -54,6 +59,7 @@ def _two(value: Any) -> Any:
 
 
 Vector = Annotated[tuple[Number, Number, Number], BeforeValidator(_three)]
+Place = Annotated[tuple[Number, Number], BeforeValidator(_two)]
 
 
 def _load(value: Any, info: ValidationInfo) -> Photometry:
@@ -132,9 +138,9 @@ class Reflectance(Table):
     walls: Fraction
     ceiling: Fraction
     floor: Fraction
-    west: Fraction | None = None  # at x = 0
+    west: Fraction | None = None  # at the lowest x
     east: Fraction | None = None
-    south: Fraction | None = None  # at y = 0
+    south: Fraction | None = None  # at the lowest y
     north: Fraction | None = None
 
     @model_validator(mode="before")
@@ -159,6 +165,7 @@ class Specular(Reflectance):
 
 class Room(Table):
     size: Annotated[tuple[Side, Side, Side], BeforeValidator(_three)]
+    origin: Place | None = None  # the corner of the floor with the lowest x and y
     reflectance: Reflectance
     specular: Specular | None = None
     bounces: Bounces = "all"
@@ -267,7 +274,8 @@ class Lamp(Table):
     frequency_hz: Positive | None = None
     channel: ColumnName | None = None  # the column that it is read in
     photometry: PhotometricFile | None = None  # in place of half_power_deg
-    spin_deg: Annotated[Number, Field(ge=-360, le=360)] = 0.0
+    kind: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None  # of those that share a beam
+    spin_deg: Angle = 0.0
     lumens: Positive | None = None
     size: Annotated[tuple[NonNegative, NonNegative], BeforeValidator(_two)] | None = None  # of a rectangle
 
@@ -287,9 +295,39 @@ class Lamp(Table):
 
 
 class Obstacle(Table):
+    """A box, whose corners are given as they were before its turn."""
+
     low: Vector
     high: Vector
-    reflectance: Fraction = 0.5
+    reflectance: Fraction = 0.5  # of the light that it stops
+    turn_deg: Angle = 0.0  # anticlockwise, about the vertical through its centre
+    transparency: Share = 0.0  # the share of light that passes straight through
+
+    @property
+    def outline(self) -> Floats:
+        """Its corners on the floor, anticlockwise, as (4, 2)."""
+        (left, near, _), (right, far, _) = self.low, self.high
+        return self.turned(np.array([(left, near), (right, near), (right, far), (left, far)]))
+
+    def turned(self, points: Floats) -> Floats:
+        """Where its turn takes points, which are (..., 2) or (..., 3)."""
+        return self._about_centre(points, self.turn_deg)
+
+    def upright(self, points: Floats) -> Floats:
+        """Points turned back with it, to be compared with `low` and `high`."""
+        return self._about_centre(points, -self.turn_deg)
+
+    def _about_centre(self, points: Floats, angle_deg: float) -> Floats:
+        if not angle_deg:
+            return points
+        centre = complex(self.low[0] + self.high[0], self.low[1] + self.high[1]) / 2
+        moved = np.array(points, dtype=float)
+        with np.errstate(invalid="ignore"):  # an infinite point is nowhere, before and after
+            places = centre + (moved[..., 0] + 1j * moved[..., 1] - centre) * cmath.rect(
+                1, math.radians(angle_deg)
+            )
+        moved[..., 0], moved[..., 1] = places.real, places.imag
+        return moved
 
     @model_validator(mode="after")
     def _check_corners(self) -> Self:
@@ -301,7 +339,7 @@ class Obstacle(Table):
 class Person(Table):
     """An upright cylinder on the floor."""
 
-    position: Annotated[tuple[Number, Number], BeforeValidator(_two)]
+    position: Place
     height: Annotated[Number, Field(ge=0.01)] = 1.75
     radius: Annotated[Number, Field(ge=0.01)] = 0.2
     reflectance: Fraction = 0.3

@@ -7,6 +7,8 @@ from typing import Any
 
 from luxfix.files import PathLike
 
+_UNSAID_IF_ZERO = ("spin_deg", "turn_deg", "transparency")
+
 
 def to_toml(tables: dict[str, Any], folder: PathLike) -> str:
     """A dumped scene as the text of a file in `folder`."""
@@ -19,8 +21,10 @@ def to_toml(tables: dict[str, Any], folder: PathLike) -> str:
     for lamp in tables["lamps"]:
         if "photometry" in lamp:
             lamp["photometry"] = _path_from(folder, lamp["photometry"])
-        if lamp["spin_deg"] == 0:
-            del lamp["spin_deg"]
+    for table in (*tables["lamps"], *tables["obstacles"]):
+        for key in _UNSAID_IF_ZERO:
+            if table.get(key) == 0:
+                del table[key]
     return tomlkit.dumps({name: content for name, content in tables.items() if content})
 
 

@@ -64,7 +64,7 @@ class Trial:
         if conditions.lamp_count:
             scene = _with_lamp_grid(scene, conditions.lamp_count)
         if pitch := conditions.survey_grid_m:
-            if np.prod(scene.room.size[:2]) * len(scene.heights) / pitch**2 > MOST_ROWS:
+            if np.prod(scene.size[:2]) * len(scene.heights) / pitch**2 > MOST_ROWS:
                 raise InputError(
                     f"survey_grid_m={pitch:g} gives over {MOST_ROWS:,} rows. Give a larger pitch."
                 )
@@ -130,7 +130,7 @@ def _spread(scene: Scene, count: int, random: np.random.Generator) -> Floats:
     floor_points(scene)  # refuses a floor that obstacles fill, which would never give enough
     sequence, heights, places = qmc.Halton(3, seed=random), np.array(scene.heights), np.empty((0, 3))
     while len(places) < count:
-        tried = sequence.random(count) * (*scene.room.size[:2], len(heights))
+        tried = scene.bounds[0] + sequence.random(count) * (*scene.size[:2], len(heights))
         tried[:, 2] = heights[tried[:, 2].astype(int)]
         places = np.concatenate([places, tried[scene.is_free(tried)]])
     return places[:count]

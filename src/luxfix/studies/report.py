@@ -49,7 +49,7 @@ def study_page(design: Design, points: Sequence[Point], results: Sequence[Result
     """The curves, the table, and the light at the first point."""
     charts = {name: make() for name, make in by_name(points, results).items()}
     noisy = np.isfinite(charts["signal-to-noise"].numbers["snr_db"]).any()
-    size = "{:g} × {:g} × {:g} m".format(*design.scene.room.size)
+    size = "{:g} × {:g} × {:g} m".format(*design.scene.size)
     light = [
         charts["received-power"],
         charts["signal-to-noise"] if noisy else "The receiver has no noise of its own.",

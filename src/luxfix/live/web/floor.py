@@ -16,6 +16,7 @@ from luxfix.methods.equipment import Equipment
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.records import Lamps, Readings, column_names
+from luxfix.scene import Obstacle
 from luxfix.scene.floor_plan import FloorPlan
 from luxfix.site.nominal import plain_optics, wired
 from luxfix.site.pose import poses_at
@@ -38,26 +39,27 @@ class Floor:
     locator: Locator | None
     lamps: Lamps | None  # where a twin found them, or else as given
     bounds: Floats  # (2, 2): the low and the high corner
-    racks: Floats  # (racks, 2, 3)
+    racks: tuple[Obstacle, ...]
     plan: FloorPlan | None
 
     @classmethod
     def of(cls, equipment: Equipment, locator: Locator | None, plan: FloorPlan | None) -> Self | None:
         """None if nothing is known of the room."""
-        racks: Floats = np.zeros((0, 2, 3))
+        racks: tuple[Obstacle, ...] = ()
         lamps, corners = equipment.lamps, []
         if locator and isinstance(locator.model, Twin):
             site, table = locator.model.site, locator.lamps
             channels = table.channels if table else None
             lamps = Lamps(names_of_lamps(locator), site.optics.positions, channels=channels)
-            racks, corners = site.optics.boxes, [site.area, site.optics.positions]
+            racks = tuple(Obstacle(low=low, high=high) for low, high in site.optics.boxes.tolist())
+            corners = [site.area, site.optics.positions]
         elif locator and locator.monitor:
             lamps = locator.lamps or lamps
             corners = [locator.monitor.fingerprints.positions, *([lamps.positions] if lamps else [])]
         elif lamps:
             corners = [lamps.positions - _MARGIN_M, lamps.positions + _MARGIN_M]
         if equipment.scene:
-            racks, corners = equipment.scene.boxes, [np.array([(0, 0, 0), equipment.scene.room.size], float)]
+            racks, corners = equipment.scene.all_obstacles, [equipment.scene.bounds]
         if not corners:
             return cls(equipment, None, None, plan.bounds, racks, plan) if plan else None
         points = np.concatenate(corners)[:, :2]
@@ -95,8 +97,10 @@ class Floor:
         centres = np.stack(np.meshgrid(*axes, [self.height or 0.0]), axis=-1).reshape(-1, 3)
         # A cart passes neither through a rack nor over it.
         blocked = np.zeros(len(centres), bool)
-        for low, high in self.racks[self.racks[:, 0, 2] <= (self.height or 0.0)]:
-            blocked |= np.all((centres >= low)[:, :2] & (centres <= high)[:, :2], axis=1)
+        for rack in self.racks:
+            if rack.low[2] <= (self.height or 0.0):
+                upright = rack.upright(centres)
+                blocked |= np.all(((upright >= rack.low) & (upright <= rack.high))[:, :2], axis=1)
         for drawing in self.equipment.scene, self.plan:
             if drawing:
                 blocked |= ~drawing.is_free(centres)
@@ -155,7 +159,7 @@ class Floor:
             "bounds": [corners.min(axis=0), corners.max(axis=0)],
             "picture": self.plan and self.plan.corners,
             "walls": bool(self.equipment.scene and not self.plan),
-            "racks": self.racks[:, :, :2],
+            "racks": [rack.outline for rack in self.racks],
             "lamps": [{"name": name, "channel": channel, "position": at[:2]} for name, channel, at in each],
             "cells": self.cells[:, :2].round(3),
             "cellSize": self.cell_size,

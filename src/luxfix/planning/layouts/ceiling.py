@@ -25,23 +25,26 @@ def can_hang(scene: Scene, places: Floats) -> Bools:
     """Which of (n, 2) places, at the first lamp's height, keep clear of walls and obstacles."""
     overhang = np.abs(scene.lamps[0].edges[:, :2]).sum(axis=0).max() / 2 + 0.01  # places are rounded to 1 cm
     z, clearance = scene.lamps[0].position[2], max(CLEARANCE_M, overhang) - 1e-9
-    clear = np.all((places >= clearance) & (places <= np.subtract(scene.room.size[:2], clearance)), axis=1)
-    for low, high in scene.boxes:
+    low, high = scene.bounds[:, :2]
+    clear = np.all((places >= low + clearance) & (places <= high - clearance), axis=1)
+    for box, (low, high) in zip(scene.all_obstacles, scene.boxes, strict=True):
         if low[2] < z < high[2] + clearance:
-            clear &= np.any((places <= low[:2] - clearance) | (places >= high[:2] + clearance), axis=1)
+            upright = box.upright(places)
+            clear &= np.any((upright <= low[:2] - clearance) | (upright >= high[:2] + clearance), axis=1)
     return np.asarray(clear)
 
 
 def ceiling_places(scene: Scene) -> Floats:
     """The (n, 2) places to choose from: the finest lattice that has not too many of them."""
-    sides = np.array(scene.room.size[:2])
+    sides = np.array(scene.size[:2])
     pitch = max(_FINEST_PITCH_M, math.sqrt(sides.prod() / _MOST_PLACES) / 4)
     while True:
         steps = np.ceil(np.maximum(sides - 2 * CLEARANCE_M, 0) / pitch).astype(int) + 1
         lines = [
             np.linspace(CLEARANCE_M, side - CLEARANCE_M, n) for side, n in zip(sides, steps, strict=True)
         ]
-        places = np.stack(np.meshgrid(*lines, indexing="ij"), axis=2).reshape(-1, 2).round(2)
+        places = np.stack(np.meshgrid(*lines, indexing="ij"), axis=2).reshape(-1, 2)
+        places = (scene.bounds[0, :2] + places).round(2)
         places = places[can_hang(scene, places)]
         if not len(places):
             raise InputError(
@@ -49,7 +52,7 @@ def ceiling_places(scene: Scene) -> Floats:
                 "Check the room's size, in metres, and that lamp's z."
             )
         if len(places) <= _MOST_PLACES:
-            return places
+            return np.asarray(places)
         pitch *= 1.05
 
 
@@ -58,7 +61,7 @@ def regular_grids(scene: Scene, count: int) -> list[Floats]:
 
     Rows are evenly spaced. They share the lamps by their free length, and spread them evenly over it.
     """
-    sides, grids = scene.room.size[:2], []
+    sides, grids = scene.size[:2], []
     for along in (0, 1):
         square = round(math.sqrt(count * sides[1 - along] / sides[along]))
         square = min(max(square, 2), count - 1)
@@ -66,7 +69,7 @@ def regular_grids(scene: Scene, count: int) -> list[Floats]:
             samples = np.empty((rows, _ROW_SAMPLES, 2))
             samples[..., along] = (np.arange(_ROW_SAMPLES) + 0.5) / _ROW_SAMPLES * sides[along]
             samples[..., 1 - along] = (np.arange(rows)[:, None] + 0.5) / rows * sides[1 - along]
-            grid = _fill_rows(scene, samples, count)
+            grid = _fill_rows(scene, scene.bounds[0, :2] + samples, count)
             if len(grid) == count and pdist(grid).min() >= SPACING_M:
                 grids.append(grid.round(2))
     return grids

@@ -228,7 +228,7 @@ class _Search:
                 f"{lamps} cannot give {self.lux:g} lx everywhere: the best layout found leaves "
                 f"{least_lux:.0f} lx at its dimmest point. Ask for {more}less light or a brighter first lamp."
             )
-        if p95_m >= max(self.candidates.scene.room.size):
+        if p95_m >= max(self.candidates.scene.size):
             return InputError(
                 f"{lamps} leave over 5% of the floor without a sure position. "
                 f"Give {more}wider beams or a wider field of view."

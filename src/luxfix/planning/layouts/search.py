@@ -43,7 +43,7 @@ class Candidates:
         cls, scene: Scene, places: Floats, points: Floats, lux_points: Floats | None = None
     ) -> "Candidates":
         """Illuminance is taken at `lux_points`, which are by default the points."""
-        sides = np.vstack([scene.room.size, np.diff(scene.boxes, axis=1)[:, 0]])
+        sides = np.vstack([scene.size, np.diff(scene.boxes, axis=1)[:, 0]])
         area = 2 * np.sum(sides * np.roll(sides, 1, axis=1))
         channel = solve(with_lamps_at(scene, places), resolution=np.sqrt(area / _COARSE_NODES))
         poses = *as_poses(points, None), np.zeros(len(points))

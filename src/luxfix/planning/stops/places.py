@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from luxfix.arrays import Floats, Ints
-from luxfix.channel import is_blocked
+from luxfix.channel.direct import shadows_of, shares_passing
 from luxfix.scene import Scene
 
 MOST_PLACES = 2500
@@ -18,12 +18,12 @@ _DETOUR = 3.0  # what a step through an obstacle counts for, against a clear one
 
 def places_in(scene: Scene, heights: Floats) -> Floats:
     """Round coordinates all over a room, clear of its walls and obstacles."""
-    size = np.array(scene.room.size[:2])
-    gap = min(_CLEARANCE_M, size.min() / 10)
-    points = _grid(np.full(2, gap), size - gap, heights)
+    (low, high), gap = scene.bounds[:, :2], min(_CLEARANCE_M, min(scene.size[:2]) / 10)
+    points = _grid(low + gap, high - gap, heights)
     margin = np.array([gap - 1e-9, gap - 1e-9, -1e-9])
-    for low, high in scene.boxes:
-        points = points[np.any((points < low - margin) | (points > high + margin), axis=1)]
+    for box in scene.all_obstacles:
+        upright = box.upright(points)
+        points = points[np.any((upright < box.low - margin) | (upright > box.high + margin), axis=1)]
     return points[scene.is_free(points)]
 
 
@@ -58,13 +58,16 @@ def thinned(points: Floats) -> Ints:
     return np.sort(rows)
 
 
-def walking_order(points: Floats, boxes: Floats) -> Ints:
-    """A short walk from the point nearest the origin: nearest neighbours, then 2-opt."""
-    costs = cdist(points, points)
-    if len(boxes):
-        costs *= [[_DETOUR if is_blocked(start, end, boxes) else 1.0 for end in points] for start in points]
+def walking_order(points: Floats, scene: Scene | None) -> Ints:
+    """A short walk from the point nearest the room's low corner: nearest neighbours, then 2-opt."""
+    costs, corner = cdist(points, points), scene.bounds[0] if scene else np.zeros(3)
+    if scene:
+        boxes, cylinders = shadows_of(scene)
+        solid = boxes._replace(transparencies=np.zeros(len(boxes.turns)))  # nobody walks through glass
+        pairs = np.repeat(points, len(points), axis=0), np.tile(points, (len(points), 1))
+        costs *= np.where(shares_passing(*pairs, solid, cylinders[:0]), 1.0, _DETOUR).reshape(costs.shape)
     costs = np.pad(np.maximum(costs, costs.T), (0, 1))  # a last, free step leaves the walk's end open
-    walk = [int(np.linalg.norm(points, axis=1).argmin())]
+    walk = [int(np.linalg.norm(points - corner, axis=1).argmin())]
     while len(walk) < len(points):
         left = np.setdiff1d(np.arange(len(points)), walk)
         walk.append(int(left[costs[walk[-1], left].argmin()]))

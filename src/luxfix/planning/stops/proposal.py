@@ -141,7 +141,7 @@ def propose_stops(
     with threadpool_limits(1 if len(lamps.names) < 50 else None):  # threads only slow small matrices
         problem, dims = _before_surveying(plain, lamps.on_channels(lamps.channel_names), places, has_z)
         points = places[best_points(problem, dims, count)]
-    order = walking_order(points, scene.boxes if scene else np.empty((0, 2, 3)))
+    order = walking_order(points, scene)
     return Stops(points[order], has_z, lamps, scene, photodiodes)
 
 

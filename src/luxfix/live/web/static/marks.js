@@ -66,9 +66,15 @@ export function drawFloor(sheet, floor, picture) {
   });
 }
 
+/** Each rack is a list of its corners, since it may be turned. */
 export function drawRacks(sheet, racks) {
-  sheet.pen.fillStyle = sheet.colours.rack;
-  for (const box of racks) sheet.pen.fillRect(...rectangle(sheet, box));
+  const { pen, colours, toPixels } = sheet;
+  pen.fillStyle = colours.rack;
+  for (const corners of racks) {
+    pen.beginPath();
+    for (const corner of corners) pen.lineTo(...toPixels(corner));
+    pen.fill();
+  }
   if (racks.length) sheet.keys.add("rack");
 }
 
