@@ -28,7 +28,7 @@ _SPARE = 1.2  # rounding its corners shortens a tour by less than this factor
 
 def has_room(scene: Scene, points: Floats, clearance_m: float, height_m: float) -> Bools:
     """Which points of the floor are this far from every person, and every obstacle that starts so low."""
-    margin = np.array([clearance_m, clearance_m, scene.room.size[2]])
+    margin = np.array([clearance_m, clearance_m, scene.size[2]])
     obstacles = tuple(
         box.model_copy(update={"low": tuple(box.low - margin), "high": tuple(box.high + margin)})
         for box in scene.obstacles
