@@ -246,6 +246,8 @@ def test_a_floor_plan_keeps_coverage_off_its_racks_and_one_elsewhere_is_named(tm
     with page(tmp_path, twin(), floor_plan=read_floor_plan(path, 0.1)) as live:
         state = live.state()
         assert 3 < np.min(state["site"]["floor"]["cells"], axis=0)[0] < 3.75 and not state["messages"]
+    with page(tmp_path, twin().model_copy(update={"floor_plan": read_floor_plan(path, 0.1)})) as live:
+        assert live.state()["site"]["floor"]["picture"] == [[0, 0], [6, 0], [0, 4.5]]
     with page(tmp_path, twin(), floor_plan=read_floor_plan(path, 0.01)) as live:
         assert "Most lamps lie off the floor plan" in live.state()["messages"][0]["text"]
     with page(tmp_path, floor_plan=read_floor_plan(path, 0.1, (1, 2))) as live:

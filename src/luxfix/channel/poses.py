@@ -190,7 +190,7 @@ def grid_chunks(
                 np.arange(start, min(start + _CHUNK, count)), (len(planes), columns, rows)
             )
             points = (corner + np.column_stack([(x + 1) * pitch, (y + 1) * pitch, planes[z]])).round(9)
-            points = points[scene.is_free(points)]
+            points = points[scene.is_on_floor(points)]
             found += len(points)
             if len(points):
                 yield points, tilted_normals(len(points), tilt_deg, random)
@@ -214,7 +214,7 @@ def random_chunks(
         while len(points) < wanted:
             plan = random.uniform(scene.bounds[0, :2], scene.bounds[1, :2], (_CHUNK, 2))
             tried = np.column_stack([plan, random.choice(planes, _CHUNK)])
-            free = scene.is_free(tried)
+            free = scene.is_on_floor(tried)
             if not free.any():
                 raise InputError("Obstacles fill the room at that height. Give another height.")
             points = np.concatenate([points, tried[free]])

@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 def photometric_files(scene: "Scene | None") -> list[Path]:
     """The files that a scene names, which are inputs as much as it is."""
-    return list({lamp.photometry.path for lamp in scene.lamps if lamp.photometry}) if scene else []
+    if scene is None:
+        return []
+    beams = {lamp.photometry.path for lamp in scene.lamps if lamp.photometry}
+    return [*beams, scene.floor_plan.file] if scene.floor_plan else [*beams]
 
 
 def check_report(

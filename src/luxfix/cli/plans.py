@@ -6,7 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from luxfix.cli.options import FiguresOption, JsonOption, ReportOption
+from luxfix.cli.inputs import parse_place
+from luxfix.cli.options import (
+    FiguresOption,
+    FloorPlanOption,
+    JsonOption,
+    OriginOption,
+    PixelOption,
+    ReportOption,
+)
 from luxfix.cli.outputs import check_report, photometric_files, save_report
 from luxfix.cli.printing import print_json, print_table
 from luxfix.report.names import PLAN_CHARTS, SHARING_CHART
@@ -22,6 +30,9 @@ def plan(
     target: Annotated[float, Option(metavar="M", help="The error to stay within, in metres.")] = 0.1,
     tilt: Annotated[float, Option(metavar="DEG", help="The receiver leans by up to this, unmeasured.")] = 0,
     three_d: Annotated[bool, Option("--3d", help="The receiver's height is unknown too.")] = False,
+    floor_plan: FloorPlanOption = None,
+    pixel: PixelOption = None,
+    origin: OriginOption = None,
     as_json: JsonOption = False,
     report: ReportOption = None,
     figures: FiguresOption = None,
@@ -29,9 +40,9 @@ def plan(
     """Map a scene's light, and the best accuracy that it allows."""
     from luxfix import planning
     from luxfix.report import plan_words as words
-    from luxfix.scene import read_scene
+    from luxfix.scene import as_scene
 
-    room = read_scene(scene)
+    room = as_scene(scene, floor_plan, pixel, parse_place(origin, "--origin"))
     check_report(report, figures, [*PLAN_CHARTS, SHARING_CHART], [scene, *photometric_files(room)])
     result = planning.plan(room, height, target_m=target, tilt_deg=tilt, three_d=three_d)
     if result.noise_assumed:

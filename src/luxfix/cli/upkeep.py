@@ -32,15 +32,17 @@ def health(
 
     Exits with 0 if nothing has, 1 if something has, and 3 if the log cannot tell.
     """
+    from luxfix.methods.loading import load
     from luxfix.report.health_table import health_table, photodiodes_table
     from luxfix.upkeep import commands as upkeep
 
     check_report(report, figures, ["health"], [model, *readings])
-    result = upkeep.health(model, [named(path, names) for path in readings], dbm=dbm)
+    locator = load(model)
+    result = upkeep.health(locator, [named(path, names) for path in readings], dbm=dbm)
     if report or figures:
         from luxfix.report.health import health_page
 
-        save_report(health_page(result, model.stem), report, figures)
+        save_report(health_page(result, model.stem, locator.floor_plan), report, figures)
     if as_json:
         print_json(result.summary())
     else:

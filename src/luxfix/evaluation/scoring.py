@@ -17,6 +17,7 @@ from luxfix.evaluation.estimates import Estimates, as_fixes, as_truth, is_estima
 from luxfix.evaluation.metrics import Scores, heading_figures, position_errors, score, with_intervals
 from luxfix.evaluation.pairs import Difference, paired_difference
 from luxfix.records import Fixes, Imu, Lamps, Odometry, Readings, Rows, Survey
+from luxfix.scene.floor_plan import FloorPlan
 from luxfix.shown import Shown
 from luxfix.tables import Source, as_imu, as_odometry, as_readings, as_survey, match_truth, read_poses
 
@@ -49,6 +50,8 @@ class Evaluation(Shown):
         The lamps, if the model knows them.
     heading_given : bool
         The locator was given the true heading, which is therefore not scored.
+    floor_plan : FloorPlan or None
+        The model's, which lies under the maps.
     """
 
     method: str
@@ -59,6 +62,7 @@ class Evaluation(Shown):
     scores: Scores
     lamps: Lamps | None = None
     heading_given: bool = False
+    floor_plan: FloorPlan | None = None
 
     def difference(self, other: "Evaluation") -> Difference:
         """Subtract another evaluation's errors from these, row for row.
@@ -245,7 +249,7 @@ def _evaluate_locator(
     result = evaluate_fixes(fixes.take(scored), test, name=name, dims=dims, heading_given=given)
     repeated = int(locator.repeats(test).sum())
     scores = replace(result.scores, repeated_rows=repeated, time_per_fix_s=seconds)
-    return replace(result, scores=scores, lamps=locator.lamps)
+    return replace(result, scores=scores, lamps=locator.lamps, floor_plan=locator.floor_plan)
 
 
 def with_true_heading(rows: Rows, table: Source) -> Rows:

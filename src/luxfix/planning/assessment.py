@@ -1,5 +1,6 @@
 """The accuracy that a room's lamps allow, over the whole floor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -205,6 +206,9 @@ def plan(
     target_m: float = 0.1,
     tilt_deg: float = 0.0,
     three_d: bool = False,
+    floor_plan: PathLike | None = None,
+    pixel: float | None = None,
+    origin: Sequence[float] | None = None,
 ) -> Plan:
     """Map the light in a room, and the best accuracy that any method could reach there.
 
@@ -220,6 +224,12 @@ def plan(
         The most that the receiver leans without the locator being told.
     three_d : bool
         The height is unknown too, and errors are 3D.
+    floor_plan : path, optional
+        A ROS map's YAML or an image, in place of the scene's own. It gives the floor, walls and racks.
+    pixel : float, optional
+        The side of that image's pixels, in metres.
+    origin : (float, float), optional
+        Its lower left corner as x and y in metres, by default (0, 0).
 
     Returns
     -------
@@ -237,7 +247,7 @@ def plan(
     >>> print(f"{floor.accuracy.share_within:.1f} of the floor is within 10 cm")
     1.0 of the floor is within 10 cm
     """
-    scene = as_scene(scene)
+    scene = as_scene(scene, floor_plan, pixel, origin)
     _check(scene, target_m, tilt_deg)
     scene, noise_assumed = with_noise(scene)
     most = int(np.clip(_CELLS_PER_LAMP * len(scene.lamps), _FEWEST_CELLS, _MOST_CELLS))

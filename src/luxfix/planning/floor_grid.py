@@ -18,7 +18,7 @@ def floor_cells(scene: Scene, most: int) -> tuple[int, int]:
 
 
 def floor_points(scene: Scene, height: float | None = None, most: int = 2500) -> Floats:
-    """The centres of those cells, as (n, 3), less any inside an obstacle. They run along x first.
+    """The centres of those cells, as (n, 3), less any where no receiver can be. They run along x first.
 
     The height is by default the first of the scene's.
     """
@@ -27,7 +27,7 @@ def floor_points(scene: Scene, height: float | None = None, most: int = 2500) ->
     row, column = np.divmod(np.arange(columns * rows), columns)
     shares = np.column_stack([(column + 0.5) / columns, (row + 0.5) / rows])
     points = np.column_stack([scene.bounds[0, :2] + shares * scene.size[:2], np.full(len(shares), z)])
-    free = scene.is_free(points)
+    free = scene.is_on_floor(points)
     if not free.any():
         raise InputError(f"Obstacles fill the room at a height of {z:g} m. Give another height.")
     return points[free]

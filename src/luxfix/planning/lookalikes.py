@@ -103,7 +103,7 @@ class Lookalikes:
             offsets = np.column_stack([(places - homes)[:, :dims], angles])
             expected = np.sum(np.einsum("nlk,nk->nl", own_slopes, offsets) ** 2, axis=1)
             distinct = (np.linalg.norm(places - homes, axis=1) > self.apart_m) & (misfits < expected / 4)
-            better = distinct & (misfits < least) & scene.is_free(places)
+            better = distinct & (misfits < least) & scene.is_on_floor(places)
             found[better], least[better] = places[better], misfits[better]
         return found
 

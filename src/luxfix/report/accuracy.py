@@ -17,6 +17,7 @@ from luxfix.report.page import Page, Section
 from luxfix.report.score_tables import ERROR_KINDS, comparison_table, difference_table, evaluation_table
 from luxfix.report.signal_chart import signal_maps
 from luxfix.report.table import MISSING, centimetres, counted, percent
+from luxfix.scene.floor_plan import FloorPlan
 
 if TYPE_CHECKING:
     from luxfix.evaluation.comparison import Comparison
@@ -75,7 +76,9 @@ def comparison_report(comparison: "Comparison") -> Page:
 def evaluation_charts(result: Evaluation, lamps: Lamps | None) -> Charts:
     """One locator's charts, by name."""
     truth = result.test.positions
-    return _charts(truth, {result.method: result.errors}, place_partitions(truth), result.test, lamps)
+    return _charts(
+        truth, {result.method: result.errors}, place_partitions(truth), result.test, lamps, result.floor_plan
+    )
 
 
 def comparison_charts(comparison: "Comparison") -> Charts:
@@ -84,7 +87,9 @@ def comparison_charts(comparison: "Comparison") -> Charts:
     table = comparison.survey or comparison.test
     assert table is not None
     lit = table.with_lamps(locator.lamp_names)
-    return _charts(comparison.truth, errors, comparison.scored.partitions, lit, locator.lamps)
+    return _charts(
+        comparison.truth, errors, comparison.scored.partitions, lit, locator.lamps, locator.floor_plan
+    )
 
 
 def _name(table: Survey) -> str:
@@ -105,14 +110,19 @@ def _headlines(scores: Scores) -> list[tuple[str, str]]:
 
 
 def _charts(
-    truth: Floats, errors: Mapping[str, Floats], partitions: Sequence[Ints], lit: Survey, lamps: Lamps | None
+    truth: Floats,
+    errors: Mapping[str, Floats],
+    partitions: Sequence[Ints],
+    lit: Survey,
+    lamps: Lamps | None,
+    plan: FloorPlan | None,
 ) -> Charts:
     charts: Charts = {
         CDF_NAME: partial(error_cdf, errors, partitions=partitions),
-        MAP_NAME: partial(error_map, truth, errors, lamps),
+        MAP_NAME: partial(error_map, truth, errors, lamps, plan),
     }
     if lit.lamp_names:
-        charts[SIGNALS_NAME] = partial(signal_maps, lit, lamps)
+        charts[SIGNALS_NAME] = partial(signal_maps, lit, lamps, plan)
     return charts
 
 

@@ -19,6 +19,8 @@ from luxfix.report.chart import COLOURS, Chart, is_narrow, legend_below, line_st
 from luxfix.report.floor import LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.labels import label_marks
 from luxfix.report.names import CDF_NAME, MAP_NAME
+from luxfix.report.underlay import draw_floor_plan
+from luxfix.scene.floor_plan import FloorPlan
 
 _CURVE_POINTS, _BAND_POINTS = 1000, 200
 _MOST_DOTS = 4000  # more would hide one another
@@ -82,7 +84,9 @@ def _curve(errors: Floats) -> pd.DataFrame:
     return pd.DataFrame({"error_m": ordered[ranks], "share": (ranks + 1) / len(errors)})
 
 
-def error_map(truth: Floats, errors: Mapping[str, Floats], lamps: Lamps | None) -> Chart:
+def error_map(
+    truth: Floats, errors: Mapping[str, Floats], lamps: Lamps | None, plan: FloorPlan | None = None
+) -> Chart:
     """Each named set of errors at the true positions, on floor plans that share one colour scale."""
     floor = Floor.around(truth if lamps is None else np.vstack([truth, lamps.positions]), _CELLS)
     # One poor method must not wash out the others, so the typical one sets the scale.
@@ -114,6 +118,7 @@ def error_map(truth: Floats, errors: Mapping[str, Floats], lamps: Lamps | None) 
             if lamps is not None:
                 _mark_lamps(axes, lamps, width_in, labelled=len(errors) == 1)
             axes.set(xlim=floor.extent[:2], ylim=floor.extent[2:], aspect="equal", title=method)
+            draw_floor_plan(axes, plan)
         side = "bottom" if is_narrow(figure) else "right"
         shades = ScalarMappable(scale, _SHADES)
         figure.colorbar(

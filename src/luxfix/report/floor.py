@@ -11,6 +11,7 @@ from matplotlib.patches import Circle, Polygon, Rectangle
 from luxfix.arrays import Floats, Ints
 from luxfix.report.chart import INK, is_narrow
 from luxfix.report.labels import label_marks
+from luxfix.report.underlay import Extent, draw_floor_plan
 from luxfix.scene import Scene
 
 LAMP_MARK: dict[str, Any] = {
@@ -23,8 +24,6 @@ LAMP_MARK: dict[str, Any] = {
 MOST_LAMP_LABELS = 30
 _SMALLEST_SIDE_M = 0.1
 _OPAQUE, _SEE_THROUGH = "#cbd2d9", "#dff3f7"
-
-Extent = tuple[float, float, float, float]  # left, right, bottom and top, in metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +89,7 @@ def room_axes(
 def draw_room(
     axes: Axes, scene: Scene, height: float | None = None, small: bool = False, lamp_names: bool = True
 ) -> None:
-    """Draw the walls, obstacles, people and lamps to scale, over whatever the axes show.
+    """Draw the floor plan, walls, obstacles, people and lamps to scale, over whatever the axes show.
 
     Obstacles that reach the plane at `height` (by default the scene's first) are solid, and the others
     dashed. Lamps are named unless there are too many to read, as happens sooner on `small` axes.
@@ -111,3 +110,4 @@ def draw_room(
     if few:
         label_marks(axes, scene.lamp_table().names, np.column_stack([x, y]), 4 if small else 6)
     axes.set(xlim=extent[:2], ylim=extent[2:], aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    draw_floor_plan(axes, scene.plan)

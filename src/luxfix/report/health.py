@@ -12,6 +12,8 @@ from luxfix.report.health_table import health_table, photodiodes_table
 from luxfix.report.labels import label_marks
 from luxfix.report.page import Page, Section
 from luxfix.report.table import counted
+from luxfix.report.underlay import draw_floor_plan
+from luxfix.scene.floor_plan import FloorPlan
 
 # A marker and a colour for each state, so that the plan also reads in grey.
 _MARKS = {
@@ -25,14 +27,14 @@ _MARKS = {
 }
 
 
-def health_page(health: Health, name: str) -> Page:
+def health_page(health: Health, name: str, plan: FloorPlan | None = None) -> Page:
     photodiodes = health.receiver.photodiodes
     headlines = [
         (str(sum(part.changed for part in parts.values())), f"of {counted(len(parts), kind)} changed")
         for kind, parts in (("lamp", health.lamps), ("photodiode", photodiodes))
         if parts
     ]
-    sections = [Section("Floor plan", [health_chart(health)]), Section("Lamps", [health_table(health)])]
+    sections = [Section("Floor plan", [health_chart(health, plan)]), Section("Lamps", [health_table(health)])]
     if photodiodes:
         sections.append(Section("Photodiodes", [photodiodes_table(health)]))
     return Page(
@@ -43,12 +45,12 @@ def health_page(health: Health, name: str) -> Page:
     )
 
 
-def health_chart(health: Health) -> Chart:
+def health_chart(health: Health, plan: FloorPlan | None = None) -> Chart:
     caption = "Seen from above: each lamp's state and gain. The dots are where the log's rows were taken."
-    return Chart("health", caption, partial(_draw, health), health.to_frame())
+    return Chart("health", caption, partial(_draw, health, plan), health.to_frame())
 
 
-def _draw(health: Health, figure: Figure) -> None:
+def _draw(health: Health, plan: FloorPlan | None, figure: Figure) -> None:
     axes = figure.subplots()
     axes.scatter(health.positions[:, 0], health.positions[:, 1], 5, COLOURS[7], linewidths=0)
     for state in STATES:
@@ -63,6 +65,7 @@ def _draw(health: Health, figure: Figure) -> None:
     label_marks(axes, texts, [lamp.position for _, lamp in named], 5)
     axes.margins(0.1)
     axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    draw_floor_plan(axes, plan)
     shape = np.ptp(axes.get_ylim()) / np.ptp(axes.get_xlim())
     figure.set_figheight(np.clip(figure.get_figwidth() * shape, 2.0, 6))
     legend_below(figure, *axes.get_legend_handles_labels())

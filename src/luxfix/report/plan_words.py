@@ -196,6 +196,12 @@ def assumptions(plan: Plan) -> list[str]:
         f"{min(plan.dims, plan.channels_needed)} {_sources(plan)} in view.",
         f"Verdict: the target is met if {_ENOUGH:.0%} of the floor that is free of obstacles is within it.",
     ]
+    if drawing := scene.floor_plan:
+        walls_m, racks_m = drawing.heights(scene.size[2])
+        lines.append(
+            f"Floor plan: what is thin is a wall {walls_m:.3g} m high, and the rest a rack {racks_m:.3g} m "
+            f"high that lets {drawing.rack_transparency:.0%} of the light through. Only open floor is mapped."
+        )
     if plan.sharing:
         lines.append("Channels: each is the sum of its lamps. A blocked lamp costs its whole channel.")
     if photodiodes := scene.photodiodes:

@@ -16,6 +16,8 @@ from luxfix.records import Lamps, Survey
 from luxfix.report.chart import WIDTH_IN, Chart, is_narrow
 from luxfix.report.floor import LAMP_MARK, Floor
 from luxfix.report.names import SIGNALS_NAME
+from luxfix.report.underlay import PIXELS, darkness_of, draw_darkness
+from luxfix.scene.floor_plan import FloorPlan
 
 _MANY_LAMPS = 64  # more get coarser maps, and one wide figure: a column of them would be a metre long
 _LABEL_IN = 0.38
@@ -23,7 +25,7 @@ _TICK_IN = 0.35
 _LETTERS_PER_IN = 13
 
 
-def signal_maps(survey: Survey, lamps: Lamps | None) -> Chart:
+def signal_maps(survey: Survey, lamps: Lamps | None, plan: FloorPlan | None = None) -> Chart:
     """One small map per column, each scaled to its own peak, with the lamps that it reads."""
     count = len(survey.lamp_names)
     shown = survey.positions if lamps is None else np.vstack([survey.positions, lamps.positions])
@@ -37,12 +39,17 @@ def signal_maps(survey: Survey, lamps: Lamps | None) -> Chart:
         caption += " A star is a lamp: a bright spot far from any suggests swapped names."
     numbers = pd.concat([pd.DataFrame(floor.centres, columns=["x", "y"]), signals], axis=1)
     chart = Chart(
-        SIGNALS_NAME, caption, partial(_draw, signals, floor, lamps), numbers[signals.notna().any(axis=1)]
+        SIGNALS_NAME,
+        caption,
+        partial(_draw, signals, floor, lamps, plan),
+        numbers[signals.notna().any(axis=1)],
     )
     return chart if count <= _MANY_LAMPS else replace(chart, figure=chart.drawn(WIDTH_IN))
 
 
-def _draw(signals: pd.DataFrame, floor: Floor, lamps: Lamps | None, figure: Figure) -> None:
+def _draw(
+    signals: pd.DataFrame, floor: Floor, lamps: Lamps | None, plan: FloorPlan | None, figure: Figure
+) -> None:
     """The maps are tiles of one image: hundreds of Matplotlib axes would take many seconds."""
     count, peaks = signals.shape[1], signals.max().to_numpy()
     shares = signals.to_numpy() / np.where(peaks > 0, peaks, 1)
@@ -70,6 +77,8 @@ def _draw(signals: pd.DataFrame, floor: Floor, lamps: Lamps | None, figure: Figu
     extent = (0, mosaic.shape[1], 0, mosaic.shape[0])
     scale = PowerNorm(0.5, 0, 1, clip=True)  # shows the faint edge of a beam as well as its centre
     image = axes.imshow(mosaic, "inferno", scale, origin="lower", extent=extent, interpolation="none")
+    if plan:
+        draw_darkness(axes, _tiled(plan, floor, corners, mosaic.shape), extent)
     if lamps is not None:
         tiles, marked = _lamps_read(list(signals.columns), lamps)
         x, y = (corners[tiles] + floor.in_cells(lamps.positions[marked])).T
@@ -92,6 +101,16 @@ def _draw(signals: pd.DataFrame, floor: Floor, lamps: Lamps | None, figure: Figu
     bar.set_ticks([0, 0.1, 0.25, 0.5, 1])
     bar.formatter = PercentFormatter(1)
     bar.set_label("share of the lamp's peak")
+
+
+def _tiled(plan: FloorPlan, floor: Floor, corners: Ints, shape: tuple[int, ...]) -> Floats:
+    """The plan's darkness on each tile of a mosaic, in finer pixels than its cells."""
+    finer = math.ceil(PIXELS / max(shape))
+    tile = darkness_of(plan, floor.extent, finer * floor.columns, finer * floor.rows)
+    darkness = np.zeros(np.multiply(shape, finer))
+    for left, bottom in finer * corners:
+        darkness[bottom : bottom + len(tile), left : left + tile.shape[1]] = tile
+    return darkness
 
 
 def _lamps_read(columns: list[str], lamps: Lamps) -> tuple[Ints, Ints]:

@@ -16,6 +16,7 @@ from luxfix.report.floor import LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.labels import label_marks
 from luxfix.report.page import Page, Section
 from luxfix.report.table import Table
+from luxfix.report.underlay import draw_floor_plan
 from luxfix.site.pose import poses_at
 from luxfix.site.receiver import Mounts
 from luxfix.site.signals import expected_signals
@@ -115,4 +116,5 @@ def _draw(locator: Locator, floor: Floor, radii: Floats, label: str, figure: Fig
     if few:
         label_marks(axes, labels, lamps, 4 if narrow else 6)
     axes.set(xlabel="x (m)", ylabel="y (m)")
+    draw_floor_plan(axes, locator.floor_plan)
     legend_below(figure, list(keys.values()), list(keys))

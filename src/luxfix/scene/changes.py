@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from luxfix.errors import InputError, suggest
+from luxfix.scene.drawing import Drawing
 from luxfix.scene.parts import (
     Lamp,
     Noise,
@@ -19,6 +20,7 @@ from luxfix.scene.parts import (
 
 _TABLES: dict[str, type[Table]] = {
     "room": Room,
+    "floor_plan": Drawing,
     "reflectance": Reflectance,
     "specular": Specular,
     "receiver": Receiver,

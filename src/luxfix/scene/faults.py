@@ -3,6 +3,7 @@
 from pydantic import ValidationError
 
 EXAMPLE = "`luxfix init` prints an example."
+NOTHING_TO_PLACE = "--pixel and --origin place an image. Name it with --floor-plan FILE."
 
 
 def explain(errors: ValidationError) -> str:

@@ -8,18 +8,23 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 import yaml
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
 from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
 from luxfix.files import PathLike, read_text
+from luxfix.scene.faults import NOTHING_TO_PLACE
+from luxfix.scene.rectangles import cover
+from luxfix.scene.regions import floor_of_drawing
 
 MAX_PIXELS = 64_000_000  # 400 m square, at the usual 5 cm
 _MAX_YAML_BYTES = 1 << 16
@@ -27,9 +32,11 @@ _FORMATS = ("PNG", "PPM", "JPEG", "BMP", "GIF", "TIFF", "WEBP")  # PPM includes 
 _WHITE, _OPAQUE = 255, 255
 _RAW_OCCUPIED = 100  # a raw map's pixel is a percentage, and unknown above this
 _LINE_DARKNESS = 0.65  # of a drawing's walls, as in ROS's maps. A lighter pixel is a tinted floor
+_MOST_STEPS = 10  # from a point to the edge of its clearance, at which the floor is looked at
 
 _ANY_CASE = BeforeValidator(lambda word: str(word).lower())
 _Share = Annotated[float, Field(ge=0, le=1)]
+Value = TypeVar("Value", bound=np.generic)
 
 
 class _RosMap(BaseModel):
@@ -55,13 +62,25 @@ class FloorPlan:
     origin: tuple[float, float]  # the picture's lower left corner, in metres
     yaw: float = 0.0  # radians, by which it is turned anticlockwise about that corner
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, FloorPlan)
+            and all(
+                np.array_equal(getattr(self, name), getattr(other, name))
+                for name in FloorPlan.__annotations__
+            )
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.free.shape, self.pixel_m))
+
     @property
     def corners(self) -> Floats:
         """The picture's lower left, lower right and upper left corner, as (3, 2)."""
         height, width = self.free.shape
         return self._places([0, width, 0], [height, height, 0])
 
-    @property
+    @cached_property
     def bounds(self) -> Floats:
         """The low and the high corner of all that is known. A robot's map often has a wide unknown margin."""
         known = self.free | self.occupied
@@ -69,15 +88,38 @@ class FloorPlan:
         corners = self._places([left, left, right, right], [top, bottom, top, bottom])
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
-    def is_free(self, points: Floats) -> Bools:
-        """Whether each point is on open floor."""
+    @cached_property
+    def rectangles(self) -> Floats:
+        """The walls and the racks as (n, 5): centre x, centre y, length, width, and turn in radians.
+
+        The length is the longer side. It lies along x before the turn, which is anticlockwise, and at most a
+        quarter turn either way.
+        """
+        columns, rows, along, across, turns = cover(self.free, self.occupied, self.pixel_m).T
+        turns = self.yaw - turns + np.where(along < across, math.pi / 2, 0)
+        sides = self.pixel_m * np.column_stack([np.maximum(along, across), np.minimum(along, across)])
+        return np.column_stack(
+            [self._places(columns, rows), sides, turns - math.pi * np.round(turns / math.pi)]
+        )
+
+    def is_free(self, points: Floats, clearance_m: float = 0.0) -> Bools:
+        """Whether each point is on open floor, as is the square that reaches `clearance_m` from it."""
+        steps = min(math.ceil(clearance_m / self.pixel_m), _MOST_STEPS)
+        free = np.ones(len(points), bool)
+        for offset in product(np.linspace(-clearance_m, clearance_m, 2 * steps + 1), repeat=2):
+            free &= self.look_up(self.free, points[:, :2] + offset)
+        return free
+
+    def look_up(self, layer: NDArray[Value], points: Floats) -> NDArray[Value]:
+        """The value at each point of a (rows, columns) array that lies as the picture does. Off it, 0."""
         height, width = self.free.shape
         pixels = (points[:, 0] + 1j * points[:, 1] - complex(*self.origin)) / cmath.rect(
             self.pixel_m, self.yaw
         )
         inside = (pixels.real >= 0) & (pixels.real < width) & (pixels.imag >= 0) & (pixels.imag < height)
-        pixels = np.where(inside, pixels, 0)
-        return np.asarray(inside & self.free[height - 1 - pixels.imag.astype(int), pixels.real.astype(int)])
+        values, pixels = np.zeros(len(points), layer.dtype), pixels[inside]
+        values[inside] = layer[height - 1 - pixels.imag.astype(int), pixels.real.astype(int)]
+        return values
 
     def check(self) -> None:
         """Raise a ValueError if parts read from a file do not fit together."""
@@ -89,7 +131,7 @@ class FloorPlan:
         ):
             raise ValueError("the floor plan's parts do not fit together")
 
-    def _places(self, columns: Sequence[int], rows: Sequence[int]) -> Floats:
+    def _places(self, columns: ArrayLike, rows: ArrayLike) -> Floats:
         """Where the top left corners of these pixels lie."""
         pixels = np.array(columns) + 1j * (len(self.free) - np.array(rows))
         places = complex(*self.origin) + cmath.rect(self.pixel_m, self.yaw) * pixels
@@ -103,15 +145,17 @@ def read_floor_plan(
     is_scaled = pixel is not None or origin is not None
     if path is None:
         if is_scaled:
-            raise InputError("--pixel and --origin place an image. Name it with --floor-plan FILE.")
+            raise InputError(NOTHING_TO_PLACE)
         return None
     path = Path(path)
     if not path.is_file():
-        raise InputError(f"There is no file {path}. Give --floor-plan a ROS map's YAML, or an image.")
+        raise InputError(f"There is no file {path}. A floor plan is a ROS map's YAML, or an image.")
     if path.suffix.lower() not in (".yaml", ".yml"):
         return _drawing(path, pixel, (0.0, 0.0) if origin is None else origin)
     if is_scaled:
-        raise InputError(f"{path} has its own resolution and origin. Leave out --pixel and --origin.")
+        raise InputError(
+            f"{path} has its own resolution and origin. Give a pixel and an origin only with an image."
+        )
     return _ros_map(path)
 
 
@@ -119,16 +163,18 @@ def _drawing(path: Path, pixel: float | None, origin: Sequence[float]) -> FloorP
     image = _read_image(path)
     if pixel is None or not 0 < pixel < math.inf:
         raise InputError(
-            f"{path} needs a scale. Give --pixel METRES, which is the width that it shows over its "
-            f"{image.width:,} pixels. Of a ROS map, name the YAML."
+            f"{path} needs a scale. Give --pixel METRES, or a scene's floor_plan.pixel: the width that it "
+            f"shows over its {image.width:,} pixels. Of a ROS map, name the YAML."
         )
     if len(origin) != 2 or not np.isfinite(origin).all():
         raise InputError("--origin is the image's lower left corner. Give x and y in metres, such as -1,0.5.")
     picture = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     occupied = np.asarray(picture.convert("L")) < _WHITE * (1 - _LINE_DARKNESS)
-    return FloorPlan(
-        np.array(picture), ~occupied, occupied, float(pixel), (float(origin[0]), float(origin[1]))
-    )
+    if not (free := floor_of_drawing(occupied, pixel)).any():
+        raise InputError(
+            f"{path} has no free floor. Draw dark walls on a light floor, and check the pixel's size."
+        )
+    return FloorPlan(np.array(picture), free, occupied, float(pixel), (float(origin[0]), float(origin[1])))
 
 
 def _ros_map(path: Path) -> FloorPlan:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from itertools import product
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
@@ -18,14 +18,46 @@ from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.records import DOWN, Lamps, Photodiodes, column_names, natural_order, resolved_channels
 from luxfix.scene.changes import changed_tables
+from luxfix.scene.drawing import Drawing, obstacles_of
 from luxfix.scene.faults import explain
-from luxfix.scene.parts import MAX_ORIGIN_M, Lamp, Noise, Obstacle, Person, Receiver, Room, Table, Vector
+from luxfix.scene.parts import (
+    MAX_ORIGIN_M,
+    MAX_SIDE_M,
+    MIN_SIDE_M,
+    Lamp,
+    Noise,
+    Obstacle,
+    Person,
+    Place,
+    Receiver,
+    Room,
+    Table,
+    Vector,
+)
 from luxfix.scene.writing import to_toml
+
+if TYPE_CHECKING:
+    from luxfix.scene.floor_plan import FloorPlan
 
 _NUDGE_M = 1e-6
 _ROUNDING_M = 1e-9  # in the sum of a room's origin and its size
 # Where a rectangular lamp must be in open air, in shares of its length and width from its centre.
 _CHECKED_PLACES = np.array(list(product(np.linspace(-0.5, 0.5, 5), repeat=2)))
+
+
+def check_floor(low: Floats, high: Floats) -> None:
+    """Refuse a floor between these corners if it is past the limits, as a floor plan's may be."""
+    sides = (high - low)[:2].round(6)
+    if not MIN_SIDE_M <= min(sides) <= max(sides) <= MAX_SIDE_M:
+        raise InputError(
+            f"the floor plan shows {sides[0]:g} × {sides[1]:g} m, and a room's sides are {MIN_SIDE_M:g} to "
+            f"{MAX_SIDE_M} m. Check the pixel's size, in metres."
+        )
+    if np.abs(low).max() > MAX_ORIGIN_M:
+        raise InputError(
+            f"the room starts at ({low[0]:g}, {low[1]:g}), and the limit is {MAX_ORIGIN_M:,} m from (0, 0). "
+            "Give metres, in a frame nearer the building."
+        )
 
 
 class Scene(Table):
@@ -35,12 +67,14 @@ class Scene(Table):
     ----------
     room : Room
         The size in metres, the surfaces' reflectances, and the number of reflections to follow.
+    floor_plan : Drawing or None
+        The file of a floor plan, with the heights and the surfaces of its walls and racks.
     receiver : Receiver
         The photodiode's area, field of view and gains, and the heights to survey.
     lamps : tuple of Lamp
         In the natural order of their names, which every per-lamp array follows.
     obstacles : tuple of Obstacle
-        Boxes that block and reflect light.
+        Boxes that block and reflect light. `all_obstacles` has the floor plan's too.
     people : tuple of Person
         Upright cylinders that do the same.
     noise : Noise or None
@@ -53,6 +87,7 @@ class Scene(Table):
     """
 
     room: Room
+    floor_plan: Drawing | None = None
     receiver: Receiver = Receiver()
     lamps: Annotated[tuple[Lamp, ...], Field(min_length=1, max_length=1000)]
     obstacles: Annotated[tuple[Obstacle, ...], Field(max_length=200)] = ()
@@ -71,10 +106,10 @@ class Scene(Table):
     @model_validator(mode="after")
     def _check_places(self) -> Self:
         low, high = self.bounds
-        if np.abs(low).max() > MAX_ORIGIN_M:
+        check_floor(low, high)
+        if self.floor_plan and max(self.floor_plan.heights(high[2])) > high[2]:
             raise InputError(
-                f"the room starts at ({low[0]:g}, {low[1]:g}), and the limit is {MAX_ORIGIN_M:,} m from "
-                "(0, 0). Give metres, in a frame nearer the building."
+                f"floor_plan has a height over the room's {high[2]:g} m. Lower it, or give metres."
             )
         for number, box in enumerate(self.obstacles, 1):
             corners = np.array([box.low, box.high])
@@ -131,20 +166,35 @@ class Scene(Table):
         return self.receiver.heights or (min(0.8, self.room.size[2] / 2),)
 
     @property
+    def plan(self) -> "FloorPlan | None":
+        """The floor plan's picture, if the scene has one."""
+        return self.floor_plan.plan if self.floor_plan else None
+
+    @property
     def size(self) -> Vector:
-        """The room's width, depth and height."""
-        return self.room.size
+        """The width, depth and height within `bounds`."""
+        return self._origin_and_size[1]
 
     @property
     def bounds(self) -> Floats:
         """The room's low and high corner in the site's frame, as (2, 3). The floor is at z = 0."""
-        low = np.array([*(self.room.origin or (0.0, 0.0)), 0.0])
-        return np.array([low, low + self.size])
+        (x, y), size = self._origin_and_size
+        return np.array([(x, y, 0.0), np.add((x, y, 0.0), size)])
+
+    @property
+    def _origin_and_size(self) -> tuple[Place, Vector]:
+        """A floor plan sets the floor, unless the room says where it starts."""
+        if self.room.origin is None and self.plan:
+            (x, y), (right, far) = self.plan.bounds.tolist()
+            return (x, y), (right - x, far - y, self.room.size[2])
+        return self.room.origin or (0.0, 0.0), self.room.size
 
     @property
     def all_obstacles(self) -> tuple[Obstacle, ...]:
-        """The obstacles, in the order of `boxes`."""
-        return self.obstacles
+        """The scene's own obstacles, then its floor plan's walls and racks: the order of `boxes`."""
+        if self.floor_plan is None:
+            return self.obstacles
+        return self.obstacles + obstacles_of(self.floor_plan, *map(tuple, self.bounds.tolist()))
 
     @property
     def boxes(self) -> Floats:
@@ -250,7 +300,7 @@ class Scene(Table):
         Parameters
         ----------
         folder : path
-            Where the text will be saved. Paths to photometric files are made to work from there.
+            Where the text will be saved. Paths to other files are made to work from there.
 
         Returns
         -------
@@ -307,13 +357,30 @@ class Scene(Table):
         """
         return ~np.isnan(self.off_surfaces(np.asarray(positions, dtype=float))[:, 0])
 
+    def is_on_floor(self, positions: Floats) -> Bools:
+        """Tell where a receiver can be: which positions are free, and over the floor plan's open floor.
+
+        Parameters
+        ----------
+        positions : ndarray (n, 3)
+            In metres.
+
+        Returns
+        -------
+        ndarray (n,) of bool
+            As `is_free`, but also False outdoors, over a rack, and where a robot's map is unknown.
+        """
+        free = self.is_free(positions)
+        return free & self.plan.is_free(np.asarray(positions, dtype=float)) if self.plan else free
+
     def describe_misplaced(self, position: Vector) -> str:
         """Words for a position that is not free."""
         place = "({:g}, {:g}, {:g})".format(*position)
         for number, box in enumerate(self.all_obstacles, 1):
             upright = box.upright(np.array(position))
             if np.all((upright >= box.low) & (upright <= box.high)):
-                return f"{place} is inside obstacle {number}"
+                drawn = f"a wall or a rack of the floor plan, {box.high[2]:.3g} m high"
+                return f"{place} is inside {f'obstacle {number}' if number <= len(self.obstacles) else drawn}"
         for number, (x, y, radius, _, height) in enumerate(self.cylinders, 1):
             if np.hypot(position[0] - x, position[1] - y) <= radius and 0 <= position[2] <= height:
                 return f"{place} is inside person {number}"

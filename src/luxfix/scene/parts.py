@@ -30,7 +30,7 @@ from luxfix.records import refuse_reserved
 from luxfix.scene.mounting import towards_c0
 
 MAX_BOUNCES = 100
-MAX_SIDE_M = 500
+MIN_SIDE_M, MAX_SIDE_M = 0.1, 500
 MAX_ORIGIN_M = 10_000  # from (0, 0): the simulator's single precision still holds a millimetre there
 LUMENS_PER_WATT = 300.0  # of optical power: typical of white LED light
 _MOST_REFLECTED = 0.99  # or the light would never die away
@@ -42,7 +42,7 @@ NonNegative = Annotated[Number, Field(ge=0, le=1e12)]
 Fraction = Annotated[Number, Field(ge=0, le=_MOST_REFLECTED)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Angle = Annotated[Number, Field(ge=-360, le=360)]
-Side = Annotated[Number, Field(ge=0.1, le=MAX_SIDE_M)]
+Side = Annotated[Number, Field(ge=MIN_SIDE_M, le=MAX_SIDE_M)]
 Bounces = int | Literal["all"]
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -15,14 +16,16 @@ from pydantic import (
 from luxfix.errors import InputError, suggest
 from luxfix.files import PathLike, read_text
 from luxfix.photometry import read_photometry
-from luxfix.scene.faults import EXAMPLE, explain
+from luxfix.scene.drawing import Drawing
+from luxfix.scene.faults import EXAMPLE, NOTHING_TO_PLACE, explain
+from luxfix.scene.first_scene import on_floor_plan
 from luxfix.scene.model import Scene
 
 PRESETS = ("office", "wknn-dnn", "axis-nets")
 MAX_SCENE_BYTES = 4 << 20
 STUDY_TABLE = "study"  # a study file is a scene file with this table, which the scene leaves alone
 
-_QUOTED_PATH = re.compile(r'\bphotometry\s*=\s*"[^"]*[^"\\]"', re.IGNORECASE)
+_QUOTED_PATH = re.compile(r'\b(?:photometry|floor_plan|file)\s*=\s*"[^"]*[^"\\]"', re.IGNORECASE)
 _UNCLEAR_HEIGHT = re.compile(r"^[^#]*\bheights\s*=\s*\[[^\]#]*?(?<![\d.])(\d+),(\d+)(?![\d.])", re.IGNORECASE)
 
 
@@ -51,21 +54,35 @@ def read_scene(path: PathLike) -> Scene:
     >>> luxfix.read_scene("room.toml") == scene
     True
     """
+    return _read(path, {})
+
+
+def _read(path: PathLike, placed: dict[str, Any]) -> Scene:
     if Path(path).stat().st_size > MAX_SCENE_BYTES:
         raise InputError(
             f"{path} has over {MAX_SCENE_BYTES >> 20} MiB, the limit for a scene. Check the name."
         )
-    return _parse(read_text(path), str(path))
+    return _parse(read_text(path), str(path), placed)
 
 
-def as_scene(scene: Scene | PathLike) -> Scene:
-    """What the Python functions take for a scene: a `Scene`, or the path of its file."""
+def as_scene(
+    scene: Scene | PathLike,
+    floor_plan: PathLike | None = None,
+    pixel: float | None = None,
+    origin: Sequence[float] | None = None,
+) -> Scene:
+    """What the Python functions take for a scene: a `Scene`, or the path of its file.
+
+    A floor plan takes the place of the scene's own picture. It sets the frame in which the scene is checked.
+    """
+    placed = _placed(floor_plan, pixel, origin)
     if isinstance(scene, Scene):
-        return scene
+        own = scene.floor_plan.model_dump() if scene.floor_plan else {}
+        return scene.with_changes({"floor_plan": own | placed}) if placed else scene
     if not isinstance(scene, str | os.PathLike):
         raise InputError(f"The scene is a {type(scene).__name__}. Give a Scene, or the path of a TOML file.")
     try:
-        return read_scene(scene)
+        return _read(scene, placed)
     except OSError as error:
         mend = (
             f"For the built-in scene, give luxfix.preset({scene!r})" if scene in PRESETS else "Check the name"
@@ -80,13 +97,26 @@ def preset_text(name: str = "office") -> str:
     return (files("luxfix") / "presets" / f"{name.casefold()}.toml").read_text(encoding="utf-8")
 
 
-def preset(name: str = "office") -> Scene:
-    """Return a built-in scene.
+def preset(
+    name: str = "office",
+    *,
+    floor_plan: PathLike | None = None,
+    pixel: float | None = None,
+    origin: Sequence[float] | None = None,
+) -> Scene:
+    """Return a built-in scene, or a first scene for a floor plan.
 
     Parameters
     ----------
     name : {"office", "wknn-dnn", "axis-nets"}
         An office with six lamps, or the room of one of the two papers.
+    floor_plan : path, optional
+        A ROS map's YAML or an image. It gives the floor, the walls and the racks, under a grid of copies of
+        the preset's first lamp.
+    pixel : float, optional
+        The side of that image's pixels, in metres.
+    origin : (float, float), optional
+        Its lower left corner as x and y in metres, by default (0, 0).
 
     Returns
     -------
@@ -96,18 +126,39 @@ def preset(name: str = "office") -> Scene:
     Raises
     ------
     InputError
-        If there is no preset of that name.
+        If there is no preset of that name, or the floor plan cannot be used.
 
     Examples
     --------
     >>> luxfix.preset("office").room.size
     (6.0, 4.5, 2.8)
     """
-    return _parse(preset_text(name), name)
+    scene = _parse(preset_text(name), name, {})
+    if not (placed := _placed(floor_plan, pixel, origin)):
+        return scene
+    try:
+        return on_floor_plan(scene, Drawing(**placed))
+    except ValidationError as errors:
+        raise InputError(explain(errors)) from None
 
 
-def _parse(text: str, source: str) -> Scene:
+def _placed(
+    floor_plan: PathLike | None, pixel: float | None, origin: Sequence[float] | None
+) -> dict[str, Any]:
+    """A floor plan that is named outside a scene, as the keys of its table."""
+    if floor_plan is not None:
+        return {"file": Path(floor_plan).absolute(), "pixel": pixel, "origin": origin}
+    if pixel is not None or origin is not None:
+        raise InputError(NOTHING_TO_PLACE)
+    return {}
+
+
+def _parse(text: str, source: str, placed: dict[str, Any]) -> Scene:
     tables = {name: table for name, table in parse_toml(text, source).items() if name != STUDY_TABLE}
+    if placed:
+        name = next((name for name in tables if name.casefold() == "floor_plan"), "floor_plan")
+        own = tables[name] if isinstance(tables.get(name), dict) else {}
+        tables[name] = {key.casefold(): value for key, value in own.items()} | placed
     try:
         return Scene.model_validate(tables, context=(Path(source).parent, cache(read_photometry)))
     except ValidationError as errors:

@@ -18,6 +18,8 @@ def to_toml(tables: dict[str, Any], folder: PathLike) -> str:
     tables = json.loads(json.dumps(tables, default=lambda array: array.tolist()))
     if not tables["receiver"]["photodiodes"]:
         del tables["receiver"]["photodiodes"]
+    if drawing := tables.get("floor_plan"):
+        drawing["file"] = _path_from(folder, drawing["file"])
     for lamp in tables["lamps"]:
         if "photometry" in lamp:
             lamp["photometry"] = _path_from(folder, lamp["photometry"])

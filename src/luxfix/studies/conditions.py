@@ -132,5 +132,5 @@ def _spread(scene: Scene, count: int, random: np.random.Generator) -> Floats:
     while len(places) < count:
         tried = scene.bounds[0] + sequence.random(count) * (*scene.size[:2], len(heights))
         tried[:, 2] = heights[tried[:, 2].astype(int)]
-        places = np.concatenate([places, tried[scene.is_free(tried)]])
+        places = np.concatenate([places, tried[scene.is_on_floor(tried)]])
     return places[:count]

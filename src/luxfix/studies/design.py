@@ -40,6 +40,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 _NONE = "none"  # removes a key: TOML has no null
 _OWN_TYPES = {"repeats": int, "horizontal": bool}
+_PATH_KEYS = ("photometry", "floor_plan", "floor_plan.file")  # how the keys that name files end
 _NOT_FOR_FIT = ("lamps", "scene", "settings")  # a study supplies these itself
 
 
@@ -239,14 +240,14 @@ def _for_scene(key: str, value: Any) -> Any:
 
 
 def _with_paths(keys: Mapping[str, Any], move: Any) -> dict[str, Any]:
-    """The keys, with each photometric file's path moved."""
+    """The keys, with each file's path moved."""
 
     def moved(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(moved, value))
         return move(value) if isinstance(value, str) and value != _NONE else value
 
-    return {key: moved(value) if key.endswith("photometry") else value for key, value in keys.items()}
+    return {key: moved(value) if key.endswith(_PATH_KEYS) else value for key, value in keys.items()}
 
 
 def _scene_keys(scene: Scene) -> list[str]:

@@ -16,7 +16,7 @@ from luxfix.live.messages import Update
 from luxfix.live.web.calibration import Calibration, fit_command, update_command
 from luxfix.live.web.choices import Choices, Purpose
 from luxfix.live.web.drives import Drive, Drives, measured_points
-from luxfix.live.web.floor import Floor, png_of
+from luxfix.live.web.floor import Floor, own_plan, png_of
 from luxfix.live.web.folder import Folder
 from luxfix.live.web.messages import Messages
 from luxfix.live.web.receivers import Receivers
@@ -72,6 +72,7 @@ class Dashboard:
         self.calibration: Calibration | None = None
         self.drives = Drives([self.folder.path / name for name in self.folder.names("drive")])
         self._max_radius, self._messages = max_radius, Messages()
+        floor_plan = floor_plan or own_plan(equipment, engine.locator)
         self._plan, self.picture = floor_plan, png_of(floor_plan) if floor_plan else None
         self._result: _Result | None = None
         self._commands = threading.RLock()

@@ -166,6 +166,13 @@ class Floor:
         }
 
 
+def own_plan(equipment: Equipment, locator: Locator | None) -> FloorPlan | None:
+    """The scene's floor plan, or else the one that the model was fitted with."""
+    if equipment.scene and equipment.scene.plan:
+        return equipment.scene.plan
+    return locator.floor_plan if locator else None
+
+
 def png_of(plan: FloorPlan) -> bytes:
     picture, content = Image.fromarray(plan.picture), io.BytesIO()
     if max(picture.size) > _LONGEST_SIDE_PX:

@@ -56,7 +56,8 @@ def serve(
     lamps, scene, receiver
         As for `fit`. Calibrating from the page needs `lamps` or `scene`.
     floor_plan : path, optional
-        A ROS map's YAML or an image, which is drawn under the receivers.
+        A ROS map's YAML or an image, which is drawn under the receivers. By default it is the scene's or the
+        model's own.
     pixel : float, optional
         The side of that image's pixels, in metres.
     origin : (float, float), optional

@@ -22,11 +22,13 @@ _RATE_PER_LAMP_HZ = 100.0  # of sampling: about three times what a clean plan ta
 
 
 def can_hang(scene: Scene, places: Floats) -> Bools:
-    """Which of (n, 2) places, at the first lamp's height, keep clear of walls and obstacles."""
+    """Which of (n, 2) places, at the first lamp's height, are over the floor, clear of walls and boxes."""
     overhang = np.abs(scene.lamps[0].edges[:, :2]).sum(axis=0).max() / 2 + 0.01  # places are rounded to 1 cm
     z, clearance = scene.lamps[0].position[2], max(CLEARANCE_M, overhang) - 1e-9
     low, high = scene.bounds[:, :2]
     clear = np.all((places >= low + clearance) & (places <= high - clearance), axis=1)
+    if scene.plan:
+        clear &= scene.plan.is_free(places)
     for box, (low, high) in zip(scene.all_obstacles, scene.boxes, strict=True):
         if low[2] < z < high[2] + clearance:
             upright = box.upright(places)

@@ -24,6 +24,8 @@ def places_in(scene: Scene, heights: Floats) -> Floats:
     for box in scene.all_obstacles:
         upright = box.upright(points)
         points = points[np.any((upright < box.low - margin) | (upright > box.high + margin), axis=1)]
+    if scene.plan:  # it also shows posts and unknown floor, which are no obstacles
+        points = points[scene.plan.is_free(points, gap)]
     return points[scene.is_free(points)]
 
 

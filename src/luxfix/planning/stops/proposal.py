@@ -160,6 +160,10 @@ def _places(scene: Scene | None, lamps: Lamps, heights: list[float], among: Surv
         points = np.concatenate([among.positions * (1, 1, 0) + (0, 0, plane) for plane in planes])
     if scene:
         check_free(scene, points, among.source)
+        if not len(points := points[scene.is_on_floor(points)]):
+            raise InputError(
+                f"No place of {among.source} is on the floor plan's open floor. Check their frames."
+            )
     else:
         _check_below(lamps, np.median(points[:, 2:], axis=0))
     return points[thinned(points)]
