@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import luxfix
 from luxfix.channel import random_poses
@@ -192,3 +193,22 @@ def test_a_rehearsal_that_cannot_be_made_is_refused(simulate, options, message):
     outcome = simulate(*options.split())
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_a_floor_plans_racks_get_other_heights_and_the_cart_stays_on_its_floor(tmp_path):
+    # A floor of 8 by 5 m from (-4, -2), in pixels of 5 cm, with two racks of 2 by 1 m.
+    picture = np.pad(np.full((96, 156), 255, np.uint8), 2)
+    picture[40:60, 20:60] = picture[40:60, 100:140] = 0
+    Image.fromarray(picture).save(tmp_path / "plan.png")
+    plan = {"file": tmp_path / "plan.png", "pixel": 0.05, "origin": [-4, -2], "rack_height": 2}
+    lamp = {"name": "L1", "position": [0, -1, 3], "power_w": 10}
+    building = luxfix.as_built(ROOMS.with_changes({"floor_plan": plan, "obstacles": [], "lamps": [lamp]}), 0)
+    heights = np.arange(1.3, 2.6, 0.01)
+    tops = [
+        heights[building.scene.is_free(np.column_stack([x + 0 * heights, 0.5 + 0 * heights, heights]))].min()
+        for x in (-2, 2)
+    ]
+    assert abs(tops[0] - tops[1]) > 0.05
+    x, y, _ = luxfix.simulate_drive(building, 40, seed=0).survey.positions.T
+    assert x.min() < -3 and x.max() > 3
+    assert np.maximum(abs(abs(x) - 2) - 1, abs(y - 0.5) - 0.5).min() > 0.1

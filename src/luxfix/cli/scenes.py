@@ -140,5 +140,7 @@ def _write_drive(
         check_sampling(building.scene, rate_hz, metres / SPEED_M_PER_S)
         drive = simulate_drive(building, metres, seed=seed)
         write_capture(drive.samples(rate_hz, seed), building.scene.photodiodes, output)
+        if not truth:
+            log.info("For the positions, the wheels and the IMU of these samples, add --truth TABLE.")
     if truth:
         write_table(drive.truth(), truth)

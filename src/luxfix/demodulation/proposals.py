@@ -233,7 +233,7 @@ class _Candidates:
 
     def _clear_of(self, tone: float, bins: Floats, harmonics: Floats) -> Bools:
         """Which of these candidates, with their harmonics, can be told from a tone and its harmonics."""
-        return (
+        return np.asarray(
             (np.abs(bins - tone) >= _SPACING_BINS + clock_spacing(bins, tone, self.clock_error))
             & _apart(bins[:, None], alias(tone * HARMONICS, self.length))
             & _apart(harmonics, np.array(tone))

@@ -102,7 +102,7 @@ class Building:
         filled = 0
         for rows, part in self._parts(count, chunks, headings, seed, noise=True):
             own, free = extras.iloc[rows][kept].reset_index(drop=True), self.scene.is_free(part.positions)
-            filled += np.count_nonzero(~free)
+            filled += int(np.sum(~free))
             yield replace(part, normals=part.normals if with_normals else None, extras=own).to_frame()[free]
         if filled:
             log.warning("%s poses are left out, since the building has something there.", f"{filled:,}")

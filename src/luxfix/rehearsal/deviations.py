@@ -27,6 +27,7 @@ _SHADE_SD = 0.3  # of the logarithm of a reflectance that was guessed from a col
 _BRIGHTEST = 0.9  # white paint
 _RACK_SD_M = 0.08  # of a rack's place
 _RACK_HEIGHTS = 0.7, 1.25  # of a rack with its load, over the drawn height
+_MOST_LOADS = 100  # on a floor plan's racks: half of the obstacles that a scene may have
 _FLOOR_FOR_CLUTTER_M2, _MOST_CLUTTER = 25.0, 30  # for each piece, and in all, since each slows the simulator
 _CLUTTER_SIDES_M, _CLUTTER_HEIGHTS_M = (0.3, 0.8), (0.5, 1.9)  # from a bin to a stack of boxes
 _PASSAGE_M = 0.8  # is left all round a piece, so that it blocks no door or aisle
@@ -63,7 +64,7 @@ def as_built(scene: Scene | PathLike, seed: Seed = 0) -> Building:
     lean, side = rng.uniform(*_LEANS_RAD), rng.uniform(0, math.tau)
     mount = np.array([math.sin(lean) * math.cos(side), math.sin(lean) * math.sin(side), math.cos(lean)])
     cover = Cover(*rng.uniform(*_COVERS))
-    for change in (_rehung, _repainted, _restocked, _cluttered):
+    for change in (_rehung, _repainted, _restocked, _plan_restocked, _cluttered):
         scene = change(scene, rng)
     return Building(scene, mount, cover)
 
@@ -119,11 +120,30 @@ def _restocked(scene: Scene, rng: np.random.Generator) -> Scene:
     for number, box in enumerate(scene.obstacles, 1):
         key, shift = f"obstacles.{number}", np.append(rng.normal(0, _RACK_SD_M, 2), 0)
         high = np.append(box.high[:2], min(box.high[2] * rng.uniform(*_RACK_HEIGHTS), ceiling))
-        shaded = {f"{key}.reflectance": _shade(box.reflectance, rng, _BRIGHTEST - box.transparency)}
+        shaded = {f"{key}.reflectance": _shade(box.reflectance, rng)}
         loaded = shaded | {f"{key}.high": high}
         moved = shaded | {f"{key}.low": box.low + shift, f"{key}.high": high + shift}
         is_rack = box.low[2] == floor and box.high[2] < ceiling
         scene = _first_possible(scene, *((moved, loaded) if is_rack else ()), shaded)
+    return scene
+
+
+def _plan_restocked(scene: Scene, rng: np.random.Generator) -> Scene:
+    """A floor plan's racks all have one height, so they get the least, and each a load of its own on top."""
+    if not (plan := scene.floor_plan):
+        return scene
+    walls_m, racks_m = plan.heights(scene.size[2])
+    racks = [box for box in scene.all_obstacles[len(scene.obstacles) :] if box.high[2] < walls_m]
+    shelf_m = _RACK_HEIGHTS[0] * racks_m
+    shade = _shade(plan.reflectance, rng)
+    scene = scene.with_changes({"floor_plan.rack_height": shelf_m, "floor_plan.reflectance": shade})
+    for box in sorted(racks, key=lambda box: -np.prod(np.subtract(box.high, box.low)))[:_MOST_LOADS]:
+        shift, top_m = rng.normal(0, _RACK_SD_M, 2), racks_m * rng.uniform(*_RACK_HEIGHTS)
+        load = box.model_dump() | {
+            "low": [*box.low[:2] + shift, shelf_m],
+            "high": [*box.high[:2] + shift, top_m],
+        }
+        scene = _first_possible(scene, {"obstacles": [*scene.obstacles, load]})
     return scene
 
 

@@ -29,7 +29,7 @@ class Motion:
     @property
     def yaw(self) -> Floats:
         """In radians, with no jump at a full turn."""
-        return np.unwrap(self.attitudes.as_euler("ZYX")[:, 0])
+        return np.asarray(np.unwrap(self.attitudes.as_euler("ZYX")[:, 0]))
 
 
 def along(places: Complexes, yaws: Floats | None = None, height_m: float = CART_HEIGHT_M) -> Motion:

@@ -31,12 +31,16 @@ def has_room(scene: Scene, points: Floats, clearance_m: float, height_m: float) 
     margin = np.array([clearance_m, clearance_m, scene.size[2]])
     obstacles = tuple(
         box.model_copy(update={"low": tuple(box.low - margin), "high": tuple(box.high + margin)})
-        for box in scene.obstacles
+        for box in scene.all_obstacles
         if box.low[2] < height_m + clearance_m
     )
     people = tuple(one.model_copy(update={"radius": one.radius + clearance_m}) for one in scene.people)
-    swollen = scene.model_copy(update={"obstacles": obstacles, "people": people})
-    return swollen.is_free(np.column_stack([points, np.zeros(len(points))]))
+    room = scene.room.model_copy(update={"origin": tuple(scene.bounds[0, :2]), "size": scene.size})
+    swollen = scene.model_copy(
+        update={"room": room, "floor_plan": None, "obstacles": obstacles, "people": people}
+    )
+    free = swollen.is_free(np.column_stack([points, np.zeros(len(points))]))
+    return free & scene.plan.is_free(points) if scene.plan else free
 
 
 def tour(
@@ -107,7 +111,7 @@ def _roads(scene: Scene, most_pitch_m: float) -> tuple[Floats, csr_array]:
             f"The scene has no floor for a cart, which needs {2 * CLEARANCE_M:g} m between obstacles. "
             "Give its sizes in metres."
         )
-    # A floor plan may leave more floor outside the building than inside, so the lamps choose the part.
+    # Walls may part the floor. The part that matters is the one with the most lamps.
     _, parts = connected_components(graph, directed=False)
     lamps = np.bincount(parts[tree.query(scene.lamp_table().positions[:, :2])[1]], minlength=parts.max() + 1)
     sizes = np.bincount(parts)

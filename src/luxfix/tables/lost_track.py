@@ -17,7 +17,7 @@ def lost_rows(times: Floats, positions: Floats) -> Bools:
     lost = np.zeros(len(times), bool)
     rows = np.flatnonzero(~np.isnan(times) & ~np.isnan(positions).any(axis=1))
     rows = rows[np.argsort(times[rows], kind="stable")]
-    at_origin = ~positions[rows].any(axis=1)
+    at_origin: Bools = np.asarray(~positions[rows].any(axis=1))
     steps = np.linalg.norm(np.diff(positions[rows], axis=0), axis=1)
     elsewhere = ~(at_origin[:-1] | at_origin[1:])
     if not elsewhere.any():  # nothing shows how far the receiver goes in a step
