@@ -45,7 +45,7 @@ def test_each_receiver_has_its_fix_and_only_the_new_part_of_its_trail(tmp_path):
     assert np.array(a["trail"])[:, :2] == pytest.approx(np.array([(1, 1), (1.2, 1)]), abs=0.05)
     assert b["position"] == pytest.approx([4, 3], abs=0.05) and b["status"] == "ok" and b["radius"] < 1
     assert first["signals"]["expected"] == pytest.approx(readings([(4, 3)]).iloc[0].tolist(), rel=0.05)
-    assert first["site"]["floor"]["racks"] == [[[2.5, 1.4], [3.7, 1.8]]]
+    assert first["site"]["floor"]["racks"] == [[[2.5, 1.4], [3.7, 1.4], [3.7, 1.8], [2.5, 1.8]]]
     assert second["site"] is None
     assert [len(receiver["trail"]) for receiver in second["receivers"]] == [1, 0]
 
@@ -246,6 +246,8 @@ def test_a_floor_plan_keeps_coverage_off_its_racks_and_one_elsewhere_is_named(tm
     with page(tmp_path, twin(), floor_plan=read_floor_plan(path, 0.1)) as live:
         state = live.state()
         assert 3 < np.min(state["site"]["floor"]["cells"], axis=0)[0] < 3.75 and not state["messages"]
+    with page(tmp_path, twin().model_copy(update={"floor_plan": read_floor_plan(path, 0.1)})) as live:
+        assert live.state()["site"]["floor"]["picture"] == [[0, 0], [6, 0], [0, 4.5]]
     with page(tmp_path, twin(), floor_plan=read_floor_plan(path, 0.01)) as live:
         assert "Most lamps lie off the floor plan" in live.state()["messages"][0]["text"]
     with page(tmp_path, floor_plan=read_floor_plan(path, 0.1, (1, 2))) as live:

@@ -1,5 +1,6 @@
 """The accuracy that a room's lamps allow, over the whole floor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -205,6 +206,9 @@ def plan(
     target_m: float = 0.1,
     tilt_deg: float = 0.0,
     three_d: bool = False,
+    floor_plan: PathLike | None = None,
+    pixel: float | None = None,
+    origin: Sequence[float] | None = None,
 ) -> Plan:
     """Map the light in a room, and the best accuracy that any method could reach there.
 
@@ -220,6 +224,12 @@ def plan(
         The most that the receiver leans without the locator being told.
     three_d : bool
         The height is unknown too, and errors are 3D.
+    floor_plan : path, optional
+        A ROS map's YAML or an image, in place of the scene's own. It gives the floor, walls and racks.
+    pixel : float, optional
+        The side of that image's pixels, in metres.
+    origin : (float, float), optional
+        Its lower left corner as x and y in metres, by default (0, 0).
 
     Returns
     -------
@@ -237,12 +247,12 @@ def plan(
     >>> print(f"{floor.accuracy.share_within:.1f} of the floor is within 10 cm")
     1.0 of the floor is within 10 cm
     """
-    scene = as_scene(scene)
+    scene = as_scene(scene, floor_plan, pixel, origin)
     _check(scene, target_m, tilt_deg)
     scene, noise_assumed = with_noise(scene)
     most = int(np.clip(_CELLS_PER_LAMP * len(scene.lamps), _FEWEST_CELLS, _MOST_CELLS))
     points, cells = floor_points(scene, height, most), floor_cells(scene, most)
-    cell_m = float(np.max(np.divide(scene.room.size[:2], cells)))
+    cell_m = float(np.max(np.divide(scene.size[:2], cells)))
     own_tones = Sensitivity.with_own_tones(solve(scene), points, 3 if three_d else 2)
     floor = own_tones.on_channels()
 
@@ -325,7 +335,7 @@ def _one_lamp_blocked(accuracy: Accuracy, without: Floats, search: Lookalikes) -
 
 
 def _check(scene: Scene, target_m: float, tilt_deg: float) -> None:
-    if not 0 < target_m < max(scene.room.size):
+    if not 0 < target_m < max(scene.size):
         raise InputError(
             f"The target is {target_m:g} m. Give metres, above 0 and less than the room: 0.1 is 10 cm."
         )

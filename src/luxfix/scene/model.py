@@ -1,8 +1,9 @@
 """A whole scene, and the free space in it."""
 
+import math
 from collections.abc import Mapping
 from itertools import product
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
@@ -17,13 +18,46 @@ from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.records import DOWN, Lamps, Photodiodes, column_names, natural_order, resolved_channels
 from luxfix.scene.changes import changed_tables
+from luxfix.scene.drawing import Drawing, obstacles_of
 from luxfix.scene.faults import explain
-from luxfix.scene.parts import Lamp, Noise, Obstacle, Person, Receiver, Room, Table, Vector
+from luxfix.scene.parts import (
+    MAX_ORIGIN_M,
+    MAX_SIDE_M,
+    MIN_SIDE_M,
+    Lamp,
+    Noise,
+    Obstacle,
+    Person,
+    Place,
+    Receiver,
+    Room,
+    Table,
+    Vector,
+)
 from luxfix.scene.writing import to_toml
 
+if TYPE_CHECKING:
+    from luxfix.scene.floor_plan import FloorPlan
+
 _NUDGE_M = 1e-6
+_ROUNDING_M = 1e-9  # in the sum of a room's origin and its size
 # Where a rectangular lamp must be in open air, in shares of its length and width from its centre.
 _CHECKED_PLACES = np.array(list(product(np.linspace(-0.5, 0.5, 5), repeat=2)))
+
+
+def check_floor(low: Floats, high: Floats) -> None:
+    """Refuse a floor between these corners if it is past the limits, as a floor plan's may be."""
+    sides = (high - low)[:2].round(6)
+    if not MIN_SIDE_M <= min(sides) <= max(sides) <= MAX_SIDE_M:
+        raise InputError(
+            f"the floor plan shows {sides[0]:g} × {sides[1]:g} m, and a room's sides are {MIN_SIDE_M:g} to "
+            f"{MAX_SIDE_M} m. Check the pixel's size, in metres."
+        )
+    if np.abs(low).max() > MAX_ORIGIN_M:
+        raise InputError(
+            f"the room starts at ({low[0]:g}, {low[1]:g}), and the limit is {MAX_ORIGIN_M:,} m from (0, 0). "
+            "Give metres, in a frame nearer the building."
+        )
 
 
 class Scene(Table):
@@ -33,12 +67,14 @@ class Scene(Table):
     ----------
     room : Room
         The size in metres, the surfaces' reflectances, and the number of reflections to follow.
+    floor_plan : Drawing or None
+        The file of a floor plan, with the heights and the surfaces of its walls and racks.
     receiver : Receiver
         The photodiode's area, field of view and gains, and the heights to survey.
     lamps : tuple of Lamp
         In the natural order of their names, which every per-lamp array follows.
     obstacles : tuple of Obstacle
-        Boxes that block and reflect light.
+        Boxes that block and reflect light. `all_obstacles` has the floor plan's too.
     people : tuple of Person
         Upright cylinders that do the same.
     noise : Noise or None
@@ -51,6 +87,7 @@ class Scene(Table):
     """
 
     room: Room
+    floor_plan: Drawing | None = None
     receiver: Receiver = Receiver()
     lamps: Annotated[tuple[Lamp, ...], Field(min_length=1, max_length=1000)]
     obstacles: Annotated[tuple[Obstacle, ...], Field(max_length=200)] = ()
@@ -68,12 +105,21 @@ class Scene(Table):
 
     @model_validator(mode="after")
     def _check_places(self) -> Self:
+        low, high = self.bounds
+        check_floor(low, high)
+        if self.floor_plan and max(self.floor_plan.heights(high[2])) > high[2]:
+            raise InputError(
+                f"floor_plan has a height over the room's {high[2]:g} m. Lower it, or give metres."
+            )
         for number, box in enumerate(self.obstacles, 1):
-            if min(box.low) < 0 or np.any(np.greater(box.high, self.room.size)):
+            corners = np.array([box.low, box.high])
+            if box.turn_deg:  # a slanting wall can only close on the room's own by reaching into them
+                corners[:, :2] = corners[:, :2].mean(axis=0)
+            if min(*(corners[0] - low), *(high - corners[1])) < -_ROUNDING_M:
                 raise InputError(f"obstacle {number} reaches {self._outside()}. Shrink or move it.")
         for number, (x, y, radius, _, height) in enumerate(self.cylinders, 1):
-            margins = np.subtract(self.room.size, (x + radius, y + radius, height))
-            if min(x - radius, y - radius, *margins) < -_NUDGE_M:
+            margins = *((x - radius, y - radius) - low[:2]), *(high - (x + radius, y + radius, height))
+            if min(margins) < -_NUDGE_M:
                 raise InputError(f"person {number} reaches {self._outside()}. Move them, or give metres.")
         for lamp, free in zip(self.lamps, self.is_free(self.lamp_table().positions), strict=True):
             if not free:
@@ -87,7 +133,7 @@ class Scene(Table):
         if max(self.heights) > self.room.size[2]:
             raise InputError(f"receiver.heights reaches {self._outside()}. Give heights in metres.")
         for photodiode in self.receiver.photodiodes:
-            if np.linalg.norm(photodiode.position) > min(self.room.size[:2]):
+            if np.linalg.norm(photodiode.position) > min(self.size[:2]):
                 raise InputError(
                     f"photodiode {photodiode.name} is further from the receiver's origin than the room is "
                     "wide. Give its position in metres."
@@ -120,9 +166,50 @@ class Scene(Table):
         return self.receiver.heights or (min(0.8, self.room.size[2] / 2),)
 
     @property
+    def plan(self) -> "FloorPlan | None":
+        """The floor plan's picture, if the scene has one."""
+        return self.floor_plan.plan if self.floor_plan else None
+
+    @property
+    def size(self) -> Vector:
+        """The width, depth and height within `bounds`."""
+        return self._origin_and_size[1]
+
+    @property
+    def bounds(self) -> Floats:
+        """The room's low and high corner in the site's frame, as (2, 3). The floor is at z = 0."""
+        (x, y), size = self._origin_and_size
+        return np.array([(x, y, 0.0), np.add((x, y, 0.0), size)])
+
+    @property
+    def _origin_and_size(self) -> tuple[Place, Vector]:
+        """A floor plan sets the floor, unless the room says where it starts."""
+        if self.room.origin is None and self.plan:
+            (x, y), (right, far) = self.plan.bounds.tolist()
+            return (x, y), (right - x, far - y, self.room.size[2])
+        return self.room.origin or (0.0, 0.0), self.room.size
+
+    @property
+    def all_obstacles(self) -> tuple[Obstacle, ...]:
+        """The scene's own obstacles, then its floor plan's walls and racks: the order of `boxes`."""
+        if self.floor_plan is None:
+            return self.obstacles
+        return self.obstacles + obstacles_of(self.floor_plan, *map(tuple, self.bounds.tolist()))
+
+    @property
     def boxes(self) -> Floats:
-        """The low and high corner of each obstacle, as (obstacles, 2, 3)."""
-        return np.array([(box.low, box.high) for box in self.obstacles], dtype=float).reshape(-1, 2, 3)
+        """The low and high corner of each obstacle before its turn, as (obstacles, 2, 3)."""
+        return np.array([(box.low, box.high) for box in self.all_obstacles], dtype=float).reshape(-1, 2, 3)
+
+    @property
+    def turns(self) -> Floats:
+        """Each obstacle's turn in radians, anticlockwise about the vertical through its centre."""
+        return np.array([math.radians(box.turn_deg) for box in self.all_obstacles], dtype=float)
+
+    @property
+    def transparencies(self) -> Floats:
+        """The share of light that passes straight through each obstacle."""
+        return np.array([box.transparency for box in self.all_obstacles], dtype=float)
 
     @property
     def cylinders(self) -> Floats:
@@ -137,7 +224,8 @@ class Scene(Table):
         Returns
         -------
         Lamps
-            Their names, positions, directions and channels, with their frequencies if every lamp has one.
+            Their names, positions, directions and channels, with their frequencies if every lamp has one, and
+            their kinds if any has one. The lamps that have none are then of the kind "".
 
         Examples
         --------
@@ -151,7 +239,10 @@ class Scene(Table):
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         aimed = None if np.all(directions == DOWN) else directions
         channels = resolved_channels(self.lamp_names, [lamp.channel for lamp in self.lamps], frequencies)
-        return Lamps(self.lamp_names, positions, known, "the scene", aimed, channels)
+        kinds = tuple(lamp.kind or "" for lamp in self.lamps)
+        return Lamps(
+            self.lamp_names, positions, known, "the scene", aimed, channels, kinds if any(kinds) else None
+        )
 
     def with_photodiodes(self, table: Photodiodes | None) -> Self:
         """Replace the receiver's photodiodes.
@@ -209,7 +300,7 @@ class Scene(Table):
         Parameters
         ----------
         folder : path
-            Where the text will be saved. Paths to photometric files are made to work from there.
+            Where the text will be saved. Paths to other files are made to work from there.
 
         Returns
         -------
@@ -223,16 +314,21 @@ class Scene(Table):
         """
         return to_toml(self.model_dump(exclude_none=True, warnings=False), folder)
 
-    def off_surfaces(self, positions: Floats) -> Floats:
-        """Each position moved a micrometre into open air, or NaN where there is none so near."""
-        moved = np.full(positions.shape, np.nan)
-        rows, boxes, cylinders = np.arange(len(positions)), self.boxes, self.cylinders
+    def off_surfaces(self, positions: Floats, opaque_only: bool = False) -> Floats:
+        """Each position moved a micrometre into open air, or NaN where there is none so near.
+
+        With `opaque_only`, the inside of an obstacle that lets light through counts as open.
+        """
+        moved, (low, high) = np.full(positions.shape, np.nan), self.bounds
+        rows, cylinders = np.arange(len(positions)), self.cylinders
+        obstacles = [box for box in self.all_obstacles if not (opaque_only and box.transparency)]
         for nudge in product((_NUDGE_M, -_NUDGE_M), repeat=3):
-            tried = positions[rows] + nudge
-            clear = np.all((tried > 0) & (tried < self.room.size), axis=1)
-            x, y, z = tried.T.copy()
-            for (x0, y0, z0), (x1, y1, z1) in boxes:
+            tried = np.asfortranarray(positions[rows] + nudge)  # each coordinate is compared in one run
+            clear = np.all((tried > low) & (tried < high), axis=1)
+            for box in obstacles:
+                (x, y, z), (x0, y0, z0), (x1, y1, z1) = box.upright(tried).T, box.low, box.high
                 clear &= (x < x0) | (x > x1) | (y < y0) | (y > y1) | (z < z0) | (z > z1)
+            x, y, z = tried.T
             for x0, y0, radius, _, height in cylinders:
                 clear &= (np.hypot(x - x0, y - y0) > radius) | (z > height)
             moved[rows[clear]] = tried[clear]
@@ -261,16 +357,36 @@ class Scene(Table):
         """
         return ~np.isnan(self.off_surfaces(np.asarray(positions, dtype=float))[:, 0])
 
+    def is_on_floor(self, positions: Floats) -> Bools:
+        """Tell where a receiver can be: which positions are free, and over the floor plan's open floor.
+
+        Parameters
+        ----------
+        positions : ndarray (n, 3)
+            In metres.
+
+        Returns
+        -------
+        ndarray (n,) of bool
+            As `is_free`, but also False outdoors, over a rack, and where a robot's map is unknown.
+        """
+        free = self.is_free(positions)
+        return free & self.plan.is_free(np.asarray(positions, dtype=float)) if self.plan else free
+
     def describe_misplaced(self, position: Vector) -> str:
         """Words for a position that is not free."""
         place = "({:g}, {:g}, {:g})".format(*position)
-        for number, (low, high) in enumerate(self.boxes, 1):
-            if np.all((low <= position) & (high >= position)):
-                return f"{place} is inside obstacle {number}"
+        for number, box in enumerate(self.all_obstacles, 1):
+            upright = box.upright(np.array(position))
+            if np.all((upright >= box.low) & (upright <= box.high)):
+                drawn = f"a wall or a rack of the floor plan, {box.high[2]:.3g} m high"
+                return f"{place} is inside {f'obstacle {number}' if number <= len(self.obstacles) else drawn}"
         for number, (x, y, radius, _, height) in enumerate(self.cylinders, 1):
             if np.hypot(position[0] - x, position[1] - y) <= radius and 0 <= position[2] <= height:
                 return f"{place} is inside person {number}"
         return f"{place} is {self._outside()}"
 
     def _outside(self) -> str:
-        return "outside the room, which runs from (0, 0, 0) to ({:g}, {:g}, {:g}) m".format(*self.room.size)
+        return "outside the room, which runs from ({:g}, {:g}, {:g}) to ({:g}, {:g}, {:g}) m".format(
+            *self.bounds.flat
+        )

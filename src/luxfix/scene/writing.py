@@ -7,6 +7,8 @@ from typing import Any
 
 from luxfix.files import PathLike
 
+_UNSAID_IF_ZERO = ("spin_deg", "turn_deg", "transparency")
+
 
 def to_toml(tables: dict[str, Any], folder: PathLike) -> str:
     """A dumped scene as the text of a file in `folder`."""
@@ -16,11 +18,15 @@ def to_toml(tables: dict[str, Any], folder: PathLike) -> str:
     tables = json.loads(json.dumps(tables, default=lambda array: array.tolist()))
     if not tables["receiver"]["photodiodes"]:
         del tables["receiver"]["photodiodes"]
+    if drawing := tables.get("floor_plan"):
+        drawing["file"] = _path_from(folder, drawing["file"])
     for lamp in tables["lamps"]:
         if "photometry" in lamp:
             lamp["photometry"] = _path_from(folder, lamp["photometry"])
-        if lamp["spin_deg"] == 0:
-            del lamp["spin_deg"]
+    for table in (*tables["lamps"], *tables["obstacles"]):
+        for key in _UNSAID_IF_ZERO:
+            if table.get(key) == 0:
+                del table[key]
     return tomlkit.dumps({name: content for name, content in tables.items() if content})
 
 

@@ -141,7 +141,7 @@ def propose_stops(
     with threadpool_limits(1 if len(lamps.names) < 50 else None):  # threads only slow small matrices
         problem, dims = _before_surveying(plain, lamps.on_channels(lamps.channel_names), places, has_z)
         points = places[best_points(problem, dims, count)]
-    order = walking_order(points, scene.boxes if scene else np.empty((0, 2, 3)))
+    order = walking_order(points, scene)
     return Stops(points[order], has_z, lamps, scene, photodiodes)
 
 
@@ -160,6 +160,10 @@ def _places(scene: Scene | None, lamps: Lamps, heights: list[float], among: Surv
         points = np.concatenate([among.positions * (1, 1, 0) + (0, 0, plane) for plane in planes])
     if scene:
         check_free(scene, points, among.source)
+        if not len(points := points[scene.is_on_floor(points)]):
+            raise InputError(
+                f"No place of {among.source} is on the floor plan's open floor. Check their frames."
+            )
     else:
         _check_below(lamps, np.median(points[:, 2:], axis=0))
     return points[thinned(points)]
