@@ -91,6 +91,7 @@ nav:
           - Index and conventions: api.md
       - tables.md
       - scenes.md
+      - floor-plans.md
       - methods.md
       - simulator.md
       - impulse.md

@@ -124,6 +124,17 @@ def test_racks_without_outer_walls_stand_on_open_floor(tmp_path):
     assert np.array_equal(plan.free, ~plan.occupied) and len(plan.rectangles) == 3
 
 
+def test_narrow_rooms_have_an_outdoors_and_a_blank_page_has_no_walls(tmp_path):
+    picture = Image.new("L", (160, 100), "white")
+    picture.save(tmp_path / "blank.png")
+    assert read_floor_plan(tmp_path / "blank.png", 0.1).rectangles.shape == (0, 5)
+    for left in range(20, 140, 17):
+        ImageDraw.Draw(picture).rectangle((left, 20, left + 17, 79), outline="black")
+    picture.save(tmp_path / "cells.png")
+    plan = read_floor_plan(tmp_path / "cells.png", 0.1)
+    assert plan.is_free(np.array([(1, 5), (3, 5), (8, 9)])).tolist() == [False, True, False]
+
+
 def test_a_scenes_plan_sets_its_frame_and_casts_its_shadows(tmp_path):
     scene = hall(tmp_path, keys="rack_height = 2.5\nrack_transparency = 0.25")
     assert scene.bounds == pytest.approx(np.array([(-5.05, -3.05, 0), (5.05, 3.05, 3)]), abs=0.05)

@@ -75,7 +75,7 @@ def cover(free: Bools, occupied: Bools, pixel_m: float) -> Floats:
             MOST_RECTANGLES,
             max(max(one.mask.shape) for one in pieces) * cell_m,
         )
-    return np.reshape(found, (-1, 5)) * (side, side, side, side, 1)
+    return np.asarray(np.reshape(found, (-1, 5)) * (side, side, side, side, 1))
 
 
 def _solid(free: Bools, occupied: Bools, cell_m: float, roughness: int) -> Bools:

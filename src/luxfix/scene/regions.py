@@ -13,7 +13,7 @@ TOUCHING = np.ones((3, 3), bool)  # cells that share a corner are neighbours, as
 _CELL_M = 0.04  # a finer picture tells nothing more about shadows
 _MOST_CELLS = 4_000_000  # 80 m square at that size. A larger floor has larger cells, to take seconds
 _WIDEST_POCKET_M = 1.3  # a closed outline this narrow is a rack or a hollow wall. Corridors are wider
-_WIDEST_DOOR_M = 2.0  # a double door
+_DOORS_M = (2.0, 1.0)  # the widest gap in a wall: a double door, or a single one where rooms are no wider
 _WIDEST_SHARE = 1 / 3  # of the picture's shorter side, which caps both in a small room
 _ENCLOSED = 1 / 3  # of the walls' convex hull: rooms fill more of a building, and less of a floor of racks
 
@@ -33,9 +33,12 @@ def in_cells(mask: Bools, side: int) -> Bools:
 
 def floor_of_drawing(lines: Bools, pixel_m: float) -> Bools:
     """The pixels of open floor. A drawing leaves the outdoors and the inside of racks just as white."""
+    if not lines.any():
+        return ~lines
     side = cell_pixels(lines, pixel_m)
     white, cell_m = ~in_cells(lines, side), side * pixel_m
-    lost = pockets(white, cell_m) | _outdoors(white, cell_m)
+    outdoors = (_outdoors(white, cell_m, door_m) for door_m in _DOORS_M)
+    lost = pockets(white, cell_m) | next(filter(np.any, outdoors), False)
     # A cell with a line in it also has white pixels, on both sides. Beside a lost cell, they go with it.
     lost |= ndimage.binary_dilation(lost, TOUCHING) & ~white
     rows, columns = (np.arange(count) // side for count in lines.shape)
@@ -49,9 +52,9 @@ def pockets(clear: Bools, cell_m: float) -> Bools:
     return np.asarray(clear & ~np.isin(regions[inner], regions[depths > radius]))
 
 
-def _outdoors(clear: Bools, cell_m: float) -> Bools:
+def _outdoors(clear: Bools, cell_m: float, door_m: float) -> Bools:
     """What lies around a building's outer walls, if the picture shows any."""
-    padded, inner, depths, radius = _with_margin(clear, cell_m, _WIDEST_DOOR_M)
+    padded, inner, depths, radius = _with_margin(clear, cell_m, door_m)
     # Away from the walls, the clear cells fall apart at each door: into the outdoors, and the rooms.
     cores = ndimage.label(depths > radius)[0]
     outer = cores == cores[0, 0]
