@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from luxfix.channel import grid_poses, is_blocked, noise_std, random_poses, simulate, solve
+from luxfix.channel import grid_poses, noise_std, random_poses, simulate, solve
+from luxfix.channel.direct import shadows_of, shares_passing
 from luxfix.channel.fans import view_fan
 from luxfix.channel.radiosity import node_areas
 from luxfix.errors import InputError
@@ -154,8 +155,8 @@ def test_a_pose_reads_the_same_alone_or_in_a_batch():
     ],
 )
 def test_segments_are_blocked_by_boxes(start, end, blocked):
-    boxes = np.array([[(1.0, 1, 1), (2, 2, 2)]])
-    assert is_blocked(np.array(start, float), np.array(end, float), boxes) == blocked
+    shadows = shadows_of(room(obstacles=[{"low": (1, 1, 1), "high": (2, 2, 2)}]))
+    assert shares_passing(np.array([start], float), np.array([end], float), *shadows) == [not blocked]
 
 
 def test_noise_adds_shot_ambient_thermal_and_relative_terms():

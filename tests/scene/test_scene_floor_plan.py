@@ -232,7 +232,9 @@ def test_a_models_plan_lies_under_its_maps():
     plan = FloorPlan(np.uint8(~occupied * 255), ~occupied, occupied, 0.1, (0, 0))
     locator = rooms.fitted().model_copy(update={"floor_plan": plan})
     scored, health = luxfix.evaluate(locator, rooms.clean_rows()), luxfix.health(locator, rooms.clean_rows())
-    for figure in locator.plot(), scored.plot("error-map"), health_chart(health, plan).drawn():
+    compared = luxfix.compare(rooms.clean_rows(), methods=["knn"], repeats=1, floor_plan=plan)
+    errors = scored.plot("error-map"), compared.plot("error-map")
+    for figure in locator.plot(), *errors, health_chart(health, plan).drawn():
         assert darkness_at(figure, (1.5, 3.5), (1.5, 1), (4.5, 3.5)) == [1, 0, 0]
     tiles = scored.plot("signal-maps").axes[0].images[-1].get_array()[..., 3]
     assert ndimage.label(tiles == 1)[1] == len(rooms.NAMES)

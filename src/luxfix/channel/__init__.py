@@ -1,6 +1,5 @@
 """The optical channel: the power that reaches a receiver from each lamp, directly and by reflection."""
 
-from luxfix.channel.direct import is_blocked
 from luxfix.channel.noise import noise_std
 from luxfix.channel.poses import grid_poses, random_poses
 from luxfix.channel.receiver import expected_readings, reading_noise
@@ -11,7 +10,6 @@ __all__ = [
     "Channel",
     "expected_readings",
     "grid_poses",
-    "is_blocked",
     "noise_std",
     "random_poses",
     "reading_noise",

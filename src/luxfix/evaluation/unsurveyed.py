@@ -12,6 +12,7 @@ from luxfix.methods.contract import Method
 from luxfix.methods.equipment import Equipment
 from luxfix.methods.registry import method_class
 from luxfix.records import NO_FIX, OK, STATUS_NAMES, Fixes, Lamps, Photodiodes, Readings, Survey
+from luxfix.scene.floor_plan import FloorPlan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +26,7 @@ class Unsurveyed:
     lamp_names: tuple[str, ...]  # of the columns
     dims: int
     plane_z: float
+    floor_plan: FloorPlan | None
     has_z: bool = True
 
     @staticmethod
@@ -49,7 +51,9 @@ class Unsurveyed:
             test.with_lamps(columns).take(np.arange(0)), dims, lamps, scene, receiver=equipment.receiver
         )
         model = kind.without_survey(job, heights, settings)
-        return cls(method, model, lamps, equipment.receiver, columns, dims, heights[0])
+        return cls(
+            method, model, lamps, equipment.receiver, columns, dims, heights[0], scene.plan if scene else None
+        )
 
     def locate(self, readings: Readings) -> Fixes:
         """The method's positions. It sees every reading as it is, gaps and all."""
