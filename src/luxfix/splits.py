@@ -14,6 +14,7 @@ FEWEST_PLACES = 4  # that a survey needs by itself
 PARTS = 5  # a split tests on one part in this many
 _MOST_REPEATS = 128
 _STRIDE_M = 0.5  # rows further apart are stops, even if they run along a corridor
+_STRETCH_M = 4.0  # of a drive, that is left out at once: rows further apart along it share few errors
 _ENOUGH_ROWS, _ENOUGH_PLACES = 800, 200  # more rows left out would not change a radius
 
 
@@ -88,10 +89,14 @@ def holdouts(positions: Floats, seed: int) -> list[Bools]:
     # The fewer the places, the more a method misses each one, so the fewer are left out at a time.
     fold = folds(labels, 16 if count <= 40 else 8 if count <= 120 else max(5, count // 2000), seed)
     passes = np.arange(len(positions)) * PARTS // len(positions)
-    if count > 120 and _is_a_drive(positions, passes, fold):
+    driven = count > 120 and _is_a_drive(positions, passes, fold)
+    if driven and all(_gap(positions, passes == turn) < _STRIDE_M for turn in range(PARTS)):
         return [passes == turn for turn in range(PARTS)]
-    if is_a_walk(positions):
-        return [labels * PARTS // count == turn for turn in range(PARTS)]
+    if driven or is_a_walk(positions):  # a whole part of it would take whole rooms away
+        firsts = positions[np.unique(labels, return_index=True)[1]]
+        length_m = np.linalg.norm(np.diff(firsts, axis=0), axis=1).clip(max=_STRIDE_M).sum()
+        stretches = labels * PARTS * math.ceil(length_m / (PARTS * _STRETCH_M)) // count
+        return [stretches % PARTS == turn for turn in range(PARTS)]
     turns = []
     for turn in range(fold.max() + 1):
         turns.append(fold == turn)
@@ -120,20 +125,23 @@ def distinct_rows(positions: Floats, reach_m: float) -> Bools:
     return np.isin(np.arange(len(positions)), [starts + lengths // 4, starts + 3 * lengths // 4])
 
 
+def _gap(positions: Floats, left_out: Bools) -> float:
+    """How far from the other rows most of those left out are."""
+    return float(np.quantile(KDTree(positions[~left_out]).query(positions[left_out])[0], 0.75))
+
+
 def _is_a_drive(positions: Floats, passes: Ints, fold: Ints) -> bool:
     """Whether the rows follow a path that keeps coming back over the same ground.
 
     Rows close in time then share their errors, and only a whole stretch left out is like a new day.
     """
 
-    def gap(split: Ints) -> float:
-        middle = split == PARTS // 2
-        return float(np.quantile(KDTree(positions[~middle]).query(positions[middle])[0], 0.75))
-
     step = np.median(np.linalg.norm(np.diff(positions, axis=0), axis=1))
     usual = np.median(np.linalg.norm(positions - positions.mean(axis=0), axis=1))
     return bool(
         len(positions) < 10_000
         and step < 0.6 * usual
-        and 1e-3 < gap(passes) < max(2 * gap(fold), 0.1 * usual)
+        and 1e-3
+        < _gap(positions, passes == PARTS // 2)
+        < max(2 * _gap(positions, fold == PARTS // 2), 0.1 * usual)
     )

@@ -31,7 +31,7 @@ def lean_sd(survey: Survey) -> float:
 
 def usual_area(job: Job, lamps: Floats, positions: Floats) -> Floats:
     """The corners of the floor of the scene, or of the lamps and the survey, at the heights surveyed."""
-    floor = np.outer([0, 1], job.scene.room.size) if job.scene else np.concatenate([lamps, positions])
+    floor = job.frame.around(job.scene.bounds) if job.scene else np.concatenate([lamps, positions])
     area = np.quantile(floor, [0, 1], axis=0)
     area[:, Z] = np.quantile(positions[:, Z], [0, 1]) if job.dims == job.survey.dims else (-1e9, 1e9)
     return area
@@ -41,7 +41,7 @@ def search_bounds(job: Job, lamps: Floats, height: float, positions: Floats) -> 
     """The whole scene, or the lamps' and the survey's footprint with a margin; and nearly up to the lamps."""
     side = usual_facing(job)[Z]
     if job.scene:
-        bounds = np.array([np.zeros(3), job.scene.room.size], float)
+        bounds = job.frame.around(job.scene.bounds)
     else:
         points = np.concatenate([lamps, positions])
         bounds = np.quantile(points, [0, 1], axis=0) + SEARCH_MARGIN * height * np.array([[-1], [1]])

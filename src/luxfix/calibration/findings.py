@@ -8,17 +8,20 @@ from scipy.stats import poisson
 from luxfix.arrays import Floats, Ints
 from luxfix.calibration.job import Job
 from luxfix.calibration.problem import Problem
+from luxfix.channel.fans import frames
 from luxfix.factors.outliers import TOO_DIM
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.positioning.solution import Reason
 from luxfix.positioning.solver import Positioner
-from luxfix.records import Survey
+from luxfix.records import Survey, natural_order
 from luxfix.site.fields import no_field
 from luxfix.site.model import Site
-from luxfix.site.noise import Noise
 from luxfix.site.optics import Optics
-from luxfix.site.pose import LEVEL, poses_at
-from luxfix.site.signals import expected_signals, paths_of
+from luxfix.site.parameters import Parameter
+from luxfix.site.pose import LEVEL, Z, poses_at
+from luxfix.site.receiver import no_mounts
+from luxfix.site.signals import expected_signals, light_parts, paths_of
+from luxfix.site.walls import unobstructed
 from luxfix.splits import nearest_rows
 
 FAR_FROM_TABLE = 0.13  # heights: four deviations of a lamp's place
@@ -33,17 +36,16 @@ CARRIED = (
 _CLEARLY = 2  # times the darkest signal, and times the other lamps' rate of dropouts
 _FALSE_ALARM = 0.01  # the chance that people walking past get some lamp named for dropping out
 MOST_LISTED = 24
+_NEARLY_OPAQUE = 0.1  # of a wall: so little may come round it
+# Where the light on a plane has fallen to half, in heights from under a lamp: for a cosine beam, and for a batwing.
+_COSINE_REACH, _WIDEST_REACH = 0.64, 1.15
+_OTHER_HEIGHT = 0.25  # of the drop: less may be the error of the beam's formula
 _ROWS_TRIED, _NOTABLE_SHARE = 200, 0.05  # for places that read alike: a few may be a corner's or a shadow's
 
 
 def on_one_line(positions: Floats) -> bool:
     across, along = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(positions[:, :2].T, bias=True))))
     return bool(across <= 0.04 * along)
-
-
-def strong_noise(noise: Noise) -> float:
-    """The deviation of a strong reading, as a share of it."""
-    return math.sqrt(float(np.median(noise.variance(np.ones((1, len(noise.flicker)))))))
 
 
 def swaps(names: tuple[str, ...], order: Ints) -> list[str]:
@@ -86,8 +88,11 @@ def unsound(count: int, rows: int) -> list[str]:
 def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str]:
     """The lamps, the receiver and the noise as calibrated, then any warnings."""
     optics, names = site.optics, job.lamp_names
-    moves = np.linalg.norm((optics.positions - problem.nominal.positions)[:, :2], axis=1)
-    measured = optics.luminaires.starts >= 0 if len(optics.luminaires.tables) else np.zeros(len(names), bool)
+    shifts = optics.positions - problem.nominal.positions
+    shifts[:, Z] -= problem.common[Parameter.Z]  # which may be the receiver's height, and has its own warning
+    moves, measured = np.linalg.norm(shifts, axis=1), np.zeros(len(names), bool)
+    if len(optics.luminaires.tables) and not len(problem.kinds):
+        measured = optics.luminaires.starts >= 0
     # A table's gain is its whole power, and a cosine beam's is its peak. Mixed, they compare as powers.
     gains = optics.gains * np.where(
         measured | ~measured.any(), 1.0, 2 * math.pi / (problem.nominal.orders + 1)
@@ -109,7 +114,7 @@ def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str
     for lamp in listed.tolist():
         name, (x, y, z) = names[lamp], optics.positions[lamp]
         tilt = math.degrees(math.acos(min(float(optics.axes[lamp] @ problem.nominal.axes[lamp]), 1.0)))
-        beam = "file" if measured[lamp] else f"{_half_power_deg(optics, lamp):.0f}°"
+        beam = "file" if measured[lamp] else f"{_half_at_deg(optics, lamp, 0):.0f}°"
         line = f"{name:<8} {x:7.2f} {y:7.2f} {z:6.2f} {gains[lamp]:6.2f} {beam:>6} {tilt:5.1f}°"
         lines.append(line + (f" {100 * moves[lamp]:3.0f} cm" if job.lamps else ""))
     if len(names) > MOST_LISTED:
@@ -126,7 +131,7 @@ def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str
     )
     floor = f"a floor at {site.noise.floor * site.unit:.4g}" if site.noise.floor > 0 else "no floor"
     lines.append(
-        f"Receiver: {view}, {floor}, noise {strong_noise(site.noise):.1%} of a strong reading, "
+        f"Receiver: {view}, {floor}, noise {site.noise.of_strong_reading:.1%} of a strong reading, "
         f"level steady to {site.level_sd:.1%}."
     )
     if job.receiver:
@@ -137,11 +142,45 @@ def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str
             "Photodiodes, with their gain and their angle from the table's aim: "
             f"{', '.join(f'{name} {gain:.2f} {aim:.1f}°' for name, gain, aim in each)}."
         )
-    if optics.shadows.values.size:
+    lines += _kinds(problem)
+    if len(walls := problem.walls):
+        lines.append(
+            f"The light shows {len(walls)} walls or sides of racks, of which "
+            f"{np.sum(walls['transparency'] > _NEARLY_OPAQUE)} let some of it through."
+        )
+    if problem.learns_shadows:
         lines.append("The twin learned where lamps are hidden, and set its floor above their reflections.")
     if optics.residual.values.size:
         lines.append("A learned residual takes up what the physics misses.")
     return lines + [f"Warning: {warning}" for warning in _warnings(site, problem, survey, job, moves)]
+
+
+def _kinds(problem: Problem) -> list[str]:
+    """The lamps of each kind but the commonest."""
+    if len(problem.per_kind) < 2 or not problem.lamps:
+        return [f"The lamps are of {len(problem.per_kind)} kinds."] if len(problem.per_kind) > 1 else []
+    names, counts = np.array(problem.lamps.names), np.bincount(problem.kinds)
+    others = [natural_order(names[problem.kinds == kind])[:MOST_LISTED] for kind in np.argsort(-counts)[1:]]
+    each = "; ".join(", ".join(lamps) for lamps in others)
+    return [f"The lamps are of {len(counts)} kinds, each with its own beam. Unlike most are: {each}."]
+
+
+def _heights(optics: Optics, problem: Problem, survey: Survey) -> list[str]:
+    """A warning if the light contradicts the drop from the lamps to the receiver."""
+    stated = problem.nominal.height
+    lamps = np.arange(0, len(optics.gains), 1 + len(optics.gains) // MOST_LISTED)
+    drop = stated + float(problem.common[Parameter.Z]) * optics.facing[Z]
+    # On one plane, a lower lamp with a wider beam gives the same light. But no luminaire is as wide as this.
+    reach = drop * math.tan(math.radians(np.median([_half_at_deg(optics, lamp, 3) for lamp in lamps])))
+    if reach > _WIDEST_REACH * stated:
+        drop = reach / _COSINE_REACH
+    elif abs(drop - stated) < _OTHER_HEIGHT * stated:
+        return []
+    heights = f"{np.median(problem.nominal.positions[:, Z]):.2f} m and the receiver at {np.median(survey.positions[:, Z]):.2f}"
+    return [
+        f"the light looks as if the lamps were about {drop:.1f} m from the receiver, not {stated:.1f}. Check their "
+        f"heights, and the unit: the lamps are given at {heights}."
+    ]
 
 
 def _warnings(site: Site, problem: Problem, survey: Survey, job: Job, moves: Floats) -> list[str]:
@@ -158,6 +197,8 @@ def _warnings(site: Site, problem: Problem, survey: Survey, job: Job, moves: Flo
                 f"{name} is far from where the table puts it: "
                 f"{moves[lamp]:.2f} m away, at ({x:.2f}, {y:.2f})."
             )
+    if job.lamps and job.lamps.directions is None and survey.has_z:
+        warnings += _heights(site.optics, problem, survey)
     if on_one_line(survey.positions):
         warnings.append(
             "the survey points are all on one line, so errors away from it will be larger. Add points off it."
@@ -211,9 +252,13 @@ def _dropouts(site: Site, problem: Problem) -> Ints:
     return np.asarray(missing * (missing > poisson.isf(_FALSE_ALARM / len(missing), rate * chances)))
 
 
-def _half_power_deg(optics: Optics, lamp: int) -> float:
-    angles = np.radians(np.arange(0, 90, 0.25))
-    s = 1 - np.cos(angles)
-    logs = optics.orders[lamp] * np.log(np.cos(angles))
-    logs += s * (optics.beam1 + s * (optics.beam2 + optics.beam3 * s))
-    return math.degrees(angles[np.argmax(np.append(logs[:-1] < -math.log(2), True))])
+def _half_at_deg(optics: Optics, lamp: int, slant_power: int) -> float:
+    """The angle off a lamp's axis at which its beam, times this power of the cosine, has fallen to half."""
+    angles, axis = np.radians(np.arange(0, 90, 0.5)), optics.axes[lamp]
+    across = frames(axis[None])[0, :2]
+    rays = np.cos(angles)[:, None] * axis + np.sin(angles)[:, None] * np.r_[across, -across][:, None]
+    alone = unobstructed(optics)._replace(channel_starts=np.zeros(0, np.int64), mounts=no_mounts())
+    rays = rays.reshape(-1, 3)
+    light = light_parts(alone, poses_at(optics.positions[lamp] + rays), -rays, np.array([lamp]))[0]
+    light = light.reshape(-1, len(angles)).mean(axis=0) * np.cos(angles) ** slant_power
+    return math.degrees(angles[np.argmax(np.append(light[:-1] < light[0] / 2, True))])

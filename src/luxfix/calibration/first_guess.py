@@ -13,10 +13,16 @@ from luxfix.calibration.job import Job
 from luxfix.calibration.priors import AS_DRAWN_PER_LAMP, CARRIED_TILT_SD_RAD, first_priors
 from luxfix.calibration.problem import CLEARLY_BETTER, MOST_LAMPS_IN_ROW, Problem, physics_rows, strongest
 from luxfix.calibration.rough_lamps import brightest_spots, height_from, likely_height, true_channels
-from luxfix.calibration.shadows import above_reflections, hidden_share, refit_shadows, with_shadows
+from luxfix.calibration.shadows import (
+    above_reflections,
+    hidden_share,
+    refit_shadows,
+    with_any_lamp_hidden,
+    with_shadows,
+)
 from luxfix.calibration.solver import descend
 from luxfix.errors import InputError
-from luxfix.records import Lamps, Photodiodes, Survey
+from luxfix.records import POSITION_SD, Lamps, Photodiodes, Survey
 from luxfix.site import changes
 from luxfix.site.noise import DARK_SHARE, Noise
 from luxfix.site.nominal import plain_optics, scene_optics, steepest_lean, wired
@@ -57,11 +63,16 @@ def of(job: Job, survey: Survey, floor: float) -> tuple[Problem, list[str]]:
             f"In {survey.source}, {channels[crossed[0]]} follows the lamps that {job.lamps.source} puts on "
             f"{channels[order[crossed[0]]]}. Check each lamp's channel, and the names of the columns."
         )
-    nominal, source = nominal_optics(job, job.lamps.on_channels([channels[each] for each in order]), survey)
-    problem = _checked(begin(nominal, survey, floor, source), survey, job, source)
+    lamps = job.lamps.on_channels([channels[each] for each in order])
+    nominal, source = nominal_optics(job, lamps, survey)
+    problem = replace(_checked(begin(nominal, survey, floor, source), survey, job, source), lamps=lamps)
     if not job.lamps.shared:  # the light of a sum is centred on none of its lamps
         problem = _rescue_strays(problem, by_channel(survey, job.receiver))
-    return problem if job.scene else _best_view(problem), findings.swaps(channels, order)
+    if not job.scene:
+        problem = _best_view(problem)
+    elif len(job.scene.boxes):  # until the rows have shown how high they are
+        problem = with_any_lamp_hidden(problem)
+    return problem, findings.swaps(channels, order)
 
 
 def _checked(problem: Problem, survey: Survey, job: Job, source: str) -> Problem:
@@ -82,16 +93,15 @@ def nominal_optics(job: Job, lamps: Lamps, survey: Survey) -> tuple[Optics, str]
     height = height_from(lamps.positions, survey.positions, facing)
     if job.receiver:
         check_facing(lamps, survey, job.receiver)
+    frames.check_overhead(lamps, survey)
     if job.scene is None:
-        frames.check_overhead(lamps, survey)
         return wired(
             plain_optics(lamps.positions, height, facing, lamps.directions), lamps, job.receiver
         ), "table"
     bounds = search_bounds(job, lamps.positions, height, survey.positions)
     lean = CARRIED_TILT_SD_RAD * 2 if survey.normals is None and job.dims == 3 else lean_sd(survey)
-    optics = scene_optics(
-        job.scene, lamps.names, bounds, height, facing, 3 * lean + steepest_lean(job.receiver, facing)
-    )
+    most_tilt = 3 * lean + steepest_lean(job.receiver, facing)
+    optics = scene_optics(job.scene, lamps.names, bounds, height, facing, most_tilt, job.frame)
     return wired(optics, lamps, job.receiver), "scene"
 
 
@@ -132,6 +142,9 @@ def begin(nominal: Optics, survey: Survey, floor: float, source: str) -> Problem
         normals=normals,
         headings=headings,
         headed=headed,
+        position_sds=np.nan_to_num(survey.extras[POSITION_SD].to_numpy(float))
+        if POSITION_SD in survey.extras
+        else None,
         per_photodiode=per_photodiode,
         noise=Noise(
             floor, (DARK_SHARE * _FIRST_RELATIVE_SD) ** 2, 0.0, _FIRST_RELATIVE_SD**2, np.zeros(len(gains))
@@ -177,7 +190,8 @@ def _is_clearly_better(rough: Problem, other: Problem) -> bool:
 
 
 def _adopt(problem: Problem, rough: Problem) -> Problem:
-    return replace(problem, nominal=rough.nominal, common=rough.common, per_lamp=rough.per_lamp)
+    site = {name: getattr(rough, name) for name in ("nominal", "common", "per_lamp", "learns_shadows")}
+    return replace(problem, **site)
 
 
 def _best_view(problem: Problem) -> Problem:

@@ -21,12 +21,14 @@ from luxfix.calibration.shadows import with_shadows
 from luxfix.calibration.solver import descend
 from luxfix.positioning.search import CELL_PITCH, MOST_CELL_VALUES
 from luxfix.site.fields import lattice
+from luxfix.site.frame import on_floor, with_floor
 from luxfix.site.optics import Optics, in_the_open
 from luxfix.site.parameters import Parameter
-from luxfix.site.pose import LEVEL, Z, poses_at
+from luxfix.site.pose import LEVEL, X, Z, poses_at
 from luxfix.site.signals import expected_signals
 
 _LONGEST_CHAIN = 1.2  # heights of drive, in a building whose lamps are not all seen at once
+_FIRST_FLIGHT_HEIGHT = 0.3  # of the lamps', for a flight that gives no height
 _ORDERS_TRIED = 1.0, 3.0, 10.0  # half-power angles of 60°, 37° and 21°
 # A lamp this far under the strongest may be hidden, so it counts for less.
 _FAINT_ROOT, _FAINT_WEIGHT = 0.3, 0.1
@@ -38,7 +40,11 @@ def first_path(job: Job, drive: Drive, floor: float) -> Floats:
     """A position for each row of signals: the best of several starts, each solved coarsely."""
     job, drive = replace(job, receiver=None), replace(drive, rows=by_channel(drive.rows, job.receiver))
     heights = drive.rows.positions[:, Z]
-    plane = np.outer(np.where(np.isnan(heights), np.nanmedian(heights), heights), [0, 0, 1])
+    if job.lamps and np.isnan(heights).all():
+        usual = _FIRST_FLIGHT_HEIGHT * np.median(job.lamps.positions[:, Z])
+    else:
+        usual = np.nanmedian(heights)
+    plane = np.outer(np.where(np.isnan(heights), usual, heights), [0, 0, 1])
     return (_under_lamps if job.lamps else _without_lamps)(job, drive, plane, floor)
 
 
@@ -48,11 +54,14 @@ def let_go(problem: Problem, drive: Drive, job: Job) -> Problem:
     if drive.reckoning:
         large = len(problem.per_lamp) > 2 * MOST_LAMPS_IN_ROW
         wheels = drive.reckoning.wheels(_LONGEST_CHAIN * problem.nominal.height if large else np.inf)
-        turns = gauge.against_odometry(gauge.on_floor(problem.poses), drive.reckoning).turns
+        turns = gauge.against_odometry(on_floor(problem.poses), drive.reckoning).turns
         headings = headings if problem.nominal.oriented else drive.reckoning.headings + turns
     # On one plane, a map of any size fits the light under lamps as much higher. Were their height held, the
     # size would be bent to mend the beam's formula.
-    if not problem.priors.pose[Z] and not problem.nominal.reflections.values.size:
+    pose = problem.priors.pose.copy()
+    if np.isnan(drive.rows.positions[:, Z]).all():  # the lamps then set the heights, as they do x and y
+        pose[Z], common[Parameter.Z] = pose[X], AS_DRAWN_COMMON * common[Parameter.Z]
+    elif not pose[Z] and not problem.nominal.reflections.values.size:
         common[Parameter.Z] = max(common[Parameter.Z], UNKNOWN_HEIGHT_SD * problem.nominal.height)
     if not drive.surveyed.any():  # the lamps then set the frame, so they cannot all be shifted in it
         common[[Parameter.X, Parameter.Y]] *= AS_DRAWN_COMMON
@@ -60,7 +69,7 @@ def let_go(problem: Problem, drive: Drive, job: Job) -> Problem:
     per_lamp = problem.priors.per_lamp.copy()
     if not job.lamps:
         per_lamp[[Parameter.X, Parameter.Y]] = UNPLACED_LAMP_SD * problem.nominal.height
-    priors = replace(problem.priors, common=common, per_lamp=per_lamp)
+    priors = replace(problem.priors, common=common, per_lamp=per_lamp, pose=pose)
     return replace(problem, surveyed=surveyed, headings=headings, wheels=wheels, priors=priors)
 
 
@@ -74,25 +83,23 @@ def _under_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Floats:
     assert job.lamps
     rows, plane = (
         drive.rows,
-        gauge.with_floor(plane, np.full(len(plane), gauge.on_floor(job.lamps.positions).mean())),
+        with_floor(plane, np.full(len(plane), on_floor(job.lamps.positions).mean())),
     )
     nominal, source = first_guess.nominal_optics(job, job.lamps, replace(rows, positions=plane))
     bounds = search_bounds(replace(job, dims=2), nominal.positions, nominal.height, plane)
     sample = np.arange(0, len(rows), 1 + len(rows) // max(2 * ROUGH_ROWS, 3 * len(job.lamps.names)))
     starts, trials = [], []
     for optics, cells in progress.track(
-        _best_cells(nominal, bounds, rows.readings, floor), "Finding the path"
+        best_cells(nominal, bounds, rows.readings, floor), "Finding the path"
     ):
-        start = first_guess.begin(
-            optics, replace(rows, positions=gauge.with_floor(plane, cells)), floor, source
-        )
+        start = first_guess.begin(optics, replace(rows, positions=with_floor(plane, cells)), floor, source)
         starts.append(_coarse(let_go(start, replace(drive, reckoning=None), job)))
         trials.append(descend(starts[-1].take(sample), ROUGH_STEPS))
     start, best = min(zip(starts, trials, strict=True), key=lambda pair: pair[1].cost)
     return descend(replace(start, common=best.common, per_lamp=best.per_lamp), ROUGH_STEPS).poses[:, :LEVEL]
 
 
-def _best_cells(
+def best_cells(
     nominal: Optics, bounds: Floats, signals: Floats, floor: float
 ) -> Iterator[tuple[Optics, Complexes]]:
     """For each plausible beam and set of gains, the optics and the cell that best matches each row."""
@@ -114,7 +121,7 @@ def _best_cells(
                 for rows in parts
             ]
         )
-        yield optics, gauge.on_floor(nodes[best])
+        yield optics, on_floor(nodes[best])
 
 
 def _without_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Floats:
@@ -123,15 +130,15 @@ def _without_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Float
     order, solutions = np.random.default_rng(job.seed).permutation(len(plane)), []
     for points in progress.track(starts, "Finding the path"):
         for _ in range(2):  # the first path shows the lamps' places and height well enough to start again
-            rows = replace(drive.rows, positions=gauge.with_floor(plane, gauge.framed(points, drive)))
+            rows = replace(drive.rows, positions=with_floor(plane, gauge.framed(points, drive)))
             start = first_guess.from_survey(rows.take(order), floor, usual_facing(job)).take(
                 np.argsort(order)
             )
             solution = descend(_coarse(let_go(start, drive, job)), ROUGH_STEPS)
-            points = gauge.on_floor(solution.poses)
+            points = on_floor(solution.poses)
         solutions.append(solution)
     best = min(solutions, key=lambda solution: solution.cost)
-    return gauge.with_floor(best.poses[:, :LEVEL], gauge.framed(gauge.on_floor(best.poses), drive))
+    return with_floor(best.poses[:, :LEVEL], gauge.framed(on_floor(best.poses), drive))
 
 
 def _unrolled(signals: Floats) -> Complexes:

@@ -1,6 +1,7 @@
 """What ties a map made without a survey to the building: its place, turn, scale and mirror image."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,25 +11,22 @@ from luxfix.calibration.drive import Drive
 from luxfix.calibration.findings import FAR_FROM_TABLE, on_one_line
 from luxfix.calibration.frames import FrameError
 from luxfix.calibration.job import Job
-from luxfix.calibration.priors import SURVEYED_POSITION_SD
+from luxfix.calibration.priors import LAMP_SDS, SURVEYED_POSITION_SD
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.reckoning import CHAIN_ROWS, Reckoning
 from luxfix.errors import InputError
+from luxfix.factors.wheels import UNCHECKED_SCALE_SD
 from luxfix.records import find_lamps
-from luxfix.site.pose import HEADING, X, Y
+from luxfix.site import changes
+from luxfix.site.frame import Frame, on_floor, with_floor
+from luxfix.site.pose import HEADING, X
 from luxfix.splits import count_places, nearest_rows
 
 _SAME_SHAPE = 0.7  # of a path's spread, that odometry of any unit or sign must explain to be blamed
 _WRONG_WHEEL_SCALE = 1.4  # no tyre wears as much, and no first path is as far off
+_MOST_MIRRORED_LAMPS = 8  # a mirror moves more than two of any more
+_MIRROR_RATIO = 3.0  # of the squared misses: a table that is merely rough fits its mirror image no better
 _MOST_ANCHOR_STRETCH = 0.05  # the error of scale that worn wheels can explain
-
-
-def on_floor(positions: Floats) -> Complexes:
-    return np.asarray(positions[:, X] + 1j * positions[:, Y])
-
-
-def with_floor(positions: Floats, points: Complexes) -> Floats:
-    return np.column_stack([points.real, points.imag, positions[:, 2:]])
 
 
 def check_tied(job: Job, drive: Drive) -> None:
@@ -81,7 +79,10 @@ def check_odometry(points: Complexes, drive: Drive) -> None:
     if 1 - mirrored.explained < (1 - found.explained) / 2 and not on_one_line(
         with_floor(np.empty((len(points), 0)), points)
     ):
-        fault = "turns the other way from the light. turn_deg must be positive to the left"
+        fault = (
+            "turns the other way from the light. Either two lamps are swapped in the table, which can mirror "
+            "the room, or else turn_deg must be positive to the left"
+        )
     elif abs(np.log(found.scale)) > np.log(_WRONG_WHEEL_SCALE):
         fault = f"drives {1 / found.scale:.2g} times as far as the light shows. distance must be in metres"
     else:
@@ -96,6 +97,35 @@ def check_table(problem: Problem, job: Job) -> None:
         raise InputError(
             f"{job.survey.source} does not fit {job.lamps.source}: most lamps would have to move "
             f"by {typical:.1f} m. Check that the table is of this room, and each column's name."
+        )
+
+
+def check_handedness(problem: Problem, job: Job) -> None:
+    """Refuse a map whose mirror image fits the table far better, were two lamps swapped in it.
+
+    Under a nearly symmetrical ceiling, such a swap gives a map that fits the light and is wrong everywhere.
+    """
+    table, found = on_floor(problem.nominal.positions), on_floor(problem.optics.positions)
+    if not job.lamps or problem.wheels or problem.surveyed[:, X].any() or len(table) > _MOST_MIRRORED_LAMPS:
+        return
+
+    def cost(points: Complexes, on: Complexes) -> float:
+        turn, shift = Frame.laying(points, on)
+        return float(
+            np.sum(abs(turn * points + shift - on) ** 2) / (LAMP_SDS["X"] * problem.nominal.height) ** 2
+        )
+
+    as_given, swaps = cost(found, table), {}
+    for pair in combinations(range(len(table)), 2):
+        swapped = table.copy()
+        swapped[list(pair)] = table[list(pair[::-1])]
+        swaps[" and ".join(job.lamp_names[lamp] for lamp in pair)] = cost(found.conj(), swapped)
+    better = [pair for pair, each in swaps.items() if each < as_given / _MIRROR_RATIO - changes.COMMON_COST]
+    if min(swaps.values(), default=np.inf) < as_given - 2 * changes.DECISIVE_COST and better:
+        raise FrameError(
+            f"{job.survey.source} fits {job.lamps.source} far better as its mirror image, with the places of "
+            f"{', or of '.join(sorted(better, key=swaps.__getitem__))} swapped. Check those in the table, or give "
+            "x and y for three rows, or odometry."
         )
 
 
@@ -133,9 +163,7 @@ class OwnFrame:
         """The problem in this frame. Tilts stay as they are, so after a large turn it needs solving again."""
         nominal, lamps, points = problem.nominal, on_floor(problem.optics.positions), on_floor(problem.poses)
         if len(self.lamps):
-            found = lamps[self.lamps]
-            turn = np.exp(1j * np.angle(np.vdot(found - found.mean(), self.targets)))
-            shift = self.targets.mean() - turn * found.mean()
+            turn, shift = Frame.laying(lamps[self.lamps], self.targets)
         else:
             turn = np.exp(-1j * problem.poses[0, HEADING])
             shift = -turn * points[0]
@@ -152,23 +180,32 @@ class OwnFrame:
     def errors(
         self, problem: Problem, lamp_errors: Complexes, points: Complexes, errors: Complexes
     ) -> Complexes:
-        """Imagined errors of points, (points, draws), less the shift and the turn that this frame takes away.
+        """Imagined errors of points, (points, draws), as this frame has them.
 
-        The first pose is only a convention, so without anchors the map is taken as laid over the drive.
+        No light shows the wheels' scale, so that error grows with the distance from what holds the frame.
         """
+        rng, draws = np.random.default_rng(0), errors.shape[1]
         if len(self.lamps):
-            tape = np.random.default_rng(0).standard_normal((len(self.lamps), errors.shape[1], 2)) @ [1, 1j]
-            at, held = (
-                self.targets,
-                lamp_errors[self.lamps] + SURVEYED_POSITION_SD * problem.nominal.height * tape,
+            tape = (
+                SURVEYED_POSITION_SD
+                * problem.nominal.height
+                * rng.standard_normal((len(self.lamps), draws, 2))
             )
+            at, held, first_turn = self.targets, lamp_errors[self.lamps] + tape @ [1, 1j], 0.0
+            centre, shifts = at.mean(), held.mean(axis=0)
         else:
-            nodes = np.column_stack([points.real, points.imag])
-            nearest = nearest_rows(nodes, problem.poses[:, :2], [1])[1][:, 0]
-            at, held = points[nearest], errors[nearest]
+            assert problem.wheels
+            nearest = nearest_rows(np.column_stack([points.real, points.imag]), problem.poses[:, :2], [1])[1][
+                :, 0
+            ]
+            at, held, first_turn = points[nearest], errors[nearest], problem.wheels.turn_sd_rad
+            centre, shifts = at[0], held[0]
         arms = at - at.mean()
         turns = (arms.conj() @ held).imag / (np.sum(np.abs(arms) ** 2) + 1e-30)
-        return np.asarray(errors - held.mean(axis=0) - 1j * np.outer(points - at.mean(), turns))
+        stretches = UNCHECKED_SCALE_SD * rng.standard_normal(draws) + 1j * first_turn * rng.standard_normal(
+            draws
+        )
+        return np.asarray(errors - shifts + np.outer(points - centre, stretches - 1j * turns))
 
     def describe(self, problem: Problem, names: tuple[str, ...]) -> str:
         """What the frame is, unless the anchors contradict the drive."""

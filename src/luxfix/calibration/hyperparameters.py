@@ -127,9 +127,14 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
     used = (terms["by_signal"] > 0) & (problem.signals > noise.floor)
     old = noise.variance(problem.signals)[used]
     direct, diffuse, _ = light_parts(problem.optics, problem.poses, problem.normals)
-    expected, reach = column_sums(problem.optics, direct * problem.in_view + diffuse)[used], TOO_DIM * np.sqrt(old)
+    expected, reach = (
+        column_sums(problem.optics, direct * problem.in_view + diffuse)[used],
+        TOO_DIM * np.sqrt(old),
+    )
     # The law goes by the light expected. Where that is far off, as behind a wall, it would decide the fit.
-    signals = np.maximum(expected.clip(problem.signals[used] - reach, problem.signals[used] + reach), max(noise.floor, 0.0))
+    signals = np.maximum(
+        expected.clip(problem.signals[used] - reach, problem.signals[used] + reach), max(noise.floor, 0.0)
+    )
     left = np.clip(1 - leverages[used], 1e-3, 1.0)  # how much each reading still says of the noise
     squares = terms["error"][used] ** 2
     ratios = tail_weights(np.sqrt(squares)) * squares / left
@@ -148,7 +153,9 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
     # Only its strong readings can show that: faint ones that err are light which the model lacks.
     strength = powers[:, 2] / old
     chance = 1 + _FLICKER_Z * np.sqrt(by_lamp(strength**2)) / by_lamp(strength)
-    excess = (by_lamp(strength * ratios) - chance * by_lamp(strength * (powers @ law) / old)) / by_lamp(strength**2)
+    excess = (by_lamp(strength * ratios) - chance * by_lamp(strength * (powers @ law) / old)) / by_lamp(
+        strength**2
+    )
     constant, shot, relative = law.tolist()
     return Noise(noise.floor, constant, shot, relative, np.clip(excess, 0.0, 1.0))
 
@@ -163,7 +170,7 @@ def discounted(problem: Problem) -> Problem:
 
 def _refit_view(problem: Problem) -> Problem:
     """Move the edge of the view to where it best parts the lamps seen from those not seen."""
-    if not problem.nominal.cos_fov:
+    if not problem.nominal.cos_fov or (problem.learns_shadows and problem.nominal.reflections.values.size):
         return problem
     margins = light_parts(problem.optics._replace(shadows=no_field()), problem.poses, problem.normals)[2]
     unshaded = light_parts(problem.optics._replace(cos_fov=0.0), problem.poses, problem.normals)[2] > 0

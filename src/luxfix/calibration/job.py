@@ -8,6 +8,7 @@ from luxfix.calibration.drive import Drive
 from luxfix.records import Lamps, Photodiodes, Survey, channels_of
 from luxfix.scene import Scene
 from luxfix.scene.floor_plan import FloorPlan
+from luxfix.site.frame import SAME_FRAME, Frame
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Job:
     anchors: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # x and y of a few lamps
     receiver: Photodiodes | None = None
     floor_plan: FloorPlan | None = None
+    frame: Frame = SAME_FRAME  # from the scene's to the survey's. The lamps are in the survey's already
 
     @property
     def lamp_names(self) -> tuple[str, ...]:

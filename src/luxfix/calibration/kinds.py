@@ -1,7 +1,6 @@
 """Which lamps share a beam: as their table says, or as their light shows."""
 
 from dataclasses import replace
-import os
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -18,7 +17,9 @@ from luxfix.site.signals import light_parts, paths_of
 
 _SHAPES = [Parameter.BEAM1, Parameter.BEAM2, Parameter.BEAM3]  # which a kind's table makes needless
 _SEEDS = 8  # the oddest lamps, each of which is tried as the first of a new kind
-_LEAST_CONTRAST = 0.15  # of two kinds' beams. Less may be the walls' reflections, and a lamp's own order mends it
+_LEAST_CONTRAST = (
+    0.15  # of two kinds' beams. Less may be the walls' reflections, and a lamp's own order mends it
+)
 _SWEEPS = 5  # of moving each lamp to the kind that suits it
 
 
@@ -27,7 +28,9 @@ def of_kinds(problem: Problem, kinds: Ints) -> Problem:
     kinds = np.unique(kinds, return_inverse=True)[1]
     bends = np.zeros((kinds.max() + 1, BENDS))
     if len(problem.per_kind):
-        bends = problem.per_kind[[np.bincount(problem.kinds[kinds == kind]).argmax() for kind in range(len(bends))]]
+        bends = problem.per_kind[
+            [np.bincount(problem.kinds[kinds == kind]).argmax() for kind in range(len(bends))]
+        ]
     sds, common, per_lamp = problem.priors.common.copy(), problem.common.copy(), problem.per_lamp.copy()
     sds[_SHAPES] = common[_SHAPES] = per_lamp[:, Parameter.ORDER] = 0.0
     return replace(
@@ -48,10 +51,11 @@ def regrouped(problem: Problem) -> Problem:
     best = evidence.clustered(tabled.per_kind)
     own = np.array([evidence.bends(lamps == lamp) for lamp in lamps])
     oddness = evidence.costs(best.bends).min(axis=1) - evidence.costs(own).diagonal()
-    splits = [evidence.clustered(np.vstack([best.bends, own[lamp]])) for lamp in np.argsort(-oddness)[:_SEEDS]]
+    splits = [
+        evidence.clustered(np.vstack([best.bends, own[lamp]])) for lamp in np.argsort(-oddness)[:_SEEDS]
+    ]
     split = min(splits, key=lambda each: each.cost)
     least = min(contrast(problem.optics, *pair) for pair in combinations(split.bends, 2))
-    if os.environ.get("V"): print("kinds",round(least,3),round(best.cost-split.cost),np.bincount(split.kinds))
     if least > _LEAST_CONTRAST and split.cost < best.cost - changes.DECISIVE_COST:
         best = split
     unchanged = np.array_equal(best.kinds, tabled.kinds)

@@ -4,28 +4,32 @@ Many calibrations are imagined, each from other noise, other lamps than the tabl
 model lacks. The normal equations give each one's errors at the cost of one solve.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from luxfix.arrays import Complexes, Floats
-from luxfix.calibration.gauge import on_floor
 from luxfix.calibration.posterior import uncertainty_lattice
 from luxfix.calibration.problem import Problem, strongest
-from luxfix.calibration.solver import Linearisation, Patch, linearise
+from luxfix.calibration.solver import Linearisation, Patch, absorbed, linearise
 from luxfix.positioning.solution import radius_of
 from luxfix.positioning.solver import MOST_LAMPS_IN_FIX
 from luxfix.site.fields import Field, values_at
+from luxfix.site.frame import on_floor
 from luxfix.site.model import Site
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, POSE, X, Y, Z, normals_or, poses_at
 from luxfix.site.signals import column_sums, expected_signals, light_parts, paths_of
+from luxfix.splits import nearest_rows
 
 _MAP_DRAWS, _MAP_WAVES = 100, 24  # calibrations imagined, and waves summed for the light that each one lacks
 # That light, as shares of what the model has, and the heights over which it changes. From simulated sites.
 _MISSING_OF_DIRECT, _MISSING_OF_DIFFUSE, _MISSING_LIGHT_LENGTH = 0.02, 0.22, 0.7
-_MISSING_LIGHT_MARGIN = 3.0  # real reflections are smoother than those imagined, so a fit hides more of them
+# Real missing light is smoother than that imagined, so a fit hides so many times as much of it.
+_HIDDEN_USUALLY, _HIDDEN_AT_MOST = 2.0, 3.0
 _POSTERIOR_SCALE = 1.6  # it takes the learned priors as known, and falls short by this on simulated sites
 
 # From imagined errors of the lamps, some points, and their errors, to their errors in the map's own frame.
@@ -39,33 +43,40 @@ def map_error(problem: Problem, site: Site, seed: int, framing: Framing | None =
     site_errors = np.linalg.cholesky(linear.covariance) @ rng.standard_normal(
         (len(linear.gradient), _MAP_DRAWS)
     )
-    pulls, misfit = np.zeros_like(site_errors), 0.0
-    for patch in linear.patches:
-        errors = missing.errors(problem, patch)
-        on_site, on_poses = patch.pulls(errors)
-        pulls[patch.variables] += on_site - np.tensordot(patch.couplings, on_poses, ((0, 1), (0, 1)))
-        misfit += float(np.sum(errors**2) - np.vdot(on_poses, patch.chains.solve(on_poses)))
-    shifts, terms = linear.covariance @ pulls, problem.terms
-    # What the fit cannot absorb of that light would show as misfit, so the real misfit limits it.
-    real = problem.row_weights @ np.sum(terms["weight"] * terms["error"] ** 2, axis=1)
-    share = min(
-        1.0,
-        _MISSING_LIGHT_MARGIN * np.sqrt(_MAP_DRAWS * real / max(misfit - np.vdot(pulls, shifts), 1e-30)),
-    )
-    site_errors = _POSTERIOR_SCALE * site_errors + share * shifts
+    shifts, products = absorbed(linear, partial(missing.errors, problem))
+    share = _share_missing(problem, float(np.trace(products)) / _MAP_DRAWS)
 
     nodes, pitch = uncertainty_lattice(site.bounds, site.optics.height, 1)
     probe = _probe(problem, site, nodes.reshape(-1, 3))
-    errors = np.zeros((len(probe.signals), 3, _MAP_DRAWS))
+    errors, by_missing = np.zeros((2, len(probe.signals), 3, _MAP_DRAWS))
     for patch in linearise(probe).patches:
-        own = share * patch.chains.solve(patch.pulls(missing.errors(probe, patch))[1])
-        errors[patch.rows] = (own - patch.couplings @ site_errors[patch.variables])[:, :LEVEL]
+        own = patch.chains.solve(patch.pulls(missing.errors(probe, patch))[1])
+        by_missing[patch.rows] = (own - patch.couplings @ shifts[patch.variables])[:, :LEVEL]
+        errors[patch.rows] = _POSTERIOR_SCALE * (patch.couplings @ site_errors[patch.variables])[:, :LEVEL]
+    # Where the light is missing is not known, so half of its effect is spread evenly over the drive.
+    squares = np.mean(by_missing**2, axis=(1, 2)) + 1e-30
+    usual = np.median(squares[nearest_rows(probe.positions, problem.poses[:, :LEVEL], [1])[1]])
+    errors = share * np.sqrt((1 + usual / squares) / 2)[:, None, None] * by_missing - errors
+    site_errors = _POSTERIOR_SCALE * site_errors + share * shifts
     if framing:
         across = framing(_lamp_errors(linear, site_errors), on_floor(probe.positions), on_floor(errors))
         errors[:, X], errors[:, Y] = across.real, across.imag
     radii = np.array([radius_of(each) for each in errors @ errors.mT / _MAP_DRAWS])
     variances = (radii / _radius_per_deviation(site)) ** 2
     return Field(site.bounds[0].copy(), pitch, variances.reshape(*nodes.shape[:3], 1, 1).astype(np.float32))
+
+
+def _share_missing(problem: Problem, imagined_misfit: float) -> float:
+    """How much light the model lacks, over that imagined. What a fit cannot absorb of it shows as misfit.
+
+    Noise is misfit too, so only the part that near rows share is sure to be such light. Where that is small,
+    a model with no scene still lacks the walls' reflections, unless the whole misfit is too small for them.
+    """
+    terms = problem.terms
+    misfit = problem.row_weights @ np.sum(terms["weight"] * terms["error"] ** 2, axis=1)
+    ratio = math.sqrt(misfit / max(imagined_misfit, 1e-30))
+    least = 0.0 if problem.nominal.reflections.values.size else min(1.0, _HIDDEN_AT_MOST * ratio)
+    return max(_HIDDEN_USUALLY * ratio * math.sqrt(problem.shared_error), least)
 
 
 def map_radii(site: Site, positions: Floats) -> Floats:
@@ -120,6 +131,7 @@ def _probe(problem: Problem, site: Site, positions: Floats) -> Problem:
         priors=replace(problem.priors, pose=pose),
         wheels=None,
         shares=None,
+        position_sds=None,
     )
 
 

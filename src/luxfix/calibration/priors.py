@@ -38,10 +38,10 @@ _COMMON_SDS_BY_SOURCE = {
 }
 _LAMP_SDS_BY_SOURCE = {"table": {}, "scene": {}, "survey": {"X": 0.5, "Y": 0.5, "Z": 0.03}}
 # On one plane, any height can be explained by some beam. Left free, it would only mend the beam's formula.
-_FLAT_HEIGHT_SD = 0.002  # heights
+FLAT_HEIGHT_SD = 0.002  # heights
 UNKNOWN_HEIGHT_SD = 0.2  # heights, for a survey without z
 _SHAPED_BEAM_SDS = 4.0, 15.0, 15.0  # of BEAM1 to BEAM3: room for a batwing, a flat top or a halo
-BEND_SD = 0.2  # of the change in the logarithm of a beam from one knot to the next, as at a cut-off
+BEND_SD = 0.2  # of each bend in the logarithm of a kind's beam
 AS_DRAWN_COMMON, AS_DRAWN_PER_LAMP = 0.005, 0.02  # shares of the priors above, for a scene that is exact
 SURVEYED_POSITION_SD = 0.01  # heights
 _SURVEY_LEVEL_SD = 0.03
@@ -87,7 +87,7 @@ def first_priors(
     if not height_known:
         common[Parameter.Z] = max(common[Parameter.Z], UNKNOWN_HEIGHT_SD)
     elif source != "survey" and not in_3d:
-        common[Parameter.Z] = _FLAT_HEIGHT_SD
+        common[Parameter.Z] = FLAT_HEIGHT_SD
     common[POSITION] *= height
     per_lamp[POSITION] *= height
     if not (

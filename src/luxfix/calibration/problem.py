@@ -19,11 +19,12 @@ from luxfix.channel.fans import frames
 from luxfix.factors.light import Terms, compare_rows
 from luxfix.factors.outliers import student, tail_weights
 from luxfix.factors.wheels import Vehicle, Wheels
+from luxfix.records import Lamps
 from luxfix.site.beams import BENDS, bent
 from luxfix.site.noise import Noise
 from luxfix.site.optics import Optics
 from luxfix.site.parameters import Mount, Parameter, changed, remounted
-from luxfix.site.pose import ANY_HEADING_SD_RAD, HEADING, LEVEL, POSE, poses_at, wrapped
+from luxfix.site.pose import ANY_HEADING_SD_RAD, HEADING, LEVEL, POSE, Z, poses_at, wrapped
 from luxfix.site.walls import NO_WALLS, Walls
 
 # The site's variables are the common parameters, the vehicle's, each photodiode's, each kind's, and then each
@@ -37,7 +38,7 @@ PHYSICS_ROWS = 1200  # more would only cost time
 _ROWS_PER_LAMP = 8  # in a large building, which needs more rows than that
 _SHARED_ERROR_REACH = 0.35  # heights within which rows share the light that the model lacks
 _HELD_AIM_SD_RAD = 1e-4  # far less than any reading can show
-_GIVEN_BY_ROW = "signals", "positions", "surveyed", "normals", "headings", "headed"
+_GIVEN_BY_ROW = "signals", "positions", "surveyed", "normals", "headings", "headed", "position_sds"
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,9 @@ class Problem:
     kinds: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of each lamp, if beams are tables
     per_kind: Floats = field(default_factory=lambda: np.zeros((0, BENDS)))  # the bends of each kind's beam
     walls: Walls = field(default_factory=NO_WALLS.copy)  # from which the nominal transmission was made
-    drawn_walls: Walls = field(default_factory=NO_WALLS.copy)  # of a floor plan, which the light may confirm
+    lamps: Lamps | None = None  # their table, in the order in which they are wired
+    position_sds: Floats | None = None  # of each row's x and y, as far as its tracker tells
+    learns_shadows: bool = False  # from the rows, where neither a drawing nor walls tell of them
     robust: bool = False  # outliers are set aside. Until the site is roughly right, they must still pull
     wheels: Wheels | None = None
     shares: Floats | None = None  # what each row counts for, if some only repeat their neighbours' errors
@@ -89,6 +92,8 @@ class Problem:
     def pose_sds(self) -> Floats:
         """The prior of each row's pose. On a plane the height is held, surveyed or not."""
         sds = np.tile(self.priors.pose, (len(self.signals), 1))
+        if self.position_sds is not None:
+            sds[:, :Z] = np.hypot(sds[:, :Z], self.position_sds[:, None])
         sds[:, :LEVEL][~self.surveyed & (sds[:, :LEVEL] > 0)] = _UNSURVEYED_SD * self.nominal.height
         sds[~self.headed, HEADING] = ANY_HEADING_SD_RAD * (self.nominal.oriented or bool(self.wheels))
         return sds
@@ -180,12 +185,9 @@ class Problem:
 
     def take(self, rows: Ints | Bools) -> Self:
         """The same site and beliefs, with these rows alone."""
-        rows, names = np.arange(len(self.signals))[rows], (*_GIVEN_BY_ROW, "pose_errors")
-        wheels = self.wheels.take(rows) if self.wheels else None
-        shares = None if self.shares is None else self.shares[rows]
-        return replace(
-            self, wheels=wheels, shares=shares, **{name: getattr(self, name)[rows] for name in names}
-        )
+        rows, names = np.arange(len(self.signals))[rows], (*_GIVEN_BY_ROW, "pose_errors", "shares")
+        by_row = {name: values[rows] for name in names if (values := getattr(self, name)) is not None}
+        return replace(self, wheels=self.wheels.take(rows) if self.wheels else None, **by_row)
 
     def first(self, rows: int) -> Self:
         return self if rows >= len(self.signals) else self.take(np.arange(rows))
@@ -205,6 +207,7 @@ class Problem:
             headings=self.poses[:, HEADING],
             pose_errors=errors,
             wheels=None,
+            position_sds=None,
             shares=None,
         )
 

@@ -14,6 +14,7 @@ from luxfix.site.optics import VIEW_EDGE
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import LEVEL, Z
 from luxfix.site.signals import column_sums, light_parts, paths_of
+from luxfix.site.walls import unobstructed
 from luxfix.splits import nearest_rows
 
 _HIDDEN_SHARE = 0.3  # the chance that a lamp is hidden, before any row nearby shows it
@@ -29,13 +30,18 @@ def with_shadows(problem: Problem) -> Problem:
     The shapes of the beam and of the glow are held, or they would bend to stand in for the shadows.
     """
     common = problem.priors.common * (np.arange(len(Parameter)) < PER_LAMP)
-    nominal = problem.nominal._replace(shadows=uniform_field(0.0, len(problem.per_lamp)))
-    return replace(problem, nominal=nominal, priors=replace(problem.priors, common=common))
+    return replace(with_any_lamp_hidden(problem), priors=replace(problem.priors, common=common))
+
+
+def with_any_lamp_hidden(problem: Problem) -> Problem:
+    """The problem with each reading deciding which lamps are hidden, whatever a drawing says."""
+    nominal = unobstructed(problem.nominal)._replace(shadows=uniform_field(0.0, len(problem.per_lamp)))
+    return replace(problem, nominal=nominal, learns_shadows=True)
 
 
 def refit_shadows(problem: Problem) -> Problem:
     """The problem with each lamp's odds of being hidden taken from the rows around each place."""
-    if not problem.nominal.shadows.values.size:
+    if not problem.learns_shadows:
         return problem
     poses, height, clear = problem.poses, problem.nominal.height, _clarity(problem)
     # The photodiodes are close together, so each lamp's paths count as one.
@@ -61,7 +67,7 @@ def above_reflections(problem: Problem) -> Problem:
     hidden = problem.signals[
         (column_sums(problem.optics, problem.in_view) == 0) & np.isfinite(problem.signals)
     ]
-    if not (problem.nominal.shadows.values.size and len(hidden)):
+    if not (problem.learns_shadows and len(hidden)):
         return problem
     floor = max(problem.noise.floor, min(float(np.quantile(hidden, _HIDDEN_UNDER_FLOOR)), _HIGHEST_FLOOR))
     return replace(problem, noise=problem.noise._replace(floor=floor))

@@ -4,9 +4,11 @@ In a large building the rows are eliminated one patch of the floor at a time, wi
 seen there.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -14,9 +16,18 @@ from scipy.spatial.distance import cdist
 
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.chains import Chains, first_rows
-from luxfix.calibration.problem import COMMON, SHARED, VEHICLE, MOST_LAMPS_IN_ROW, Problem, inverse, stiffness, strongest
-from luxfix.calibration.slopes import Slopes
 from luxfix.calibration.priors import BEND_SD
+from luxfix.calibration.problem import (
+    COMMON,
+    MOST_LAMPS_IN_ROW,
+    SHARED,
+    VEHICLE,
+    Problem,
+    inverse,
+    stiffness,
+    strongest,
+)
+from luxfix.calibration.slopes import Slopes
 from luxfix.factors.outliers import tail_weights
 from luxfix.factors.wheels import VEHICLE_SDS, Links, Vehicle
 from luxfix.site.parameters import PER_LAMP, Parameter
@@ -93,9 +104,7 @@ def linearise(problem: Problem) -> Linearisation:
         information[np.ix_(patch.variables, patch.variables)] += own_information
         gradient[patch.variables] += own_gradient
         patches.append(patch)
-    return Linearisation(
-        free, problem.first_lamp, information, gradient, site_stiffness, patches
-    )
+    return Linearisation(free, problem.first_lamp, information, gradient, site_stiffness, patches)
 
 
 def _patches(problem: Problem) -> list[Ints]:
@@ -177,6 +186,25 @@ def _eliminate(problem: Problem, rows: Ints) -> tuple[Patch, Floats, Floats]:
         couplings,
     )
     return patch, information, reduced
+
+
+def absorbed(linear: Linearisation, errors_in: Callable[[Patch], Floats]) -> tuple[Floats, Floats]:
+    """What a fit does with n kinds of error in the light, each weighted and given as (rows, columns, n).
+
+    It moves the site's variables by the first, (variables, n). The second is the (n, n) products of what is left.
+    """
+    pulls: Any = 0.0
+    products: Any = 0.0
+    for patch in linear.patches:
+        errors = errors_in(patch)
+        on_site, on_poses = patch.pulls(errors)
+        own = np.zeros((len(linear.gradient), errors.shape[2]))
+        own[patch.variables] = on_site - np.tensordot(patch.couplings, on_poses, ((0, 1), (0, 1)))
+        left = np.tensordot(errors, errors, ((0, 1), (0, 1)))
+        left -= np.tensordot(on_poses, patch.chains.solve(on_poses), ((0, 1), (0, 1)))
+        pulls, products = pulls + own, products + left
+    shifts = linear.covariance @ pulls
+    return shifts, products - pulls.T @ shifts
 
 
 def descend(problem: Problem, steps: int) -> Problem:

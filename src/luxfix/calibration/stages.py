@@ -9,7 +9,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from luxfix.arrays import Floats
-from luxfix.calibration import findings
 from luxfix.calibration.extent import lean_sd, search_bounds, usual_area
 from luxfix.calibration.hyperparameters import if_decisive, settle
 from luxfix.calibration.job import Job
@@ -63,7 +62,9 @@ def choose_priors(problem: Problem, guesses: Priors, job: Job) -> Problem:
     )
     if job.scene and (held := if_decisive(sample, drawn)):
         return settle(held.with_rows_of(problem), replace(tight, pose=guesses.pose), 2)
-    if not len(problem.per_kind) and (shaped := if_decisive(sample, replace(sample, priors=sample.priors.with_shaped_beams()))):
+    if not len(problem.per_kind) and (
+        shaped := if_decisive(sample, replace(sample, priors=sample.priors.with_shaped_beams()))
+    ):
         problem = settle(shaped.with_rows_of(problem), guesses, ROUNDS // 2)
     # While the beams were a guess, their own fall could pass for an edge to the view.
     if problem.nominal.cos_fov and not job.scene:
@@ -75,7 +76,7 @@ def choose_priors(problem: Problem, guesses: Priors, job: Job) -> Problem:
 
 def check_explained(problem: Problem, source: str) -> None:
     """Refuse a fit that explains nothing."""
-    if (noise := findings.strong_noise(problem.noise)) > MOST_NOISE:
+    if (noise := problem.noise.of_strong_reading) > MOST_NOISE:
         positions = "each row's position belongs to its readings, that " * bool(problem.surveyed.all())
         raise InputError(
             f"No arrangement of lamps explains {source}: the best one misses a strong reading by "

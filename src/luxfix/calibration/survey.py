@@ -5,20 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from luxfix import progress
+from luxfix.arrays import Bools
 from luxfix.calibration import findings, first_guess, stages
-from luxfix.calibration.building import with_walls_and_kinds
+from luxfix.calibration.building import as_built
 from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
 from luxfix.calibration.hyperparameters import settle
 from luxfix.calibration.job import Job
 from luxfix.calibration.posterior import Calibration, with_posterior
+from luxfix.calibration.priors import SURVEYED_POSITION_SD
 from luxfix.calibration.residual import RESIDUAL_ROWS, learn_residual
 from luxfix.calibration.solver import descend
 from luxfix.calibration.stages import ROUNDS
+from luxfix.calibration.walls import refit_walls
 from luxfix.positioning.correction import Correction, correction_inputs
 from luxfix.positioning.solver import MOST_LAMPS_IN_FIX, Positioner
-from luxfix.records import Survey
+from luxfix.records import POSITION_SD, Survey
 from luxfix.site.model import Site
 from luxfix.splits import distinct_rows, holdouts, is_a_walk, places
 
@@ -50,9 +53,13 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         if offset:  # or the correction would learn the lag back
             normals = None if survey.normals is None else first.normals
             survey = replace(survey, positions=first.positions, normals=normals)
-        problem = with_walls_and_kinds(settle(first, first.priors, ROUNDS // 2), first.priors, job, levels.floor)
+        problem, of_drawing = as_built(settle(first, first.priors, ROUNDS // 2), first.priors, job)
         problem = stages.choose_priors(problem, first.priors, job)
         stages.check_explained(problem, survey.source)
+        # Rows whose positions are vague have had their say, and can show neither fine detail nor an error.
+        sharp = _is_sharp(whole, problem.nominal.height)
+        problem, survey = problem.take(sharp[kept]), survey.take(sharp[kept])
+        whole, kept = whole.take(sharp), np.searchsorted(np.flatnonzero(sharp), kept[sharp[kept]])
         residual = learn_residual(problem) if beyond_physics else None
         noisy = settle(residual.taken_off(problem), first.priors, 3) if residual else problem
         site = with_posterior(stages.bare_site(job, noisy, levels), problem, residual)
@@ -60,19 +67,27 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         trials = []
         for rows in progress.track(holdouts(whole.positions, job.seed), "Checking on rows left out"):
             rest = problem.take(~rows[kept])
-            rest = descend(rest.sample(), 4).with_rows_of(rest)
+            sample = refit_walls(rest.sample(), job.floor_plan) if len(rest.walls) else rest.sample()
+            rest = descend(sample, 4).with_rows_of(rest)
             trials.append(
                 (with_posterior(site, rest, learn_residual(rest) if residual else None), whole.take(rows))
             )
     checked = cross_validate(trials)
     site = site._replace(radius_scale=checked.radius_scale)
     correction, share_left = _correction(site, survey) if beyond_physics else (None, 1.0)
-    notes = [*findings.describe(site, problem, survey, job), *notes, *findings.clocks(offset)]
+    notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest
         notes += findings.unsound(checked.not_ok, checked.rows)
     errors = share_left * checked.errors
     median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
     return Calibration(site, correction, median, p90, (*notes, expectation(errors)))
+
+
+def _is_sharp(survey: Survey, height: float) -> Bools:
+    if POSITION_SD not in survey.extras:
+        return np.ones(len(survey), bool)
+    sds = np.nan_to_num(survey.extras[POSITION_SD].to_numpy(float))
+    return np.asarray(sds <= max(2 * np.median(sds), SURVEYED_POSITION_SD * height))
 
 
 def _correction(site: Site, survey: Survey) -> tuple[Correction | None, float]:

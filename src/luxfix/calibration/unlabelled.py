@@ -9,7 +9,7 @@ import numpy as np
 from luxfix import progress
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration import drive_findings, findings, first_guess, gauge, stages
-from luxfix.calibration.building import with_walls_and_kinds
+from luxfix.calibration.building import as_built
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.continuity import along_the_likeliest_path
 from luxfix.calibration.drive import Drive
@@ -28,14 +28,16 @@ from luxfix.calibration.survey import from_survey
 from luxfix.errors import InputError
 from luxfix.factors.wheels import Vehicle
 from luxfix.positioning.solver import Positioner
-from luxfix.site import changes
+from luxfix.site.frame import on_floor
 from luxfix.site.model import Site
 from luxfix.site.parameters import Parameter
-from luxfix.site.pose import LEVEL, LONGEST_STEP, X, Z
-from luxfix.splits import FEWEST_PLACES, count_places, holdouts
+from luxfix.site.pose import LEVEL, X, Z
+from luxfix.splits import FEWEST_PLACES, count_places, holdouts, nearest_rows
+from luxfix.splits import places as places_of
 
 _FEWEST_KEYFRAMES = 20
 _FEWEST_TO_COMPARE = 9  # surveyed places: fewer cannot show that they do better alone, and hardly ever do
+_BEYOND_GAPS = 2.0  # times the survey's own wider gaps: a row so far from it is on other ground
 _SEARCH_ROUNDS = 2  # times that each row is looked for afresh, while the site is still rough
 _LOOSEST_ROW = 0.15  # heights: a row whose position has a larger deviation was not found at all
 _MEDIAN_OVER_RMS, _P90_OVER_RMS = 0.83, 1.52  # of the length of a Gaussian error in a plane
@@ -46,11 +48,12 @@ def from_drive(job: Job, beyond_physics: bool) -> Calibration:
     assert job.drive
     drive = job.drive.keyframes(len(job.lamp_names))
     places, others = count_places(job.survey.positions), int(np.sum(~drive.surveyed))
-    if places >= FEWEST_PLACES and others < max(_FEWEST_KEYFRAMES, len(drive.rows) / 2):
-        return _noting(from_survey(job, beyond_physics), "they are too few beside the surveyed ones")
-    if places < _FEWEST_TO_COMPARE:
+    if places < FEWEST_PLACES or (places < _FEWEST_TO_COMPARE and others >= _FEWEST_KEYFRAMES):
         return _together(job, drive, beyond_physics)
     alone = from_survey(job, beyond_physics)
+    elsewhere = _go_elsewhere(drive, alone.site, job.survey.positions)
+    if not elsewhere and others < max(_FEWEST_KEYFRAMES, len(drive.rows) / 2):
+        return _noting(alone, "they are too few beside the surveyed ones")
     try:
         together = _together(job, drive, beyond_physics)
     except FrameError:
@@ -58,9 +61,21 @@ def from_drive(job: Job, beyond_physics: bool) -> Calibration:
     except InputError:
         return _noting(alone, "no map fits both them and the survey")
     assert together.median_error_m is not None and alone.median_error_m is not None
-    if together.median_error_m < CLEARLY_BETTER * alone.median_error_m:
+    if elsewhere or together.median_error_m < CLEARLY_BETTER * alone.median_error_m:
         return together
     return _noting(alone, "surveyed points left out were not located clearly better with them")
+
+
+def _go_elsewhere(drive: Drive, site: Site, surveyed: Floats) -> bool:
+    """Whether the rows with no position cover ground of which surveyed rows that are left out say nothing."""
+    readings = drive.rows.readings[~drive.surveyed] / site.unit
+    found = Positioner(site, steady=True).locate(readings, None).solution.positions
+    gaps = nearest_rows(surveyed, found[np.isfinite(found[:, X])], [1])[0]
+    distinct = surveyed[np.unique(places_of(surveyed), return_index=True)[1]]
+    widest = np.quantile(nearest_rows(distinct, distinct, [2])[0], 0.9)
+    return bool(
+        np.sum(gaps > max(_BEYOND_GAPS * widest, _LOOSEST_ROW * site.optics.height)) >= _FEWEST_TO_COMPARE
+    )
 
 
 def _noting(alone: Calibration, reason: str) -> Calibration:
@@ -84,12 +99,14 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
     drive = replace(drive, rows=replace(drive.rows, readings=drive.rows.readings / levels.unit))
 
     with stages.threads_for(job):
-        job = _surveyed_at(first_path(replace(job, survey=drive.rows), drive, levels.floor), job, drive)
+        job = _surveyed_at(
+            first_path(replace(job, survey=drive.rows, scene=None), drive, levels.floor), job, drive
+        )
         if job.lamps and drive.reckoning:
-            gauge.check_odometry(gauge.on_floor(job.survey.positions), drive)
+            gauge.check_odometry(on_floor(job.survey.positions), drive)
         order = np.random.default_rng(job.seed).permutation(len(drive.rows))
         first, wiring = first_guess.of(job, job.survey.take(order), levels.floor)
-        problem = _solved(_started(first.take(np.argsort(order)), drive, job), job, frame, levels)
+        problem, of_drawing = _solved(_started(first.take(np.argsort(order)), drive, job), job, frame, levels)
         found = _found_rows(problem)
         problem, drive = problem.take(found), drive.take(found)
         job = _surveyed_at(problem.poses[:, :LEVEL], job, drive)
@@ -97,18 +114,20 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         site, held = _site(job, problem, first.priors, levels, beyond_physics)
         framing = partial(frame.errors, problem) if frame else None
         site = site._replace(map_error=map_error(problem, site, job.seed, framing))
-        errors = _errors_at_points_left_out(problem, job.seed)
+        errors = _errors_at_points_left_out(problem, stages.bare_site(job, problem, levels), job.seed)
 
-    notes = [*findings.describe(site, held, job.survey, job), *wiring]
+    notes = [*findings.describe(site, held, job.survey, job), *of_drawing, *wiring]
     notes += drive_findings.describe(site, problem, job)
     notes += [frame.describe(problem, job.lamp_names)] if frame else []
     covariances = Positioner(site, steady=True).locate(problem.signals, None).solution.covariances
     rms_m = math.sqrt(np.nanmedian(np.trace(covariances, axis1=1, axis2=2)))
     if len(errors):
         median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
-        # What those points show beyond the posterior is an error that no reading can see.
+        # What those points show beyond the posterior, with their standard error, is an error that no reading sees.
         site = site._replace(
-            jitter_m=math.sqrt(max((median / _MEDIAN_OVER_RMS) ** 2 - rms_m**2, 0.0) / job.dims)
+            jitter_m=math.sqrt(
+                max(((1 + len(errors) ** -0.5) * median / _MEDIAN_OVER_RMS) ** 2 - rms_m**2, 0.0) / job.dims
+            )
         )
     else:
         median, p90 = _MEDIAN_OVER_RMS * rms_m, _P90_OVER_RMS * rms_m
@@ -122,17 +141,21 @@ def _surveyed_at(positions: Floats, job: Job, drive: Drive) -> Job:
     return replace(job, survey=replace(drive.rows, positions=positions))
 
 
-def _solved(problem: Problem, job: Job, frame: gauge.OwnFrame | None, levels: stages.Levels) -> Problem:
+def _solved(
+    problem: Problem, job: Job, frame: gauge.OwnFrame | None, levels: stages.Levels
+) -> tuple[Problem, list[str]]:
     guesses = problem.priors
     for _ in progress.track(range(_SEARCH_ROUNDS), "Calibrating"):
         problem = settle(discounted(frame.moved(problem) if frame else problem), guesses, 2)
         problem = _searched_again(problem, stages.bare_site(job, problem, levels))
-    problem = with_walls_and_kinds(discounted(problem), guesses, job, levels.floor)
-    problem = _searched_again(problem, stages.bare_site(job, problem, levels))
+    built, notes = as_built(problem := discounted(problem), guesses, job)
+    if built.nominal is not problem.nominal:
+        problem = _searched_again(built, stages.bare_site(job, built, levels))
     problem = stages.choose_priors(discounted(problem), guesses, job)
     stages.check_explained(problem, job.survey.source)
     gauge.check_table(problem, job)
-    return frame.moved(problem) if frame else problem
+    gauge.check_handedness(problem, job)
+    return frame.moved(problem) if frame else problem, notes
 
 
 def _started(problem: Problem, drive: Drive, job: Job) -> Problem:
@@ -189,8 +212,8 @@ def _at_written_height(held: Problem, priors: Priors) -> Problem:
     return held if held.cost < CLEARLY_BETTER * lowered.cost else lowered
 
 
-def _errors_at_points_left_out(problem: Problem, seed: int) -> Floats:
-    """How far surveyed rows move when they are let go in turn, if there are enough of them."""
+def _errors_at_points_left_out(problem: Problem, site: Site, seed: int) -> Floats:
+    """The errors of the fixes of surveyed rows that are let go in turn, if there are enough of them."""
     rows = np.flatnonzero(problem.surveyed[:, X])
     if count_places(problem.positions[rows]) < _FEWEST_TO_COMPARE:
         return np.empty(0)
@@ -198,6 +221,10 @@ def _errors_at_points_left_out(problem: Problem, seed: int) -> Floats:
     for held in progress.track(holdouts(problem.positions[rows], seed), "Checking on points left out"):
         surveyed = problem.surveyed.copy()
         surveyed[rows[held]] = False
-        moved = descend(replace(problem, surveyed=surveyed), 3).pose_errors[rows[held], :LEVEL]
-        errors.append(np.linalg.norm(moved, axis=1))
-    return np.concatenate(errors)
+        optics, left = descend(replace(problem, surveyed=surveyed), 3).optics, problem.take(rows[held])
+        headings = np.where(left.headed, left.headings, np.nan)
+        located = Positioner(site._replace(optics=optics), True).locate(
+            left.signals, left.normals, headings=headings
+        )
+        errors.append(np.linalg.norm(located.solution.positions - left.positions, axis=1))
+    return np.asarray([error for error in np.concatenate(errors) if math.isfinite(error)])

@@ -1,10 +1,8 @@
 """Simulated surveys."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
@@ -90,31 +88,6 @@ def simulate(
         heading_deg=None if heading_deg is None and scene.photodiodes is None else headings,
         source="the simulated survey",
     )
-
-
-def survey_frames(
-    scene: Scene,
-    chunks: Iterable[Poses],
-    count: int,
-    bounces: Bounces | None,
-    seed: Seed,
-    with_normals: bool,
-    table: Survey | None,
-) -> Iterator[pd.DataFrame]:
-    """A survey table for each of `count` chunks of poses, so that memory stays flat.
-
-    The `table` that the poses came from supplies headings, and columns to carry along, such as times.
-    """
-    extras, headings = (pd.DataFrame(), None) if table is None else (table.extras, table.heading_deg)
-    # Old readings in a table of poses give way to the new.
-    stale = {name.casefold() for name in (*scene.lamp_names, *scene.lamp_table().channel_names)}
-    kept = [c for c in extras if not stale & {str(c).casefold(), str(c).casefold().rpartition("@")[0]}]
-    for rows, part in _read(scene, chunks, count, headings, bounces, seed, noise=True):
-        yield replace(
-            part,
-            normals=part.normals if with_normals else None,
-            extras=extras.iloc[rows][kept].reset_index(drop=True),
-        ).to_frame()
 
 
 def measure(

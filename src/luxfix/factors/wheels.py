@@ -38,6 +38,7 @@ VEHICLE_SDS = np.array(
         0.01,  # a consumer IMU at power-on
     ]
 )
+UNCHECKED_SCALE_SD = 0.02  # of distances that nothing else measures: a wheel's diameter is often only nominal
 # Random errors are learned from each drive, and start from these.
 TURN_SD_RAD = 0.05  # after an effort of one metre
 SLIP_M = 0.2  # wheels whose heading errs by a radian also slip this far
@@ -90,6 +91,11 @@ class Wheels:
     def measured(self) -> Bools:
         """Which of each row's four errors there are."""
         return np.asarray(np.isfinite(self.shifts[:, None] + np.pad(self.turns, ((0, 0), (2, 0)))))
+
+    @property
+    def turn_sd_rad(self) -> float:
+        """Of the heading after a metre, by the better sensor."""
+        return float(self.sds[2:][self.measured[:, 2:].any(axis=0)].min(initial=TURN_SD_RAD))
 
     def take(self, rows: Ints) -> Self:
         """These rows alone. One that has lost the row before it is no longer linked."""

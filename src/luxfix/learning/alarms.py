@@ -35,5 +35,4 @@ def alarm_of(best: Explanation, rivals: list[Explanation], locator: Locator) -> 
     if moves.max() > _NOTABLE_MOVE * site.optics.height:
         name = names_of_lamps(locator)[moves.argmax()]
         return f"{name} seems to have moved by about {10 * round(10 * moves.max())} cm"
-    calibrated = np.sqrt(site.noise.variance(np.ones((1, 1))).mean())  # of a strong reading
-    return CHANGED if state.scatter.roughness > max(_MOST_ROUGHNESS, 2 * calibrated) else ""
+    return CHANGED if state.scatter.roughness > max(_MOST_ROUGHNESS, 2 * site.noise.of_strong_reading) else ""

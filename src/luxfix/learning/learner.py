@@ -39,8 +39,9 @@ _ALARM_PLACES = 16  # that are kept during an alarm: few enough for its end to b
 _FEWEST_SPOTS = 5  # from which the doubt that is left is small enough to be linear
 _NEXT_COURSE_SD_RAD = 0.3  # of a course that is foretold from the rows before
 # A radius that no longer allows for service gets the standard error of the survey that checked it, which that
-# allowance had covered. The least is since errors along a path are alike, and the most is for no survey.
+# allowance had covered. The least is since errors along a path are alike, and the most is for a few points.
 _LEAST_MARGIN, _MOST_MARGIN = 1.1, 1.5
+_POINTS_LIKE_A_DRIVE = 16  # a map with no survey knows its own error about as well as so many show it
 # It also covered the walls' reflections, which a map without a scene knows only as far as the survey went.
 _OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
 
@@ -62,7 +63,7 @@ class Learner:
         self._course, self._batch_rows = Course(site.optics.height), 1
         self._last_fit: Floats | None = None  # the signals of the last place that fitted the present state
         self._since_fit = 0  # the places after it
-        surveyed = max(len(locator.survey_digests), 1)
+        surveyed = len(locator.survey_digests) or _POINTS_LIKE_A_DRIVE
         self._margin = min(max(1 + surveyed**-0.5, _LEAST_MARGIN), _MOST_MARGIN)
         self.alarm, self.sure = "", False
         # Each lamp's light over its calibrated light, besides the receiver's gain. It is NaN until seen.

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from luxfix.calibration.job import Job
+from luxfix.calibration.other_frame import in_frame_of_survey
 from luxfix.calibration.residual import RESIDUAL_ROWS
 from luxfix.errors import InputError
 from luxfix.files import PathLike
@@ -51,6 +52,7 @@ def fit_method(
     tables = [] if survey is None else as_list(survey)
     equipment = Equipment.read(lamps, scene, receiver).as_read_in(tables[0] if tables else None)
     lamps, scene, receiver = equipment.lamps, equipment.scene, equipment.receiver
+    floor_plan = floor_plan or (scene.plan if scene else None)
     if kind.needs_lamps and not lamps:
         raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
     logs = as_logs(tables, equipment.columns)
@@ -69,6 +71,7 @@ def fit_method(
         job = job_without_rows(cast(Scene, scene), receiver, three_d)
     job = replace(job, seed=seed, steady=steady, floor_plan=floor_plan)
     job = replace(job, anchors=checked_anchors(anchors or {}, job))
+    job, of_frame = in_frame_of_survey(job)
     used = job.drive.rows if job.drive else job.survey
     names, rows = used.lamp_names, len(used)
     if job.drive and synthetic is None and kind is not Twin:
@@ -98,17 +101,18 @@ def fit_method(
         model, monitor, notes = train(kind, job, chosen)
     else:
         model, monitor, notes = train_on_twin(kind, job, chosen, synthetic)
+    heights = used.positions[:, 2] if rows or not scene else np.array(scene.heights)
     return Locator(
         method=method,
         lamp_names=names,
         dims=job.dims,
         has_z=used.has_z or job.dims == 3,
-        plane_z=float(np.nanmedian(used.positions[:, 2] if rows or not scene else scene.heights)),
+        plane_z=float(np.median(heights[np.isfinite(heights)])) if np.isfinite(heights).any() else 0.0,
         lamps=replace(job.lamps, source="the model's lamp table") if job.lamps else None,
         model=model,
         monitor=monitor,
         survey_digests=np.unique(digests(job.survey.readings)),
-        findings=(*findings, *notes),
+        findings=(*findings, *of_frame, *notes),
         steady=steady,
         max_radius=max_radius,
         receiver=receiver,

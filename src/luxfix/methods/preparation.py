@@ -24,6 +24,7 @@ from luxfix.records import (
 from luxfix.scene import Scene
 from luxfix.site.detector import Detector
 from luxfix.splits import FEWEST_PLACES, SAME_PLACE_M, count_places
+from luxfix.tables.lost_track import lost_rows
 
 log = logging.getLogger(__name__)
 
@@ -70,11 +71,13 @@ def job_of(
     lamps = _in_order(lamps) if lamps else None
     channels = lamps.channel_names if lamps else natural_order(channels_of(logs[0].lamp_names, receiver))
     names = column_names(channels, receiver)
-    logs = [_with_measured(_checked(each), height).with_lamps(names) for each in logs]
+    logs = [_with_measured(_without_lost(_checked(each)), height).with_lamps(names) for each in logs]
     drive = _usable(Drive.of(logs, odometry, imu))
     positions = drive.rows.positions.copy()
     heights = positions[:, 2]
-    has_z = height is not None or not np.isnan(heights).all()
+    # A flight's heights are found with its places, in the frame of the lamp table.
+    flown = three_d and height is None and lamps is not None and np.isnan(positions).all()
+    has_z = flown or height is not None or not np.isnan(heights).all()
     if height is not None or not has_z:
         heights[np.isnan(heights)] = (scene.heights[0] if scene else 0.0) if height is None else height
     dims = 3 if three_d or np.nanmax(heights) - np.nanmin(heights) >= PLANE_SPAN_M - 1e-9 else 2
@@ -122,6 +125,19 @@ def _checked(rows: Survey) -> Survey:
     ):
         raise InputError(f"{rows.source} has a position that is missing or a value that is infinite.")
     return rows if rows.has_z else replace(rows, positions=rows.positions * [1, 1, np.nan])
+
+
+def _without_lost(rows: Survey) -> Survey:
+    """The rows, with no position where a tracker had lost the receiver and wrote zeros."""
+    times = rows.extras["t"].to_numpy(float) if "t" in rows.extras else np.arange(float(len(rows)))
+    lost = lost_rows(times, rows.positions[:, : 2 + rows.has_z])
+    if lost.any():
+        log.warning(
+            "%s jumps to 0,0,0 in %s rows, which are taken to have no position.",
+            rows.source,
+            f"{lost.sum():,}",
+        )
+    return replace(rows, positions=np.where(lost[:, None], np.nan, rows.positions))
 
 
 def _with_measured(rows: Survey, height: float | None) -> Survey:

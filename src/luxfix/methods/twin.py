@@ -37,14 +37,9 @@ class Twin(Solver):
 
     @classmethod
     def fit(cls, job: Job, settings: TwinSettings) -> Self:
-        from luxfix.calibration.scene_alone import from_scene_alone
-        from luxfix.calibration.survey import from_survey
-        from luxfix.calibration.unlabelled import from_drive
+        from luxfix.calibration.choice import calibrated
 
-        if job.drive:
-            calibration = from_drive(job, settings.residual)
-        else:
-            calibration = from_survey(job, settings.residual) if len(job.survey) else from_scene_alone(job)
+        calibration = calibrated(job, settings.residual)
         return cls(steady=job.steady, **calibration._asdict())
 
     @cached_property

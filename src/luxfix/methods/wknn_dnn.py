@@ -73,7 +73,7 @@ class WknnDnn(Method):
     def fit(cls, job: Job, settings: WknnDnnSettings) -> Self:
         positions = job.survey.positions
         if settings.extent == "room" and job.scene:
-            low, span = np.zeros(3), np.array(job.scene.room.size, float)
+            low, span = job.scene.bounds[0], np.array(job.scene.size, float)
         else:
             span = np.maximum(np.ptp(positions, axis=0), 1e-3) * (1 + 2 * _MARGIN)
             low = (positions.min(axis=0) + positions.max(axis=0) - span) / 2

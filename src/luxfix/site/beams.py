@@ -19,7 +19,9 @@ _WIDTH_OVER_RING = 10.0  # a beam's order may differ by a few, where a ring adds
 _RING_RAD = math.radians(6)  # the width of a ring, which is half that of a louvre's cut-off
 _RINGS_RAD = _RING_RAD * np.arange(2, 13)
 _LOBE_RAD = math.radians(13)
-_LOBES = np.array([(2, 25), (2, 40), (2, 55), (4, 40), (4, 55)])  # how many in a turn, and degrees off the axis
+_LOBES = np.array(
+    [(2, 25), (2, 40), (2, 55), (4, 40), (4, 55)]
+)  # how many in a turn, and degrees off the axis
 BENDS = 1 + len(_RINGS_RAD) + 2 * len(_LOBES)
 
 
@@ -50,15 +52,17 @@ def bends_towards(rays: Floats, axes: Floats, sides: Floats) -> Floats:
 
 
 def with_kinds(optics: Optics, kinds: Ints) -> Optics:
-    """The optics with a table for each kind, which gives the light of the usual cosine beam.
+    """The optics with a table for each kind, which gives the light of its usual cosine beam.
 
     A table's lamp has exp(−m s) in place of cosᵐθ, so the table makes up the difference.
     """
     cosines = np.maximum(np.cos(_GAMMAS_RAD), 1e-6)
-    curve = (cosines * np.exp(1 - cosines)) ** np.median(optics.orders)
-    table, count = np.r_[_HEAD, np.tile(curve, len(_PLANES_RAD))], int(kinds.max()) + 1
+    orders = [np.median(optics.orders[kinds == kind]) for kind in range(kinds.max() + 1)]
+    tables = [
+        np.r_[_HEAD, np.tile((cosines * np.exp(1 - cosines)) ** order, len(_PLANES_RAD))] for order in orders
+    ]
     sides = np.ascontiguousarray(frames(optics.axes)[:, 0])
-    return optics._replace(luminaires=Luminaires(kinds * len(table), sides, np.tile(table, count)))
+    return optics._replace(luminaires=Luminaires(kinds * len(tables[0]), sides, np.concatenate(tables)))
 
 
 def bent(optics: Optics, bends: Floats) -> Optics:

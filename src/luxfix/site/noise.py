@@ -28,6 +28,11 @@ class Noise(NamedTuple):
         return np.asarray(self.constant + signals * (self.shot + (self.relative + self.flicker) * signals))
 
     @property
+    def of_strong_reading(self) -> float:
+        """The deviation of a strong reading, as a share of it."""
+        return math.sqrt(float(np.median(self.variance(np.ones((1, len(self.flicker)))))))
+
+    @property
     def shift(self) -> float:
         """Added before square roots are taken, so that noise about zero stays nearly linear."""
         return 10 * math.sqrt(self.constant) + 1e-3

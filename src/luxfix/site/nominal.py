@@ -13,11 +13,14 @@ from luxfix.progress import track
 from luxfix.records import Lamps, Photodiodes, find_lamps
 from luxfix.scene import Scene
 from luxfix.site.fields import POWERS, Field, blank_field, no_field
+from luxfix.site.frame import SAME_FRAME, Frame
 from luxfix.site.optics import Optics
 from luxfix.site.pose import tangents
 from luxfix.site.receiver import Mounts
+from luxfix.site.walls import shadows_of, transmission_of, walls_round
 
 _FIRST_GLOW, _FIRST_FALLOFF = 0.02, 0.7  # the diffuse light of a room with pale walls
+_MOST_TESTED_BOXES = 32  # more would take longer than all the rest of a fix
 _REFLECTION_PITCH = 1 / 25  # heights: reflections change fast near a wall
 _LEVEL_TABLE_TILT_RAD = math.radians(12)  # reflections are tabulated to this tilt even for a level receiver
 _MOST_TABLE_TILT_RAD = 0.9  # beyond it, no polynomial follows them
@@ -73,6 +76,7 @@ def scene_optics(
     height: float,
     facing: Floats,
     most_tilt: float = 0.0,
+    frame: Frame = SAME_FRAME,
 ) -> Optics:
     """The scene's lamps of these names, in watts, with its obstacles and its reflections within `bounds`.
 
@@ -81,27 +85,50 @@ def scene_optics(
     beams, chosen = beams_of(scene), find_lamps(names, scene.lamp_names, "the scene")
     measured = np.array([lamp.photometry is not None for lamp in scene.lamps])
     gains = beams.powers_w * np.where(measured, 1.0, (beams.orders + 1) / (2 * math.pi))
-    most_tilt = min(most_tilt, _MOST_TABLE_TILT_RAD)
-    field = _reflections(scene, bounds, height, facing, most_tilt)
-    return plain_optics(beams.positions[chosen], height, facing, beams.axes[chosen])._replace(
+    most_tilt, luminaires = min(most_tilt, _MOST_TABLE_TILT_RAD), beams.luminaires.take(chosen)
+    optics = plain_optics(frame(beams.positions[chosen]), height, facing, frame.turned(beams.axes[chosen]))
+    optics = optics._replace(
         gains=gains[chosen] * scene.receiver.effective_area_m2,
         orders=np.where(measured, 0.0, beams.orders)[chosen],
-        luminaires=beams.luminaires.take(chosen),
+        luminaires=luminaires._replace(sides=frame.turned(luminaires.sides)),
         diffuse_gains=np.ones(len(chosen)),
         cos_fov=math.cos(math.radians(scene.receiver.fov_deg)) * (scene.receiver.fov_deg < 90),
-        boxes=scene.boxes,
-        reflections=field._replace(values=np.ascontiguousarray(field.values[:, :, :, chosen])),
         tabulated_lean=math.sin(most_tilt) if most_tilt > _LEVEL_TABLE_TILT_RAD else 1.0,
+    )
+    return furnished(optics, scene, frame, bounds, chosen)
+
+
+def furnished(optics: Optics, scene: Scene, frame: Frame, bounds: Floats, lamps: list[int] | None) -> Optics:
+    """The optics with a scene's obstacles, and with its reflections if it is told which of its lamps they have.
+
+    A few solid boxes along the axes are tested for each path. Any others are tabulated.
+    """
+    plain = not (scene.turns.any() or scene.transparencies.any() or frame != SAME_FRAME)
+    if plain and len(scene.boxes) <= _MOST_TESTED_BOXES:
+        optics = optics._replace(boxes=scene.boxes, shadows=no_field())
+    else:
+        walls = frame.walls(walls_round(scene.boxes, scene.turns, scene.transparencies))
+        solid, clear = (
+            transmission_of(walls[which].ravel(), optics.positions, bounds, optics.height)
+            for which in (scene.transparencies == 0, scene.transparencies > 0)
+        )
+        optics = optics._replace(shadows=shadows_of(solid), transmission=clear)
+    if lamps is None:
+        return optics
+    field = _reflections(scene, frame, bounds, optics)
+    return optics._replace(
+        reflections=field._replace(values=np.ascontiguousarray(field.values[:, :, :, lamps]))
     )
 
 
-def _reflections(scene: Scene, bounds: Floats, height: float, facing: Floats, most_tilt: float) -> Field:
-    """The watts that line of sight leaves out, as a polynomial fitted on rings of normals about `facing`.
+def _reflections(scene: Scene, frame: Frame, bounds: Floats, optics: Optics) -> Field:
+    """The watts that line of sight leaves out, as a polynomial fitted on rings of normals about the usual one.
 
     A level receiver gets a quadratic, which extrapolates gently. One that leans gets a quartic.
     """
-    rings, terms = {0.0: 1, _LEVEL_TABLE_TILT_RAD: 7}, 6
-    if most_tilt > _LEVEL_TABLE_TILT_RAD:
+    rings, terms, facing, height = {0.0: 1, _LEVEL_TABLE_TILT_RAD: 7}, 6, optics.facing, optics.height
+    if optics.tabulated_lean < 1:
+        most_tilt = math.asin(optics.tabulated_lean)
         rings, terms = {0.0: 1, most_tilt / 2: 7, most_tilt: 11}, 15
     leans = np.concatenate(
         [np.sin(tilt) * np.exp(2j * np.pi * np.arange(n) / n) for tilt, n in rings.items()]
@@ -111,7 +138,8 @@ def _reflections(scene: Scene, bounds: Floats, height: float, facing: Floats, mo
     shares = np.linalg.pinv(np.prod(across[:, None] ** POWERS[:terms], axis=2))
 
     channel, field = solve(scene), blank_field(bounds, _REFLECTION_PITCH * height, len(scene.lamps), terms)
-    points, values = field.nodes.reshape(-1, 3), field.values.reshape(-1, len(scene.lamps), terms)
+    points, normals = frame.back(field.nodes.reshape(-1, 3)), frame.turned_back(normals)
+    points, values = points.clip(*scene.bounds), field.values.reshape(-1, len(scene.lamps), terms)
     for normal, share in track(zip(normals, shares.T, strict=True), "Tabulating reflections", len(normals)):
         values += channel.beyond_point_sources(points, normal)[..., None] * share
     # A node inside an obstacle takes the nearest free one's light, or it would darken the cells around it.

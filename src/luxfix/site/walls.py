@@ -1,6 +1,6 @@
 """Walls, and the share of each lamp's light that they let through.
 
-A wall is an upright rectangle with no thickness, which stands on the floor. A rack is the walls round it.
+A wall is an upright rectangle with no thickness. A rack is the walls round it.
 Points of the floor are complex numbers here, so that a turn is a product.
 """
 
@@ -9,38 +9,37 @@ from typing import Any
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.compiled import inner_kernel, kernel
+from luxfix.compiled import kernel
 from luxfix.site.fields import Field, blank_field, no_field
+from luxfix.site.optics import SHADOW_MARGIN, VIEW_EDGE, Optics
 from luxfix.site.pose import X, Y, Z
 
-WALL = np.dtype([("start", complex), ("end", complex), ("top", float), ("transparency", float)])
+WALL = np.dtype(
+    [("start", complex), ("end", complex), ("bottom", float), ("top", float), ("transparency", float)]
+)
 Walls = Any  # an array of WALL
 NO_WALLS = np.zeros(0, WALL)
 
 PENUMBRA = 0.08  # heights: the width of a shadow's edge, from a lamp's size and from doubt in the wall
-
-
-@inner_kernel
-def shade_of(wall: Any, point: Floats, lamp: Floats, penumbra_m: float) -> float:
-    """How much of a lamp the wall covers, seen from a point, from 0 to 1."""
-    length = abs(wall.end - wall.start) + 1e-9
-    to_wall = ((wall.end - wall.start) / length).conjugate()
-    near = (complex(point[X], point[Y]) - wall.start) * to_wall
-    far = (complex(lamp[X], lamp[Y]) - wall.start) * to_wall
-    if near.imag * far.imag >= 0:
-        return 0.0
-    share = near.imag / (near.imag - far.imag)  # of the way to the lamp
-    along, z = near.real + share * (far.real - near.real), point[Z] + share * (lamp[Z] - point[Z])
-    return min(max(0.5 + min(along, length - along, wall.top - z) / penumbra_m, 0.0), 1.0)
+OPAQUE = 0.005  # the transparency of a solid wall, which some light gets round
 
 
 @kernel
 def transmitted(walls: Walls, points: Floats, lamps: Floats, penumbra_m: float) -> Floats:
-    """The share of the light that passes every wall, for each point and the lamp in the same row."""
+    """The share of the light that passes every wall, from each lamp to the point in the same row."""
     shares = np.ones(len(points))
     for wall in walls:
+        length = abs(wall.end - wall.start) + 1e-9
+        to_wall = ((wall.end - wall.start) / length).conjugate()
         for path in range(len(points)):
-            shares[path] *= 1 - (1 - wall.transparency) * shade_of(wall, points[path], lamps[path], penumbra_m)
+            near = (complex(points[path, X], points[path, Y]) - wall.start) * to_wall
+            far = (complex(lamps[path, X], lamps[path, Y]) - wall.start) * to_wall
+            if near.imag * far.imag < 0:
+                way = near.imag / (near.imag - far.imag)  # the share of it at which the wall is met
+                along = near.real + way * (far.real - near.real)
+                z = points[path, Z] + way * (lamps[path, Z] - points[path, Z])
+                inside = min(along, length - along, z - wall.bottom, wall.top - z)
+                shares[path] *= 1 - (1 - wall.transparency) * min(max(0.5 + inside / penumbra_m, 0.0), 1.0)
     return shares
 
 
@@ -55,14 +54,31 @@ def transmission_of(walls: Walls, lamps: Floats, bounds: Floats, height: float) 
     return field
 
 
-def walls_round(rectangles: Floats, tops: Floats | float, transparencies: Floats | float, thin_m: float) -> Walls:
-    """The sides of (x, y, length, width, turn) rectangles. One that is this thin is a single wall."""
-    x, y, lengths, widths, turns = rectangles.T
-    lengths, widths = (np.where(side > thin_m, side, 0.0) for side in (lengths, widths))
+def shadows_of(transmission: Field) -> Field:
+    """The margins of view behind solid walls. At a shadow's edge they are near 0, and the reading decides."""
+    if not transmission.values.size:
+        return transmission
+    padded = np.pad(transmission.values, ((1, 1), (1, 1), (0, 0), (0, 0), (0, 0)), "edge")
+    around = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (0, 1)).mean(axis=(-2, -1))
+    margins = np.where(around > 1 - OPAQUE, 1.0, np.minimum(SHADOW_MARGIN * (2 * around - 1), VIEW_EDGE))
+    return transmission._replace(values=margins.astype(np.float32))
+
+
+def walls_round(boxes: Floats, turns: Floats, transparencies: Floats) -> Walls:
+    """The (boxes, 4) sides of boxes that are turned about their centres. Light crosses two sides of each."""
+    centres, (lengths, widths, _) = boxes.mean(axis=1), np.diff(boxes, axis=1)[:, 0].T
     corners = np.outer(lengths, [-1, 1, 1, -1]) + 1j * np.outer(widths, [-1, -1, 1, 1])
     walls = np.zeros(corners.shape, WALL)
-    walls["start"] = (x + 1j * y)[:, None] + np.exp(1j * turns)[:, None] * corners / 2
+    walls["start"] = centres[:, [X]] + 1j * centres[:, [Y]] + np.exp(1j * turns)[:, None] * corners / 2
     walls["end"] = np.roll(walls["start"], -1, axis=1)
-    solid = lengths * widths > 0  # light crosses two of its sides
-    walls["top"].T[:], walls["transparency"].T[:] = tops, transparencies ** np.where(solid, 0.5, 1.0)
-    return walls[(walls["start"] != walls["end"]) & (solid[:, None] | (np.arange(4) < 2))]
+    walls["bottom"], walls["top"] = (
+        np.where(boxes[:, 0, [Z]] > 0, boxes[:, 0, [Z]], -np.inf),
+        boxes[:, 1, [Z]],
+    )
+    walls["transparency"] = np.sqrt(transparencies)[:, None].clip(OPAQUE)
+    return walls
+
+
+def unobstructed(optics: Optics) -> Optics:
+    """The optics with nothing in the light's way."""
+    return optics._replace(boxes=optics.boxes[:0], shadows=no_field(), transmission=no_field())

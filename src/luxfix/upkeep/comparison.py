@@ -12,7 +12,6 @@ import numpy as np
 
 from luxfix import progress
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.calibration.findings import strong_noise
 from luxfix.calibration.priors import LAMP_SDS, Priors
 from luxfix.calibration.problem import CLEARLY_BETTER, Problem
 from luxfix.calibration.solver import descend
@@ -131,7 +130,7 @@ class Comparison:
     @cached_property
     def beyond_calibration(self) -> Evidence:
         """The evidence that is left once the errors of the stored site are allowed for."""
-        roughness = min(strong_noise(self.site.noise) / _NOISE_OF_ROUGH_MODEL, 1.0)
+        roughness = min(self.site.noise.of_strong_reading / _NOISE_OF_ROUGH_MODEL, 1.0)
         least = roughness * self.sds(LAMP_SDS | {"GAIN": 0.0})
         new = [
             self.lamp_change(lamp, _NEW_LAMP_SDS | {"GAIN": 0.0})

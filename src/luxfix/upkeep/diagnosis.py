@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from luxfix.arrays import Bools, Floats
-from luxfix.calibration.findings import strong_noise
 from luxfix.calibration.posterior import MOST_UNCERTAINTY_NODES
 from luxfix.factors.outliers import TOO_DIM
 from luxfix.site import changes
@@ -191,7 +190,7 @@ class Diagnosis:
             values_at(site.uncertainty, problem.poses[:, :LEVEL])[:, lamp_channels(site.optics)],
             weights=weights * ~(self.was_dark | solved.new),
         )
-        usual = max(site.radius_scale, 1.0) * np.sqrt(strong_noise(site.noise) ** 2 + unknown)
+        usual = max(site.radius_scale, 1.0) * np.sqrt(site.noise.of_strong_reading**2 + unknown)
         if solved.extra_error > np.hypot(usual, changes.DISTURBANCE.sd):
             raise Inconclusive(
                 "does not fit the model: whatever the lamps' gains, it is missed by "

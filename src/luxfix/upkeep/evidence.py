@@ -15,8 +15,7 @@ from scipy.linalg import block_diag
 
 from luxfix.arrays import Floats, Ints
 from luxfix.calibration.priors import Priors
-from luxfix.calibration.problem import Problem
-from luxfix.calibration.problem import SHARED
+from luxfix.calibration.problem import SHARED, Problem
 from luxfix.calibration.solver import linearise
 from luxfix.site.parameters import PER_LAMP, Mount, Parameter
 from luxfix.site.pose import OFFSET, TILT_A, TILT_B, Z
