@@ -140,7 +140,7 @@ def _recoloured(scene: Scene, step: Floats) -> Scene:
 
 
 def _step(scene: Scene, problem: Problem, job: Job, logs: Floats) -> Floats:
-    """Gauss and Newton's, with the rest of the site and the poses following. It is 0 unless it is decisive."""
+    """Gauss and Newton's, with the poses and the rest of the site following. It is 0 unless decisive."""
     optics, lamps = problem.optics, np.array(_lamps_in(scene, problem))[paths_of(problem.optics)[0]]
     points, normals = job.frame.back(problem.poses[:, :LEVEL]), job.frame.turned_back(problem.normals)
 

@@ -66,14 +66,14 @@ def _unit_supposed(site: Site) -> str:
     size = f"lamps {high:.1f} m high and {apart:.1f} m apart"
     if high > _HIGH_CEILING_M:
         return (
-            f"Warning: only the lamp table sets the scale, and in metres it has {size}. If it is in feet, every "
-            "fix is 3.3 times too large: name its columns x_ft, y_ft and z_ft."
+            f"Warning: only the lamp table sets the scale, and in metres it has {size}. If it is in feet, "
+            "every fix is 3.3 times too large: name its columns x_ft, y_ft and z_ft."
         )
     return f"Only the lamp table sets the scale, and it is taken to be in metres: {size}."
 
 
 def _motion(wheels: Wheels, scaled: bool) -> list[str]:
-    """The errors of the wheels and of a gyro. Their distances are known only if something else is `scaled`."""
+    """The errors of the wheels and of a gyro. Their distances are checked only if the map is `scaled`."""
     vehicle, (by_wheels, by_gyro) = wheels.vehicle, map(np.any, wheels.measured.T[2:])
     lines = [
         f"Odometry: true distances are {1 + vehicle[Vehicle.DISTANCE_SCALE]:.3f} times those logged."

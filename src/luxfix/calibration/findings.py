@@ -37,7 +37,7 @@ _CLEARLY = 2  # times the darkest signal, and times the other lamps' rate of dro
 _FALSE_ALARM = 0.01  # the chance that people walking past get some lamp named for dropping out
 MOST_LISTED = 24
 _NEARLY_OPAQUE = 0.1  # of a wall: so little may come round it
-# Where the light on a plane has fallen to half, in heights from under a lamp: for a cosine beam, and for a batwing.
+# The heights from under a lamp at which its light has fallen to half: for a cosine beam, and for a batwing.
 _COSINE_REACH, _WIDEST_REACH = 0.64, 1.15
 _OTHER_HEIGHT = 0.25  # of the drop: less may be the error of the beam's formula
 _ROWS_TRIED, _NOTABLE_SHARE = 200, 0.05  # for places that read alike: a few may be a corner's or a shadow's
@@ -168,7 +168,7 @@ def _kinds(problem: Problem) -> list[str]:
 def _heights(optics: Optics, problem: Problem, survey: Survey) -> list[str]:
     """A warning if the light contradicts the drop from the lamps to the receiver."""
     stated = problem.nominal.height
-    lamps = np.arange(0, len(optics.gains), 1 + len(optics.gains) // MOST_LISTED)
+    lamps = range(0, len(optics.gains), 1 + len(optics.gains) // MOST_LISTED)
     drop = stated + float(problem.common[Parameter.Z]) * optics.facing[Z]
     # On one plane, a lower lamp with a wider beam gives the same light. But no luminaire is as wide as this.
     reach = drop * math.tan(math.radians(np.median([_half_at_deg(optics, lamp, 3) for lamp in lamps])))
@@ -176,10 +176,10 @@ def _heights(optics: Optics, problem: Problem, survey: Survey) -> list[str]:
         drop = reach / _COSINE_REACH
     elif abs(drop - stated) < _OTHER_HEIGHT * stated:
         return []
-    heights = f"{np.median(problem.nominal.positions[:, Z]):.2f} m and the receiver at {np.median(survey.positions[:, Z]):.2f}"
+    high, low = (np.median(each[:, Z]) for each in (problem.nominal.positions, survey.positions))
     return [
-        f"the light looks as if the lamps were about {drop:.1f} m from the receiver, not {stated:.1f}. Check their "
-        f"heights, and the unit: the lamps are given at {heights}."
+        f"the light looks as if the lamps were about {drop:.1f} m from the receiver, not {stated:.1f}. Check "
+        f"both heights, and the unit: the lamps are given at {high:.2f} m, and the receiver at {low:.2f}."
     ]
 
 

@@ -72,7 +72,7 @@ def check_frames(lamps: Lamps, survey: Survey, floor: float) -> None:
 
 def check_overhead(lamps: Lamps, survey: Survey) -> None:
     """Refuse a lamp table whose lamps, taken to face down, could not light the receiver."""
-    height, receiver = np.median(lamps.positions[:, 2]), np.median(survey.positions[:, 2])
+    height, receiver = (float(np.median(each.positions[:, 2])) for each in (lamps, survey))
     if lamps.directions is None and height <= receiver:
         raise InputError(
             f"{lamps.source} has the lamps at z = {height:g}, no higher than the receiver at {receiver:g}. "
@@ -85,17 +85,17 @@ def check_overhead(lamps: Lamps, survey: Survey) -> None:
         and _is_too_even(lamps, survey, height - receiver)
     ):
         raise FrameError(
-            f"The receiver at z = {receiver:g} would be only {100 * (height - receiver):.0f} cm under the lamps of "
-            f"{lamps.source}, but the light in {survey.source} is far too even for that. Check the receiver's "
-            "height and the lamps': each is from the floor, in metres."
+            f"The receiver at z = {receiver:g} would be only {100 * (height - receiver):.0f} cm under the "
+            f"lamps of {lamps.source}, but the light in {survey.source} is far too even for that. Check the "
+            "receiver's height and the lamps': each is from the floor, in metres."
         )
 
 
 def _is_too_even(lamps: Lamps, survey: Survey, drop: float) -> bool:
-    """Whether rows see several lamps, and those between lamps are brighter than any beam from so low would make them."""
+    """Whether rows see several lamps, and are brighter between them than any beam from so low allows."""
     spacing = np.median(nearest_rows(lamps.positions, lamps.positions, [2])[0])
     second, first = np.sort(np.nan_to_num(survey.readings))[:, -2:].T
-    # The usual row is 0.4 spacings from a lamp. One that shines alike in all directions falls off as a cosine cubed.
+    # The usual row is 0.4 spacings from a lamp. The light of a bare bulb falls off as a cosine cubed.
     most = _EVENNESS_MARGIN * (1 + (0.4 * spacing / drop) ** 2) ** -1.5
     return bool(
         np.median(first) > most * np.quantile(first, 0.95) and np.median(second) > np.median(first) / 10

@@ -122,10 +122,10 @@ def check_handedness(problem: Problem, job: Job) -> None:
         swaps[" and ".join(job.lamp_names[lamp] for lamp in pair)] = cost(found.conj(), swapped)
     better = [pair for pair, each in swaps.items() if each < as_given / _MIRROR_RATIO - changes.COMMON_COST]
     if min(swaps.values(), default=np.inf) < as_given - 2 * changes.DECISIVE_COST and better:
+        pairs = ", or of ".join(sorted(better, key=swaps.__getitem__))
         raise FrameError(
             f"{job.survey.source} fits {job.lamps.source} far better as its mirror image, with the places of "
-            f"{', or of '.join(sorted(better, key=swaps.__getitem__))} swapped. Check those in the table, or give "
-            "x and y for three rows, or odometry."
+            f"{pairs} swapped. Check those in the table, or give x and y for three rows, or odometry."
         )
 
 

@@ -24,16 +24,14 @@ from luxfix.site.parameters import Parameter
 from luxfix.splits import count_places
 
 _FEWEST_PLACES = 6  # fewer could be laid almost anywhere
-_PAIRS_TRIED, _AGREEING = (
-    300,
-    0.3,
-)  # pairs of rows that each propose a frame, and heights within which others agree
+_PAIRS_TRIED = 300  # of rows, each of which proposes a frame
+_AGREEING = 0.3  # heights, within which another row bears that out
 _LOOSE_LAMP_SD = 0.1  # heights: so that the table hardly holds a lamp back
 _REWEIGHINGS = 5
 
 
 def in_frame_of_survey(job: Job) -> tuple[Job, list[str]]:
-    """The job with its lamps where the survey's frame has them, and a line that says so if that is elsewhere."""
+    """The job with its lamps in the survey's frame, and a line that says so if that is another."""
     if (
         not job.lamps
         or job.lamps.directions is not None
@@ -69,7 +67,7 @@ def _moved(job: Job, frame: Frame) -> Lamps:
 
 
 def _rough_frames(job: Job, floor: float) -> list[Frame]:
-    """For each guess at the beams, the frame that lays most rows, as the light places them, on their positions."""
+    """For each guess at the beams, the frame that takes most rows from their light's place to their own."""
     assert job.lamps
     nominal = first_guess.nominal_optics(job, job.lamps, job.survey)[0]
     beneath = job.survey.positions * [0, 0, 1] + nominal.positions.mean(axis=0) * [1, 1, 0]

@@ -37,6 +37,7 @@ class Calibration(NamedTuple):
     findings: tuple[str, ...]
     path: Floats | None = None  # where the rows of a drive were found to be
     vehicle: Floats | None = None  # the errors of its wheels, in the order of Vehicle
+    walls: Floats | None = None  # that the light shows, as `as_rows` gives them
 
 
 def with_posterior(site: Site, problem: Problem, residual: Residual | None) -> Site:

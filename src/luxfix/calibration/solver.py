@@ -191,7 +191,7 @@ def _eliminate(problem: Problem, rows: Ints) -> tuple[Patch, Floats, Floats]:
 def absorbed(linear: Linearisation, errors_in: Callable[[Patch], Floats]) -> tuple[Floats, Floats]:
     """What a fit does with n kinds of error in the light, each weighted and given as (rows, columns, n).
 
-    It moves the site's variables by the first, (variables, n). The second is the (n, n) products of what is left.
+    It moves the site's variables by the first, (variables, n). The second holds the products of what is left.
     """
     pulls: Any = 0.0
     products: Any = 0.0

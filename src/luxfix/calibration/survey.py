@@ -23,6 +23,7 @@ from luxfix.positioning.correction import Correction, correction_inputs
 from luxfix.positioning.solver import MOST_LAMPS_IN_FIX, Positioner
 from luxfix.records import POSITION_SD, Survey
 from luxfix.site.model import Site
+from luxfix.site.walls import as_rows
 from luxfix.splits import distinct_rows, holdouts, is_a_walk, places
 
 # Rows closer in a drive, and in its extent, share their errors.
@@ -80,7 +81,9 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         notes += findings.unsound(checked.not_ok, checked.rows)
     errors = share_left * checked.errors
     median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
-    return Calibration(site, correction, median, p90, (*notes, expectation(errors)))
+    return Calibration(
+        site, correction, median, p90, (*notes, expectation(errors)), walls=as_rows(problem.walls)
+    )
 
 
 def _is_sharp(survey: Survey, height: float) -> Bools:

@@ -32,6 +32,7 @@ from luxfix.site.frame import on_floor
 from luxfix.site.model import Site
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, X, Z
+from luxfix.site.walls import as_rows
 from luxfix.splits import FEWEST_PLACES, count_places, holdouts, nearest_rows
 from luxfix.splits import places as places_of
 
@@ -72,7 +73,7 @@ def _go_elsewhere(drive: Drive, site: Site, surveyed: Floats) -> bool:
     found = Positioner(site, steady=True).locate(readings, None).solution.positions
     gaps = nearest_rows(surveyed, found[np.isfinite(found[:, X])], [1])[0]
     distinct = surveyed[np.unique(places_of(surveyed), return_index=True)[1]]
-    widest = np.quantile(nearest_rows(distinct, distinct, [2])[0], 0.9)
+    widest = float(np.quantile(nearest_rows(distinct, distinct, [2])[0], 0.9))
     return bool(
         np.sum(gaps > max(_BEYOND_GAPS * widest, _LOOSEST_ROW * site.optics.height)) >= _FEWEST_TO_COMPARE
     )
@@ -123,7 +124,7 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
     rms_m = math.sqrt(np.nanmedian(np.trace(covariances, axis1=1, axis2=2)))
     if len(errors):
         median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
-        # What those points show beyond the posterior, with their standard error, is an error that no reading sees.
+        # What those points show beyond the posterior, and its standard error, no reading can see.
         site = site._replace(
             jitter_m=math.sqrt(
                 max(((1 + len(errors) ** -0.5) * median / _MEDIAN_OVER_RMS) ** 2 - rms_m**2, 0.0) / job.dims
@@ -133,7 +134,8 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         median, p90 = _MEDIAN_OVER_RMS * rms_m, _P90_OVER_RMS * rms_m
     promise = expectation(errors) if len(errors) else drive_findings.expectation(median)
     vehicle = problem.wheels.vehicle[: Vehicle.GYRO_BIAS] if problem.wheels else None
-    return Calibration(site, None, median, p90, (*notes, promise), job.survey.positions, vehicle)
+    drove = job.survey.positions, vehicle, as_rows(problem.walls)
+    return Calibration(site, None, median, p90, (*notes, promise), *drove)
 
 
 def _surveyed_at(positions: Floats, job: Job, drive: Drive) -> Job:

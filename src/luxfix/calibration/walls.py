@@ -106,7 +106,7 @@ class _Search:
 
 
 def _direction_of(lamps: Floats) -> complex:
-    """The direction along or across which most lamps are in line with their neighbours, as on a ceiling's grid."""
+    """The direction along or across which most lamps line up with their neighbours, as on a ceiling grid."""
     points = lamps[:, X] + 1j * lamps[:, Y]
     nearest = KDTree(lamps[:, :Z]).query(lamps[:, :Z], min(_NEIGHBOURS + 1, len(lamps)))[1]
     angles = 4 * np.angle(points[nearest[:, 1:]] - points[:, None]).ravel()  # four quarter turns are alike
@@ -174,7 +174,12 @@ def _stretches(votes: Floats) -> list[tuple[int, int, int, float]]:
             cell -= 1
         else:
             stretches.append(
-                (began_at[cell], cell, ended_in[cell], best[cell] - best[began_at[cell]] + _WALL_COST)
+                (
+                    int(began_at[cell]),
+                    cell,
+                    int(ended_in[cell]),
+                    best[cell] - best[began_at[cell]] + _WALL_COST,
+                )
             )
-            cell = began_at[cell]
+            cell = int(began_at[cell])
     return stretches

@@ -76,7 +76,7 @@ def job_of(
     positions = drive.rows.positions.copy()
     heights = positions[:, 2]
     # A flight's heights are found with its places, in the frame of the lamp table.
-    flown = three_d and height is None and lamps is not None and np.isnan(positions).all()
+    flown = three_d and height is None and lamps is not None and bool(np.isnan(positions).all())
     has_z = flown or height is not None or not np.isnan(heights).all()
     if height is not None or not has_z:
         heights[np.isnan(heights)] = (scene.heights[0] if scene else 0.0) if height is None else height

@@ -32,6 +32,7 @@ class Twin(Solver):
     p90_error_m: float | None = None
     path: Floats | None = None  # where the rows of a drive were found to be
     vehicle: Floats | None = None  # the errors of that drive's wheels, in the order of Vehicle
+    walls: Floats | None = None  # that the light showed: x and y of each end, the top, and the transparency
     # Of their logarithms: the part of the uncertainty that an update left.
     gain_variances: Floats | None = None
 
@@ -51,6 +52,8 @@ class Twin(Solver):
         check_part(self)
         if self.path is not None:
             check_part(self, path=(None, 3))
+        if self.walls is not None:
+            check_part(self, walls=(None, 6))
         if self.vehicle is not None:
             check_part(self, vehicle=(Vehicle.GYRO_BIAS,))
         if self.gain_variances is not None:

@@ -38,7 +38,7 @@ _BENDS = _bends_on_table()  # (planes, gammas, bends)
 
 
 def contrast(optics: Optics, first: Floats, second: Floats) -> float:
-    """How unlike the beams of two sets of bends are: the deviation of their log ratio, over the light on a floor."""
+    """How unlike two sets of bends are: the deviation of their log ratio, over the light on a floor."""
     weights = np.sin(_GAMMAS_RAD) * np.cos(_GAMMAS_RAD) ** (3 + np.median(optics.orders))
     ratios = (_BENDS @ (first - second)).mean(axis=0)
     return math.sqrt(np.cov(ratios, aweights=weights, bias=True))
@@ -48,7 +48,8 @@ def bends_towards(rays: Floats, axes: Floats, sides: Floats) -> Floats:
     """What each bend adds to the logarithm of lamps' beams along these rays, at the table's nearest node."""
     along, ahead, left = (np.vecdot(rays, each) for each in (axes, sides, np.cross(sides, axes)))
     gammas, planes = np.arctan2(np.hypot(ahead, left), np.abs(along)), np.arctan2(left, ahead) % math.tau
-    return _BENDS[np.rint(planes / _PLANES_RAD[1]).astype(int), np.rint(gammas / _GAMMAS_RAD[1]).astype(int)]
+    nodes = np.rint([planes / _PLANES_RAD[1], gammas / _GAMMAS_RAD[1]]).astype(int)
+    return np.asarray(_BENDS[nodes[0], nodes[1]])
 
 
 def with_kinds(optics: Optics, kinds: Ints) -> Optics:

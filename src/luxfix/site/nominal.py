@@ -99,7 +99,7 @@ def scene_optics(
 
 
 def furnished(optics: Optics, scene: Scene, frame: Frame, bounds: Floats, lamps: list[int] | None) -> Optics:
-    """The optics with a scene's obstacles, and with its reflections if it is told which of its lamps they have.
+    """The optics with a scene's obstacles. Given which of its `lamps` they have, also with its reflections.
 
     A few solid boxes along the axes are tested for each path. Any others are tabulated.
     """
@@ -122,7 +122,7 @@ def furnished(optics: Optics, scene: Scene, frame: Frame, bounds: Floats, lamps:
 
 
 def _reflections(scene: Scene, frame: Frame, bounds: Floats, optics: Optics) -> Field:
-    """The watts that line of sight leaves out, as a polynomial fitted on rings of normals about the usual one.
+    """The watts that line of sight leaves out, as a polynomial fitted on rings of normals.
 
     A level receiver gets a quadratic, which extrapolates gently. One that leans gets a quartic.
     """

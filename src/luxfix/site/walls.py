@@ -79,6 +79,13 @@ def walls_round(boxes: Floats, turns: Floats, transparencies: Floats) -> Walls:
     return walls
 
 
+def as_rows(walls: Walls) -> Floats | None:
+    """For each wall, if there are any: x and y of each end, its top, and its transparency."""
+    start, end = walls["start"], walls["end"]
+    columns = start.real, start.imag, end.real, end.imag, walls["top"], walls["transparency"]
+    return np.column_stack(columns) if len(walls) else None
+
+
 def unobstructed(optics: Optics) -> Optics:
     """The optics with nothing in the light's way."""
     return optics._replace(boxes=optics.boxes[:0], shadows=no_field(), transmission=no_field())

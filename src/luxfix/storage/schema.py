@@ -78,6 +78,7 @@ TWIN: Schema = {
     "median_error_m": "median_error_m",
     "p90_error_m": "p90_error_m",
     "path_m": "path",
+    "walls": "walls",
     "wheel_errors": "vehicle",
     "log_gain_variances": "gain_variances",
 }
