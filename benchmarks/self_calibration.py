@@ -1,16 +1,12 @@
-"""Calibrating with no survey: the measured sites, a simulated warehouse, and how the cost grows."""
+"""Calibrating with no survey: the measured sites, and a simulated warehouse."""
 
 import argparse
 import re
-import resource
-import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from common import DATA, public, show
-from twin_speed import hall_scene
 
 import luxfix
 from luxfix.channel import random_poses
@@ -114,30 +110,8 @@ def warehouse():
         show("warehouse, a rough table and ten minutes", luxfix.fit(log, lamps=lamps), test)
 
 
-def hall_of_240_lamps(minutes):
-    scene = hall_scene(20, 12)
-    log, lamps = simulated_drive(scene, 60 * minutes, 30, 1.0, 0.1, 0)
-    started, spent = time.perf_counter(), time.process_time()
-    locator = luxfix.fit(log, lamps=lamps)
-    seconds, cpu = time.perf_counter() - started, time.process_time() - spent
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{len(log):,} rows: {seconds:.0f} s, {cpu:.0f} s of CPU, {peak_gb:.2f} GB with the simulator's")
-    show(
-        f"240 lamps, {minutes} minutes at 30 Hz",
-        locator,
-        luxfix.simulate(scene, random_poses(scene, 1000)[0]),
-    )
-    return seconds
-
-
-def scale():
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        short, long = pool.map(hall_of_240_lamps, (6, 60))
-    print(f"Ten times the rows take {long / short:.1f} times as long.")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lobby, points, others, robot, owp, warehouse, scale)}
+    parts = {part.__name__: part for part in (lobby, points, others, robot, owp, warehouse)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; by default all")
     for name in parser.parse_args().parts or parts:
