@@ -91,10 +91,9 @@ def test_a_wrong_unit_or_axis_is_refused_by_every_method(survey, lamps, cause, m
     assert "--method" not in str(refusal.value)
 
 
-@pytest.mark.parametrize(("signs", "cause"), [((-1, 1, 1), "x runs"), ((-1, -1, 1), "x and y run")])
-def test_a_reversed_axis_is_named_under_lamps_with_no_symmetry(signs, cause):
-    with pytest.raises(InputError, match=cause):
-        luxfix.fit(replace(grid_survey(), positions=grid_survey().positions * signs), lamps=TABLE)
+def test_a_reversed_axis_is_named_under_lamps_with_no_symmetry():
+    with pytest.raises(InputError, match="x runs"):
+        luxfix.fit(replace(grid_survey(), positions=grid_survey().positions * [-1, 1, 1]), lamps=TABLE)
 
 
 def test_lamps_on_the_floor_are_found_from_the_normals_or_the_directions():

@@ -10,6 +10,7 @@ from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.priors import BEND_SD, LAMP_SDS
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.slopes import bend_slopes
+from luxfix.calibration.solver import linearise
 from luxfix.site import changes
 from luxfix.site.beams import BENDS, contrast, with_kinds
 from luxfix.site.parameters import Parameter
@@ -62,6 +63,16 @@ def regrouped(problem: Problem) -> Problem:
     return problem if unchanged else of_kinds(problem, best.kinds)
 
 
+def _left_by_poses(problem: Problem) -> Floats:
+    """The share of a change in each reading that its row's pose would not take up."""
+    left = np.ones(problem.signals.shape)
+    for patch in linearise(problem).patches:
+        left[np.ix_(patch.rows, patch.columns)] -= np.vecdot(
+            patch.by_pose @ patch.chains.covariances, patch.by_pose
+        )
+    return left
+
+
 class _Clusters(NamedTuple):
     kinds: Ints
     bends: Floats
@@ -84,7 +95,7 @@ class _Evidence(NamedTuple):
         slopes *= (terms["by_signal"] * weights).T[columns, :, None]
         information = np.zeros((len(optics.gains), BENDS + 2, BENDS + 2))
         pulls = np.zeros(information.shape[:2])
-        np.add.at(information, lamps, slopes.mT @ slopes)
+        np.add.at(information, lamps, slopes.mT @ (slopes * _left_by_poses(problem).T[columns, :, None]))
         np.add.at(pulls, lamps, -np.vecmat((terms["error"] * weights).T[columns], slopes))
         own = information[:, BENDS:, BENDS:] + np.diag([LAMP_SDS["GAIN"] ** -2, LAMP_SDS["DIFFUSE"] ** -2])
         following = np.linalg.solve(own, information[:, BENDS:, :BENDS]).mT

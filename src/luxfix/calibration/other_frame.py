@@ -21,6 +21,7 @@ from luxfix.factors.outliers import tail_weights
 from luxfix.records import Lamps
 from luxfix.site.frame import Frame, on_floor
 from luxfix.site.parameters import Parameter
+from luxfix.site.pose import Z
 from luxfix.splits import count_places
 
 _FEWEST_PLACES = 6  # fewer could be laid almost anywhere
@@ -45,7 +46,8 @@ def in_frame_of_survey(job: Job) -> tuple[Job, list[str]]:
     levels = Levels.of(sample.readings)
     sample, floor = replace(sample, readings=sample.readings / levels.unit), max(levels.floor, 0.0)
     plain = replace(job, survey=sample, scene=None, receiver=None)
-    if (as_given := frames.mismatch(job.lamps, sample, floor)) < frames.POOR_MATCH:
+    overhead = np.median(job.lamps.positions[:, Z]) > np.median(sample.positions[:, Z])
+    if not overhead or (as_given := frames.mismatch(job.lamps, sample, floor)) < frames.POOR_MATCH:
         return job, []
     frame = min(
         _rough_frames(plain, floor), key=lambda each: frames.mismatch(_moved(plain, each), sample, floor)

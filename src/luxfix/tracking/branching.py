@@ -17,7 +17,7 @@ from luxfix.site.pose import HEADING, LEVEL, poses_at
 from luxfix.tracking import hypotheses as h
 from luxfix.tracking.estimates import UNTIMED_S, Summary, apart, excess_misfit
 from luxfix.tracking.hypotheses import BLIND_JUMP_M, HEADINGS, RULED_OUT_COST, Hypothesis
-from luxfix.tracking.measurements import Sensor, SingleFix
+from luxfix.tracking.measurements import RECEIVER_CHANGED, Sensor, SingleFix
 from luxfix.tracking.updates import SHADED_ROW_COST
 
 _WILD_ODDS_COST = 3.0  # a wild reading is four times likelier than being carried off
@@ -123,6 +123,10 @@ class Brancher:
         for condition in range(len(sensor.conditions)) if surprised else ():
             if condition or parent.condition:
                 yield h.with_condition(parent, condition, place, sensor)
+        # The learner takes a mount's lean for a sloping floor until it has turned enough. Wheels tell sooner.
+        untried = all(each.condition != RECEIVER_CHANGED for each in beside)
+        if not surprised and untried and sensor.lean_to_take_over(parent.motion).any():
+            yield replace(h.with_condition(parent, RECEIVER_CHANGED, place, sensor), cost=parent.cost)
         offered = h.motions(step.sensed, sensor.dims, step.uneven)
         # Shade can pass for a move, so a shaded row is no witness against a sensor.
         shaded = now.innovation.suspect_dim and now.innovation.suspect >= 0 and fix.reason != Reason.NONE

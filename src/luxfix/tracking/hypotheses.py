@@ -21,7 +21,7 @@ from luxfix.site import changes
 from luxfix.site.pose import HEADING, LEVEL, POSE
 from luxfix.tracking import state as s
 from luxfix.tracking.estimates import Summary
-from luxfix.tracking.measurements import AS_CALIBRATED, NOTHING_SEEN, LightSensor, Sensor
+from luxfix.tracking.measurements import AS_CALIBRATED, NOTHING_SEEN, RECEIVER_CHANGED, LightSensor, Sensor
 from luxfix.tracking.slow_errors import decay_of
 from luxfix.tracking.state import MOST_LEARNING_STEP, MOUNT_SD_RAD, Belief, Gaussian, attitude_of
 from luxfix.tracking.updates import Innovation
@@ -288,6 +288,11 @@ def with_condition(parent: Hypothesis, condition: int, place: Floats | None, sen
         child.widen(range(len(change)), change)
         # The change may be older than it seems, and have carried the track this far.
         child.widen(range(sensor.dims), sensor.shift_per_lean**2 * change[s.LEAN] / 4)
+        if condition == RECEIVER_CHANGED != parent.condition:
+            lean = sensor.lean_to_take_over(parent.motion)
+            child.belief.means[s.VALUE, _LEAN] += lean
+            # A lever arm turns with the vehicle too, and may have stood in for that lean.
+            child.widen([s.ARM, s.ARM + 1], sensor.shift_per_lean**2 * float(lean @ lean))
     if place is not None and change[s.GAIN]:
         child.belief.means[s.VALUE, s.GAIN] = place[LEVEL]
     child.belief.aside[:] = False

@@ -85,6 +85,7 @@ class Sensor(Protocol):
     def rows(self, stretch: Stretch, normals: Floats | None, headings: Floats) -> Iterator[SingleFix]: ...
     def errors(self, motion: Motion) -> Errors: ...
     def lean_variance(self, motion: Motion) -> float: ...
+    def lean_to_take_over(self, motion: Motion) -> Floats: ...
     def update(
         self, belief: Belief, motion: Motion, condition: int, around: Floats, seed: Floats
     ) -> Innovation: ...
@@ -162,6 +163,9 @@ class FixSensor:
 
     def lean_variance(self, motion: Motion) -> float:
         return 0.0
+
+    def lean_to_take_over(self, motion: Motion) -> Floats:
+        return np.zeros(2)
 
     def update(
         self, belief: Belief, motion: Motion, condition: int, around: Floats, seed: Floats
@@ -273,13 +277,21 @@ class LightSensor:
             return MOUNT_SD_RAD**2
         return LEAN_SHARE * float(self.errors(motion).noise[s.SLOW + 1])
 
+    def lean_to_take_over(self, motion: Motion) -> Floats:
+        """The learned lean along x and y, if a track that supposes a changed receiver finds its own."""
+        return np.asarray(
+            (self._light.reading.normal - self.site.optics.facing)[:Z] * self._feels_lean(motion)
+        )
+
+    def _feels_lean(self, motion: Motion) -> bool:
+        """Wheels feel the turns that the learner must infer, so a track finds a mount's lean better."""
+        return motion.wheels and not (motion.accelerometer or self._normal_given or self.oriented)
+
     def update(
         self, belief: Belief, motion: Motion, condition: int, around: Floats, seed: Floats
     ) -> Innovation:
         light, optics = self._light, self.site.optics
-        # Wheels feel the turns that the learner must infer, so a track finds a mount's lean better by itself.
-        by_wheels = motion.wheels and not (motion.accelerometer or self._normal_given or self.oriented)
-        if by_wheels and condition == RECEIVER_CHANGED:
+        if condition == RECEIVER_CHANGED and self._feels_lean(motion):
             light = light._replace(reading=light.reading._replace(normal=optics.facing))
         return update_by_light(belief, motion, around, seed, optics, light)
 

@@ -1,0 +1,134 @@
+"""Walls, kinds of lamp and a drawing's errors are planted, and must be found."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from rooms import located, median_error, rows, under_beams
+
+import luxfix
+from luxfix.channel import solve
+from luxfix.rehearsal.routes import has_room, tour
+from luxfix.site.nominal import scene_optics
+from luxfix.site.pose import poses_at
+from luxfix.site.signals import expected_signals
+from luxfix.site.walls import WALL, transmitted
+
+UP = np.array([0, 0, 1.0])
+GRID = np.array([(x, y, 2.2) for x in (1, 3, 5) for y in (0.8, 2.2, 3.7)])
+LOUVRED = np.arange(9) % 3 == 0
+
+
+def mixed_beams(degrees):
+    """Cosines, and for some lamps a batwing with a cut-off."""
+    batwing = (1 + (degrees / 45) ** 2) / (1 + np.exp((degrees - 55) / 3))
+    return np.where(LOUVRED, batwing, np.cos(np.radians(degrees)))
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_each_kind_of_lamp_gets_its_own_beam(given):
+    survey, lamps = under_beams(mixed_beams, 150, 0, 0.01, GRID)
+    lamps = replace(lamps, kinds=tuple(np.where(LOUVRED, "louvre", "panel").tolist()) if given else None)
+    locator = luxfix.fit(survey, lamps=lamps)
+    assert "2 kinds, each with its own beam. Unlike most are: L1, L4, L7." in locator.summary()
+    assert median_error(locator, under_beams(mixed_beams, 200, 1, 0.01, GRID)[0]) < 0.02
+
+
+def test_a_wall_dims_the_paths_that_it_cuts():
+    wall = np.array([(1 - 1j, 1 + 1j, -np.inf, 2.0, 0.25)], WALL)
+    # From the origin: through it, over it, past its end, at its very end, and short of it.
+    lamps = np.array([(2, 0, 3), (2, 0, 5), (2, 3, 3), (2, 2, 3), (0.5, 0, 3)], float)
+    assert transmitted(wall, np.zeros((5, 3)), lamps, 0.01) == pytest.approx([0.25, 1, 1, 0.625, 1])
+
+
+def offices(**room):
+    """Three rooms in a row, parted by a solid wall with a doorway and by a glass one."""
+    lamps = [(x, y, 2.8) for x in np.arange(1, 12, 2.0) for y in (1.0, 3.0)]
+    return luxfix.Scene(
+        room={"size": [12, 4, 2.9], "reflectance": 0.4, "bounces": 1} | room,
+        lamps=[{"name": f"L{n}", "position": at, "power_w": 10} for n, at in enumerate(lamps, 1)],
+        obstacles=[
+            {"low": [3.95, 1.2, 0], "high": [4.05, 4, 2.9]},
+            {"low": [7.95, 0, 0], "high": [8.05, 4, 2.9], "transparency": 0.4, "reflectance": 0.1},
+        ],
+        noise={"relative": 0.04},
+    )
+
+
+def clear_rows(scene, count, seed):
+    found = rows(scene, count, seed)
+    return found.take(has_room(scene, found.positions[:, :2], 0.25, 0.8))
+
+
+def test_walls_and_glass_are_found_from_the_light():
+    scene = offices()
+    locator = luxfix.fit(clear_rows(scene, 130, 0), lamps=scene.lamp_table())
+    walls = locator.model.walls
+    longest = walls[np.argsort(-abs(walls[:, 3] - walls[:, 1]))[:2]]
+    (solid_x, *_, solid), (glass_x, *_, glass) = sorted(longest.tolist())
+    assert (solid_x, glass_x) == pytest.approx((4, 8), abs=0.3)
+    assert solid < 0.1 and glass == pytest.approx(0.4, abs=0.16)
+    errors, fixes = located(locator, clear_rows(scene, 300, 1))
+    assert np.median(errors) < 0.08 and np.mean((fixes.status == "ok") & (errors > fixes.radius95)) <= 0.05
+
+
+def test_a_scenes_turned_racks_and_glass_give_the_simulators_light():
+    rack = {"low": [1, 1.7, 0], "high": [3, 2.3, 2], "turn_deg": 30}
+    scene = offices(bounces=0)
+    scene = scene.with_changes({"obstacles": [*scene.model_dump()["obstacles"], rack]})
+    optics = scene_optics(scene, scene.lamp_names, np.array([(0, 0, 0.8), (12, 4, 0.8)]), 2.0, UP)
+    points = clear_rows(scene, 400, 0).positions
+    twin, simulated = expected_signals(optics, poses_at(points)), solve(scene).power(points)
+    assert np.mean(np.isclose(twin, simulated, rtol=0.02, atol=1e-3 * simulated.max())) > 0.97
+
+
+def store(rack_m, walls, racks):
+    lamps = [(x, y, 3.9) for x in (1.2, 3.6, 6.0) for y in (0.9, 2.0, 4.0, 5.1)]
+    return luxfix.Scene(
+        room={
+            "size": [7.2, 6, 4],
+            "reflectance": {"walls": walls, "ceiling": 0.5, "floor": 0.2},
+            "bounces": 1,
+        },
+        lamps=[{"name": f"L{n}", "position": at, "power_w": 10} for n, at in enumerate(lamps, 1)],
+        obstacles=[{"low": [1.5, 2.7, 0], "high": [5.7, 3.3, rack_m], "reflectance": racks}],
+        receiver={"heights": [0.5]},
+        noise={"relative": 0.01},
+    )
+
+
+def test_a_drawings_heights_and_colours_are_fitted():
+    built = store(2.4, walls=0.3, racks=0.6)
+    locator = luxfix.fit(rows(built, 150, 0), scene=store(1.6, walls=0.6, racks=0.3))
+    summary = locator.summary()
+    assert locator.model.site.optics.boxes[0, 1, 2] == pytest.approx(2.4, abs=0.1)
+    shares = [float(re.search(rf"{surface} (0\.\d+)", summary)[1]) for surface in ("walls", "obstacles")]
+    assert shares == pytest.approx([0.3, 0.6], rel=0.2)
+    assert median_error(locator, rows(built, 200, 1)) < 0.02
+
+
+def test_advice_on_where_to_drive_keeps_out_of_a_rack():
+    scene = store(1.0, walls=0.3, racks=0.3)
+    scene = scene.with_changes({"obstacles": [{"low": [1.5, 1.5, 0], "high": [5.7, 4.5, 0.7]}]})
+    points = tour(scene, np.random.default_rng(0), 60, 0.15)
+    log = luxfix.simulate(scene, np.column_stack([points, np.full(len(points), 0.5)]), seed=0).to_frame()
+
+    def advised(**given):
+        summary = luxfix.fit(log.drop(columns=["x", "y"]), **given).summary()
+        return np.array([(x, y, 0.5) for x, y in re.findall(r"through \((\S+), (\S+)\)", summary)], float)
+
+    assert not scene.is_free(advised(lamps=scene.lamp_table())).any()  # so low a rack casts no shadow
+    assert scene.is_free(advised(scene=scene).reshape(-1, 3)).all()
+
+
+@pytest.mark.slow
+def test_the_measured_building_knows_the_error_of_its_map(shared):
+    run = luxfix.read_survey(shared / "building/drive.csv")
+    log = run.to_frame().drop(columns=["x", "y", "distance", "turn_deg"])
+    locator = luxfix.fit(log[::2], lamps=shared / "building/lamps.csv", height=0.8)
+    unseen = run.take(np.arange(1, len(run), 10))
+    fixes = luxfix.Tracker(locator).locate(unseen)
+    errors = np.linalg.norm((fixes.positions - unseen.positions)[:, :2], axis=1)
+    assert np.nanmedian(errors) < 0.35 and np.mean((fixes.status == "ok") & (errors > fixes.radius95)) <= 0.05
+    assert np.mean(fixes.status == "ok") > 0.7 and locator.model.median_error_m > np.nanmedian(errors) / 1.5
