@@ -6,7 +6,7 @@ import numpy as np
 
 from luxfix.arrays import Floats, Ints
 from luxfix.compiled import inner_kernel
-from luxfix.site.pose import LEVEL, TILT_A, TILT_B, X, Y, Z
+from luxfix.site.pose import LEVEL, TILT_A, TILT_B, Vector, X, Y, Z
 
 _MOST_FIELD_NODES, _MOST_FIELD_VALUES = 16_000, 2_000_000  # what a model file can afford
 
@@ -16,16 +16,33 @@ TERM_COUNTS = (0, 1, 6, 15)  # no field, then degrees 0, 2 and 4
 
 
 class Field(NamedTuple):
-    """For each lamp at each node, a polynomial in (u, v): how far the receiver leans along two axes."""
+    """For each lamp at each node, a polynomial in (u, v): how far the receiver leans along two axes.
+
+    Beyond the lattice, a field has the values of its edge.
+    """
 
     low: Floats  # the first node
     pitch: Floats
     values: Floats  # (x, y, z, lamps, terms), in single precision
+    # In a large building, each lamp's lattice covers only the floor around it, and is moved there by its row.
+    shifts: Floats = np.zeros((0, 3))
 
     @property
     def nodes(self) -> Floats:
-        """Their positions, as (x, y, z, 3)."""
+        """Their positions before any shift, as (x, y, z, 3)."""
         return np.asarray(self.low + self.pitch * np.moveaxis(np.indices(self.values.shape[:3]), 0, -1))
+
+    def take(self, lamps: Ints) -> "Field":
+        """With these lamps, in this order."""
+        if not self.values.size:
+            return self
+        shifts = self.shifts[lamps] if len(self.shifts) else self.shifts
+        return self._replace(values=np.ascontiguousarray(self.values[:, :, :, lamps]), shifts=shifts)
+
+    def of_lamp(self, lamp: int) -> "Field":
+        """One lamp's part, on a lattice that needs no shift. Its values are a view of these."""
+        low = self.low + self.shifts[lamp] if len(self.shifts) else self.low
+        return Field(low, self.pitch, self.values[:, :, :, lamp : lamp + 1])
 
 
 def no_field() -> Field:
@@ -62,7 +79,7 @@ def blank_field(bounds: Floats, finest: float, lamps: int, terms: int = 1) -> Fi
 
 
 @inner_kernel
-def nearest_node(field: Field, position: Floats) -> tuple[int, int, int]:
+def nearest_node(field: Field, position: Floats | Vector) -> tuple[int, int, int]:
     i, u, _ = _interval(field, position, X)
     j, v, _ = _interval(field, position, Y)
     k, w, _ = _interval(field, position, Z)
@@ -70,7 +87,22 @@ def nearest_node(field: Field, position: Floats) -> tuple[int, int, int]:
 
 
 @inner_kernel
-def _interval(field: Field, position: Floats, axis: int) -> tuple[int, float, float]:
+def nearest_value(field: Field, lamp: int, position: Floats) -> float:
+    """A lamp's first term at its node nearest to the position."""
+    i, j, k = nearest_node(field, _unshifted(field, lamp, position))
+    return float(field.values[i, j, k, lamp, 0])
+
+
+@inner_kernel
+def _unshifted(field: Field, lamp: int, position: Floats) -> Vector:
+    if not len(field.shifts):
+        return position[X], position[Y], position[Z]
+    shift = field.shifts[lamp]
+    return position[X] - shift[X], position[Y] - shift[Y], position[Z] - shift[Z]
+
+
+@inner_kernel
+def _interval(field: Field, position: Floats | Vector, axis: int) -> tuple[int, float, float]:
     """Along an axis: the node below, the share of the way to the next, and that share's slope."""
     nodes, pitch = field.values.shape[axis], field.pitch[axis]
     place = min(max((position[axis] - field.low[axis]) / pitch, 0.0), nodes - 1.0)
@@ -95,12 +127,20 @@ def fill_monomials(u: float, v: float, out: Floats) -> None:
 @inner_kernel
 def interpolate(field: Field, lamps: Ints, position: Floats, monomials: Floats, out: Floats) -> None:
     """Set each lamp's row of `out` to its value, at LEVEL, and to its slopes along the position, u and v."""
-    values, terms = field.values, field.values.shape[4]
     for slot in range(len(lamps)):
         for column in range(out.shape[1]):
             out[slot, column] = 0.0
-    if terms == 0:
+    if field.values.shape[4] == 0:
         return
+    together = 1 if len(field.shifts) else max(len(lamps), 1)  # lamps that have the same nodes
+    for first in range(0, len(lamps), together):
+        place, last = _unshifted(field, lamps[first], position), first + together
+        _add_corners(field, lamps[first:last], place, monomials, out[first:last])
+
+
+@inner_kernel
+def _add_corners(field: Field, lamps: Ints, position: Vector, monomials: Floats, out: Floats) -> None:
+    values, terms = field.values, field.values.shape[4]
     i, share_x, per_x = _interval(field, position, X)
     j, share_y, per_y = _interval(field, position, Y)
     k, share_z, per_z = _interval(field, position, Z)

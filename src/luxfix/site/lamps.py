@@ -9,6 +9,7 @@ from luxfix.site.model import Site
 from luxfix.site.optics import Optics
 from luxfix.site.pose import poses_at
 from luxfix.site.signals import expected_signals
+from luxfix.splits import nearest_rows
 
 _UNSHARED = np.zeros(0, np.int64)
 
@@ -16,6 +17,21 @@ _UNSHARED = np.zeros(0, np.int64)
 def lamp_channels(optics: Optics) -> Ints:
     """The channel of each lamp."""
     return np.arange(optics.channels).repeat(np.diff(optics.lamp_ranges))
+
+
+def starts_of_channels(counts: Ints) -> Ints:
+    """The `channel_starts` of channels with so many lamps each."""
+    return np.append(0, np.cumsum(counts)) if counts.max() > 1 else _UNSHARED
+
+
+def unshared(optics: Optics) -> Optics:
+    """The optics with a channel for each lamp."""
+    return optics._replace(channel_starts=_UNSHARED)
+
+
+def neighbourhood_m(lamps: Floats, count: int) -> float:
+    """The distance within which the usual lamp has so many others, or all."""
+    return float(np.median(nearest_rows(lamps, lamps, [min(count + 1, len(lamps))])[0]))
 
 
 def sharing(optics: Optics) -> Bools:
@@ -35,7 +51,7 @@ def channel_sums(optics: Optics, values: Floats) -> Floats:
 
 def lamp_light(optics: Optics, poses: Floats, normals: Floats | None = None) -> Floats:
     """What each lamp would give if it were alone, as (poses, lamps, photodiodes)."""
-    light = expected_signals(optics._replace(channel_starts=_UNSHARED), poses, normals)
+    light = expected_signals(unshared(optics), poses, normals)
     return light.reshape(len(poses), -1, optics.photodiodes)
 
 
@@ -54,12 +70,12 @@ def with_lamps(site: Site, lamps: Ints, counts: Ints) -> Site:
     each = ("positions", "axes", "gains", "orders", "diffuse_gains")
     optics = optics._replace(
         **{name: getattr(optics, name)[lamps] for name in each},
-        reflections=_of_lamps(optics.reflections, lamps),
-        residual=_of_lamps(optics.residual, lamps),
-        shadows=_of_lamps(optics.shadows, lamps),
-        transmission=_of_lamps(optics.transmission, lamps),
+        reflections=optics.reflections.take(lamps),
+        residual=optics.residual.take(lamps),
+        shadows=optics.shadows.take(lamps),
+        transmission=optics.transmission.take(lamps),
         luminaires=optics.luminaires.take(lamps.tolist()),
-        channel_starts=np.append(0, np.cumsum(counts)) if counts.max() > 1 else _UNSHARED,
+        channel_starts=starts_of_channels(counts),
     )
     # Each lamp brings along the noise and the uncertainty of the channel that it was on.
     flicker = channel_sums(optics, by_lamp(site.optics, site.noise.flicker)[None, lamps])[0] / counts[:, None]
@@ -96,9 +112,3 @@ def with_residual_times(optics: Optics, factors: Floats) -> Optics:
         return optics
     values = (optics.residual.values * factors[:, None]).astype(np.float32)
     return optics._replace(residual=optics.residual._replace(values=values))
-
-
-def _of_lamps(field: Field, lamps: Ints) -> Field:
-    if not field.values.size:
-        return field
-    return field._replace(values=np.ascontiguousarray(field.values[:, :, :, lamps]))

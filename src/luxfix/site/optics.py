@@ -19,7 +19,7 @@ from luxfix.arrays import Bools, Floats, Ints
 from luxfix.channel.direct import is_blocked
 from luxfix.channel.luminaires import Luminaires, read_beam
 from luxfix.compiled import inner_kernel
-from luxfix.site.fields import Field, fill_monomials, interpolate, nearest_node, no_field
+from luxfix.site.fields import Field, fill_monomials, interpolate, nearest_value, no_field
 from luxfix.site.pose import LEVEL, TILT_A, TILT_B, Vector, X, Y, Z, dot, tangents
 from luxfix.site.receiver import Mounts, Vectors, no_mounts
 
@@ -107,13 +107,12 @@ def shine(
     optics: Optics, first: int, last: int, pose: Floats, facing: Vector, turns: Vectors, light: Light
 ) -> None:
     """Fill this range of paths for a photodiode. `turns` are its normal's slopes along the three angles."""
-    walled = optics.transmission.values.size > 0
+    walled, shaded = optics.transmission.values.size > 0, optics.shadows.values.size > 0
     if walled:
         lamps, transmitted = light.lamps[first:last], light.transmitted[first:last]
         interpolate(optics.transmission, lamps, pose, light.monomials, transmitted)
     _diffuse(optics, first, last, pose, facing, turns, light)
     positions, axes, (starts, sides, tables) = optics.positions, optics.axes, optics.luminaires
-    shadows = optics.shadows.values[nearest_node(optics.shadows, pose)]
     for slot in range(first, last):
         lamp, row = light.lamps[slot], light.direct[slot]
         x, y, z = pose[X] - positions[lamp, X], pose[Y] - positions[lamp, Y], pose[Z] - positions[lamp, Z]
@@ -123,8 +122,8 @@ def shine(
         light.margins[slot] = arriving - optics.cos_fov if optics.cos_fov > 0 else 1.0
         if len(optics.boxes) and is_blocked(pose, positions[lamp], optics.boxes):
             light.margins[slot] = min(light.margins[slot], -SHADOW_MARGIN)
-        if shadows.size:
-            light.margins[slot] = min(light.margins[slot], shadows[lamp, 0])
+        if shaded:
+            light.margins[slot] = min(light.margins[slot], nearest_value(optics.shadows, lamp, pose))
         measured = len(tables) > 0 and starts[lamp] >= 0
         if arriving < 1e-6 or (leaving < 1e-6 and not measured):
             for column in range(len(row)):

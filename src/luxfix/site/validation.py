@@ -28,7 +28,7 @@ def check_site(site: Site, columns: int) -> None:
     require(site.noise.constant >= 0)
     _check_field(site.uncertainty, site.optics.channels, (1,))
     _check_field(site.map_error, 1, (1,))
-    require(site.map_error.values >= 0)
+    require(site.map_error.values >= 0, not len(site.uncertainty.shifts), not len(site.map_error.shifts))
 
 
 def _check_optics(optics: Optics, lamps: int) -> None:
@@ -52,6 +52,7 @@ def _check_optics(optics: Optics, lamps: int) -> None:
 def _check_field(field: Field, lamps: int, term_counts: tuple[int, ...]) -> None:
     terms = field.values.shape[-1]
     check_part(field, FLOATS, low=(3,), pitch=(3,), values=(None, None, None, lamps if terms else 1, terms))
+    check_part(field, FLOATS, shifts=(lamps if len(field.shifts) else 0, 3))
     require(terms in term_counts, field.pitch > 0)
 
 
