@@ -17,7 +17,7 @@ Schema = Mapping[str, "str | tuple[str, Schema]"]
 RIDGE: Schema = {"centres": "centres", "gamma": "gamma", "weights_m": "weights"}
 
 # The twin. Its light is in signals, which are readings divided by `unit_reading`.
-FIELD: Schema = {"origin_m": "low", "pitch_m": "pitch", "values": "values"}
+FIELD: Schema = {"origin_m": "low", "pitch_m": "pitch", "values": "values", "lamp_shifts_m": "shifts"}
 LUMINAIRES: Schema = {"table_starts": "starts", "c0_directions": "sides", "tables": "tables"}
 MOUNTS: Schema = {"positions_m": "positions", "normals": "normals", "gains": "gains"}
 OPTICS: Schema = {
