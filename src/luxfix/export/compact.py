@@ -15,6 +15,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from luxfix.arrays import Floats, Ints
+from luxfix.errors import InputError
 from luxfix.export.lattices import coarser_lattices, fitted, resampled
 from luxfix.methods.twin import Twin
 from luxfix.positioning.correction import Correction
@@ -41,6 +42,8 @@ _WEIGHT_PENALTY = 1e-4  # keeps a correction's weights from cancelling each othe
 def compact(twin: Twin, grade: int = 0) -> Twin:
     """The twin that the C runs. Grade 0 loses next to nothing, and each of the GRADES is smaller."""
     site, tolerance = twin.site, _LEAST_TOLERANCE * _GRADE_RATIO**grade
+    if any(len(part.shifts) for part in site.optics if isinstance(part, Field)):
+        raise InputError("This site is too large for a device. Fit the area in which it works by itself.")
     trial = _Trial(site)
     optics = _compact_optics(site, trial, tolerance)
     uncertainty = _compact_uncertainty(trial.with_misses(site.uncertainty, optics), trial, tolerance)
