@@ -235,8 +235,8 @@ def test_limits(save):
     with pytest.raises(InputError, match="5,000,001 rows"):
         read_survey(path)
     assert len(next(iter_readings(path, ["L1"]))) < limits.MAX_ROWS / 4
-    with pytest.raises(InputError, match="1,001 lamps"):
-        read_readings(pd.DataFrame(np.ones((1, 1001))).add_prefix("L"))
+    with pytest.raises(InputError, match="4,001 lamps"):
+        read_readings(pd.DataFrame(np.ones((1, 4001))).add_prefix("L"))
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ class Scene(Table):
     room: Room
     floor_plan: Drawing | None = None
     receiver: Receiver = Receiver()
-    lamps: Annotated[tuple[Lamp, ...], Field(min_length=1, max_length=1000)]
+    lamps: Annotated[tuple[Lamp, ...], Field(min_length=1, max_length=4000)]
     obstacles: Annotated[tuple[Obstacle, ...], Field(max_length=200)] = ()
     people: Annotated[tuple[Person, ...], Field(max_length=200)] = ()
     noise: Noise | None = None

@@ -4,9 +4,9 @@ from luxfix.errors import InputError
 
 MAX_ROWS = 5_000_000  # of a table held whole; `iter_readings` takes any number
 MAX_CELLS = 200_000_000
-MAX_LAMPS = 1_000
+MAX_LAMPS = 4_000
 MAX_PHOTODIODES = 64
-MAX_COLUMNS = 2_000
+MAX_COLUMNS = 5_000
 MAX_LINE = 1 << 17  # characters
 MAX_WORKBOOK_BYTES = 256 << 20  # unpacked; about six million cells
 MAX_PARQUET_BYTES = 2 << 30  # unpacked, of a table held whole
