@@ -1,5 +1,6 @@
 """The twin as a method: a physical model of the site, calibrated and then inverted for each reading."""
 
+import cmath
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -12,6 +13,7 @@ from luxfix.methods.contract import MethodSettings, Solver
 from luxfix.positioning.correction import Correction, correction_inputs
 from luxfix.positioning.solution import Solution
 from luxfix.positioning.solver import Located, Positioner
+from luxfix.site.frame import SAME_FRAME, Frame
 from luxfix.site.model import Site
 from luxfix.site.pose import LEVEL
 from luxfix.site.validation import check_site
@@ -33,6 +35,7 @@ class Twin(Solver):
     path: Floats | None = None  # where the rows of a drive were found to be
     vehicle: Floats | None = None  # the errors of that drive's wheels, in the order of Vehicle
     walls: Floats | None = None  # that the light showed: x and y of each end, the top, and the transparency
+    turn_and_shift: Floats | None = None  # radians, x and y: from the lamp table's frame, if it has another
     # Of their logarithms: the part of the uncertainty that an update left.
     gain_variances: Floats | None = None
 
@@ -41,7 +44,15 @@ class Twin(Solver):
         from luxfix.calibration.choice import calibrated
 
         calibration = calibrated(job, settings.residual)
-        return cls(steady=job.steady, **calibration._asdict())
+        turn, shift = job.frame
+        moved = None if job.frame == SAME_FRAME else np.array([cmath.phase(turn), shift.real, shift.imag])
+        return cls(steady=job.steady, turn_and_shift=moved, **calibration._asdict())
+
+    @property
+    def frame(self) -> Frame:
+        """From that of the lamp table or the scene that it was fitted with, to its own."""
+        turn, x, y = (0.0, 0.0, 0.0) if self.turn_and_shift is None else self.turn_and_shift.tolist()
+        return Frame(cmath.rect(1.0, turn), complex(x, y))
 
     @cached_property
     def positioner(self) -> Positioner:
@@ -54,6 +65,8 @@ class Twin(Solver):
             check_part(self, path=(None, 3))
         if self.walls is not None:
             check_part(self, walls=(None, 6))
+        if self.turn_and_shift is not None:
+            check_part(self, turn_and_shift=(3,))
         if self.vehicle is not None:
             check_part(self, vehicle=(Vehicle.GYRO_BIAS,))
         if self.gain_variances is not None:

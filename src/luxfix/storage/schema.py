@@ -79,6 +79,7 @@ TWIN: Schema = {
     "p90_error_m": "p90_error_m",
     "path_m": "path",
     "walls": "walls",
+    "table_turn_and_shift": "turn_and_shift",
     "wheel_errors": "vehicle",
     "log_gain_variances": "gain_variances",
 }
