@@ -3,6 +3,7 @@
 All columns depend on the variables before the lamps', and each on the lamps of its own channel.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -154,4 +155,4 @@ def bend_slopes(
 
 def _stacked(values: Floats) -> Floats:
     """With all axes but the last as one."""
-    return values.reshape(np.prod(values.shape[:-1]), values.shape[-1])
+    return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])

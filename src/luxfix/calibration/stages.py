@@ -21,7 +21,6 @@ from luxfix.site.model import Site
 from luxfix.site.noise import MOST_NOISE, NO_FLOOR
 from luxfix.site.pose import GIVEN_HEADING_SD_RAD, HEADING, LEVEL, TILT_A
 
-_MOST_LAMPS = 500  # all are solved for together, in time that grows as their cube
 ROUNDS = 8  # of solving and weighing; the noise roughly halves in each
 
 
@@ -39,12 +38,8 @@ class Levels(NamedTuple):
 
 
 def threads_for(job: Job) -> AbstractContextManager[object]:
-    """Refuse too many lamps to solve for. Threads would only slow the small matrices of a few."""
-    if (lamps := len(job.lamp_names)) > _MOST_LAMPS:
-        raise InputError(
-            f"{(job.lamps or job.survey).source} has {lamps:,} lamps, and the twin calibrates up to "
-            f"{_MOST_LAMPS} at once. Fit each area by itself with --lamps or --columns."
-        )
+    """Threads would only slow the small matrices of a few lamps."""
+    lamps = len(job.lamp_names)
     return threadpool_limits(1 if lamps <= MOST_LAMPS_IN_ROW else None)  # type: ignore[no-any-return]
 
 

@@ -21,6 +21,8 @@ CELL_HEADINGS = 8  # for several photodiodes: a fix converges from well over hal
 CELL_PITCH = 1 / 8  # heights: well inside the basin from which a fix converges
 CELL_REACH = 1.8  # pitches: a cell and its neighbours
 _FEWEST_CELLS, _CELLS_PER_LAMP, MOST_CELL_VALUES = 3000, 300, 8_000_000  # in 3D, to bound time and memory
+_LEAST_CELLS_PER_LAMP = 32  # however much memory that takes: each room of a large building needs several
+_PATHS_AT_ONCE = 4_000_000  # whose light takes 100 MB
 # A lamp this strong, and among these, can lead once others are blocked.
 LEADING_SHARE, _LEADING_LAMPS = 0.2, 6
 FAINT_SHARE = 0.02  # of the strongest lamp: a fainter one says little of the level
@@ -54,23 +56,36 @@ def starts_of(site: Site) -> int:
 
 def cells_of(site: Site) -> Cells:
     optics, count, headings = site.optics, site.optics.columns, CELL_HEADINGS if site.optics.oriented else 1
-    most = min(max(_FEWEST_CELLS, _CELLS_PER_LAMP * len(optics.gains)), MOST_CELL_VALUES // count)
+    lamps = len(optics.gains)
+    affordable = max(
+        MOST_CELL_VALUES // count, _LEAST_CELLS_PER_LAMP * lamps // (headings * optics.photodiodes)
+    )
+    most = min(max(_FEWEST_CELLS, _CELLS_PER_LAMP * lamps), affordable)
     nodes, pitch = lattice(site.bounds, CELL_PITCH * optics.height, most)
     nodes = nodes if nodes.shape[0] >= nodes.shape[1] else nodes.swapaxes(0, 1)
     positions = np.ascontiguousarray(nodes.reshape(-1, 3))
     roots = np.empty((headings, count, len(positions)), np.float32)
-    for turn in range(headings):
-        roots[turn] = np.sqrt(expected_signals(optics, poses_at(positions, math.tau * turn / headings))).T
-    roots *= in_the_open(optics, positions)
-    signals = roots.max(axis=0).T ** 2
-    shares = signals / (signals.max(axis=1, keepdims=True) + 1e-30)
-    # In a dense ceiling dozens of lamps are nearly as strong, but only the first few could lead.
-    least = np.maximum(LEADING_SHARE, np.sort(shares)[:, [-min(count, _LEADING_LAMPS * optics.photodiodes)]])
-    leads = shares >= np.minimum(least, shares.max(axis=0))
-    spans = np.column_stack([leads.argmax(axis=0), len(leads) - leads[::-1].argmax(axis=0)])
+    claims, step = np.empty((count, len(positions)), np.float16), max(_PATHS_AT_ONCE // lamps, 1)
+    for cells in (slice(first, first + step) for first in range(0, len(positions), step)):
+        for turn in range(headings):
+            poses = poses_at(positions[cells], math.tau * turn / headings)
+            roots[turn, :, cells] = np.sqrt(expected_signals(optics, poses)).T
+        roots[..., cells] *= in_the_open(optics, positions[cells])
+        claims[:, cells] = _claims(roots[..., cells].max(axis=0).T ** 2, optics.photodiodes).T
+    # A column that can lead nowhere is given the cells in which it comes nearest to that.
+    spans = np.array([np.flatnonzero(each == each.max())[[0, -1]] for each in claims]) + np.array([0, 1])
     # Among places that read alike, the true one must not be lost for a lamp that its cell has in shadow.
     slack = _START_SLACK + MOST_MISMATCH * optics.shared
     return Cells(positions, roots, spans, nodes.shape[:3], float(pitch.max()), slack)
+
+
+def _claims(signals: Floats, photodiodes: int) -> Floats:
+    """For (cells, columns): 1 where the column could lead, and else its share of the strongest."""
+    shares = signals / (signals.max(axis=1, keepdims=True) + 1e-30)
+    # In a dense ceiling dozens of lamps are nearly as strong, but only the first few could lead.
+    rank = -min(signals.shape[1], _LEADING_LAMPS * photodiodes)
+    least = np.maximum(LEADING_SHARE, np.partition(shares, rank)[:, [rank]])
+    return np.where(shares >= least, 1.0, shares)
 
 
 @inner_kernel
