@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from luxfix.arrays import Floats
+from luxfix.scene.floor_plan import FloorPlan
 from luxfix.shown import Shown
 
 State = Literal["dead", "swapped", "moved", "dim", "bright", "unseen", "ok"]
@@ -69,6 +70,8 @@ class Health(Shown):
         Why the logs say nothing of the lamps, if they do not.
     positions : ndarray (n, 3)
         The positions of the rows that were used, in metres.
+    floor_plan : FloorPlan or None
+        The model's, which `plot()` draws under the lamps.
     """
 
     lamps: dict[str, LampHealth]
@@ -78,6 +81,7 @@ class Health(Shown):
     warnings: tuple[str, ...] = ()
     inconclusive: str | None = None
     positions: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    floor_plan: FloorPlan | None = None
 
     @property
     def status(self) -> Literal["ok", "changed", "inconclusive"]:

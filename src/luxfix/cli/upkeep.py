@@ -6,9 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from luxfix.cli.inputs import named, split_names
-from luxfix.cli.options import DbmOption, FiguresOption, JsonOption, NamesOption, ReportOption
-from luxfix.cli.outputs import check_report, save_report
+from luxfix.cli.inputs import named, parse_place, split_names
+from luxfix.cli.options import (
+    DbmOption,
+    FiguresOption,
+    FloorPlanOption,
+    JsonOption,
+    NamesOption,
+    OriginOption,
+    PixelOption,
+    ReportOption,
+)
+from luxfix.cli.outputs import check_report, photometric_files, save_report
 from luxfix.cli.printing import print_json, print_table
 
 log = logging.getLogger(__name__)
@@ -64,6 +73,13 @@ def update(
     lamps: Annotated[
         Path | None, Option(metavar="TABLE", help="Lamps that were added, moved or given another frequency.")
     ] = None,
+    scene: Annotated[
+        Path | None,
+        Option("--scene", metavar="SCENE", help="The whole site with a new bay, in place of --lamps."),
+    ] = None,
+    floor_plan: FloorPlanOption = None,
+    pixel: PixelOption = None,
+    origin: OriginOption = None,
     retire: Annotated[str | None, Option(metavar="A,B", help="Lamps that are gone for good.")] = None,
     any_level: Annotated[
         bool,
@@ -72,16 +88,29 @@ def update(
     names: NamesOption = None,
     dbm: DbmOption = False,
 ) -> None:
-    """Recalibrate a model from logs, after its lamps have changed."""
+    """Recalibrate a model from logs, after its lamps have changed or it has gained a bay."""
     from luxfix.files import check_outputs
+    from luxfix.scene import read_scene
     from luxfix.upkeep import commands as upkeep
 
-    check_outputs([output], [*(readings or []), lamps])
+    drawing = read_scene(scene) if scene else None
+    check_outputs([output], [*(readings or []), lamps, scene, floor_plan, *photometric_files(drawing)])
     logs, retired = (
         [named(path, names) for path in readings or []],
         list(filter(None, split_names(retire))) if retire else [],
     )
-    locator = upkeep.update(model, logs, lamps=lamps, retire=retired, any_level=any_level, dbm=dbm)
+    locator = upkeep.update(
+        model,
+        logs,
+        lamps=lamps,
+        scene=drawing,
+        floor_plan=floor_plan,
+        pixel=pixel,
+        origin=parse_place(origin, "--origin"),
+        retire=retired,
+        any_level=any_level,
+        dbm=dbm,
+    )
     locator.save(output)
     print(locator.summary())
     log.info("Wrote %s", output)

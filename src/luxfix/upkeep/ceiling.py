@@ -20,6 +20,7 @@ from luxfix.records import (
 )
 from luxfix.site.lamps import lamps_on, with_lamps, with_residual_times
 from luxfix.site.model import Site
+from luxfix.site.optics import Optics
 from luxfix.splits import SAME_PLACE_M, nearest_rows
 from luxfix.upkeep.service_log import SPOT_SIDE
 
@@ -69,6 +70,15 @@ class Ceiling:
     @property
     def columns(self) -> tuple[str, ...]:
         return column_names(self.channel_names, self.receiver)
+
+    @property
+    def placed_table(self) -> Lamps:
+        """The lamps, where the site has them."""
+        table = self.table or Lamps(self.names, self.site.optics.positions)
+        return replace(table, positions=self.site.optics.positions, source="the lamp table")
+
+    def with_optics(self, optics: Optics) -> Self:
+        return replace(self, site=self.site._replace(optics=optics))
 
     def without(self, retired: Sequence[str]) -> Self:
         kept = np.setdiff1d(np.arange(len(self.names)), find_lamps(retired, self.names, "the model"))
@@ -203,6 +213,9 @@ def _merged(old: Lamps, given: Lamps, names: tuple[str, ...], rows: Ints) -> Lam
         raise InputError(
             f"The model knows each lamp's frequency. Add the column frequency_hz to {given.source}."
         )
+    kinds = [*(old.kinds or [""] * len(old.names)), *[""] * (len(names) - len(old.names))]
+    for row, kind in zip(rows.tolist(), given.kinds or (), strict=False):
+        kinds[row] = kind or kinds[row]
     aimed = old.directions is not None or given.directions is not None
     return replace(
         old,
@@ -211,4 +224,5 @@ def _merged(old: Lamps, given: Lamps, names: tuple[str, ...], rows: Ints) -> Lam
         frequencies_hz=hertz,
         channels=resolved_channels(names, stated, hertz, f"With {given.source}, "),
         directions=column(_directions(old), given.directions, np.array(DOWN)) if aimed else None,
+        kinds=tuple(kinds) if any(kinds) else None,
     )

@@ -6,21 +6,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from luxfix.calibration.choice import MOST_LAMPS_AT_ONCE
 from luxfix.calibration.findings import MOST_LISTED
 from luxfix.calibration.health import Health
 from luxfix.errors import InputError
 from luxfix.files import PathLike
+from luxfix.methods.equipment import Equipment
 from luxfix.methods.fitting import describe_lamps
 from luxfix.methods.loading import load
 from luxfix.methods.locator import Locator, digests, given_headings
 from luxfix.methods.preparation import unclipped
 from luxfix.methods.twin import Twin
 from luxfix.records import Lamps, Readings, Survey, channels_of
-from luxfix.tables import Named, Source, as_lamps, as_logs, other_lamps
+from luxfix.scene import Scene
+from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
+from luxfix.site.frame import Frame
+from luxfix.tables import Named, Source, as_logs, other_lamps
+from luxfix.upkeep.bay import grown, has_bay
 from luxfix.upkeep.ceiling import Ceiling
 from luxfix.upkeep.comparison import FEWEST_SPOTS, Inconclusive
 from luxfix.upkeep.crosstalk import without_crosstalk
 from luxfix.upkeep.diagnosis import Diagnosis
+from luxfix.upkeep.hanging import likeliest_kinds, with_beams_of, with_obstacles
 from luxfix.upkeep.service_log import Log
 from luxfix.upkeep.states import health_of, unseen_lamps
 from luxfix.upkeep.steps import step_within
@@ -66,6 +73,7 @@ def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> H
     dim, 0.7
     """
     locator, twin, ceiling = _twin_of(model, "health")
+    _check_comparable(ceiling)
     logs = [
         log
         for table in _listed(readings)
@@ -94,7 +102,8 @@ def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> H
         f"{name} is lit, and the model has no such lamp. Add it with update --lamps."
         for name in _unknown_channels(unknown, ceiling)
     ]
-    return replace(result, unknown_columns=unknown, warnings=(*faults, *result.warnings, *warnings))
+    warnings = [*faults, *result.warnings, *warnings]
+    return replace(result, unknown_columns=unknown, warnings=tuple(warnings), floor_plan=locator.floor_plan)
 
 
 def update(
@@ -102,6 +111,10 @@ def update(
     readings: Logs = (),
     *,
     lamps: Lamps | Source | None = None,
+    scene: Scene | PathLike | None = None,
+    floor_plan: FloorPlan | PathLike | None = None,
+    pixel: float | None = None,
+    origin: Sequence[float] | None = None,
     retire: Sequence[str] | str = (),
     any_level: bool = False,
     dbm: bool = False,
@@ -115,7 +128,14 @@ def update(
     readings : table, or sequence of tables
         Logs, whose rows need no position. Retiring a lamp or changing its channel needs none.
     lamps : table, optional
-        Lamps that were added, moved or put on another channel.
+        Lamps that were added, moved or put on another channel. Those beyond the old floor add a bay to it.
+        The table is in the frame of the one that `fit` was given.
+    scene : Scene or path, optional
+        The whole site with its new bay, in place of `lamps`.
+    floor_plan : path, optional
+        A ROS map's YAML, or an image, to replace the model's. By default it is the scene's, if that has one.
+    pixel, origin : float and (float, float), optional
+        For an image: the side of its pixels, and its lower left corner, in metres.
     retire : str or sequence of str
         The names of lamps that are gone for good.
     any_level : bool
@@ -139,28 +159,39 @@ def update(
     ('L1', 'L2', 'L3', 'L4', 'L5')
     """
     locator, twin, stored = _twin_of(model, "update")
+    equipment = Equipment.read(lamps, scene, None).as_read_in(next(iter(_listed(readings)), None))
+    table, scene = equipment.lamps and _in_frame(equipment.lamps, twin.frame), equipment.scene
+    plan = floor_plan if isinstance(floor_plan, FloorPlan) else read_floor_plan(floor_plan, pixel, origin)
+    plan = plan or (scene.plan if scene else None)
     retired = [retire] if isinstance(retire, str) else list(retire)
-    ceiling = stored.with_table(table) if (table := as_lamps(lamps)) else stored
+    ceiling = stored.with_table(table) if table else stored
     ceiling = ceiling.without(retired) if retired else ceiling
     logs, retuned = as_logs(_listed(readings), ceiling.columns, dbm), _retuned(stored, ceiling)
-    if not logs and (ceiling.listed.any() or not (retired or retuned)):
-        raise InputError("Give a log of readings. Only retiring a lamp or changing its channel needs none.")
-    site, variances, notes, same_lamps = ceiling.site, ceiling.gain_variances, [], not (retired or retuned)
-    if logs:
-        try:
-            light = _joined(ceiling, logs)
-            # Lamps that the model lacks would pass for crosstalk.
-            if ceiling is stored and (crosstalk := without_crosstalk(locator, twin, light)[1]):
-                raise Inconclusive(crosstalk)
-            diagnosis, change = _diagnosed(ceiling, light, logs)
-            if change:
-                raise Inconclusive(change)
-            check_lasting(diagnosis, any_level)
-        except Inconclusive as doubt:
-            raise InputError(f"The model was not updated: {_source(logs)} {doubt}") from None
-        ceiling, (site, variances) = diagnosis.ceiling, updated_site(diagnosis)
-        notes = describe(health_of(diagnosis, sum(map(len, logs))), ceiling, site)
-        same_lamps &= diagnosis.same_lamps
+    if scene and not ceiling.listed.any():
+        raise InputError(
+            "The scene adds no lamp, and moves none. If its walls or racks have changed, fit again."
+        )
+    if not logs and (ceiling.listed.any() or not (retired or retuned or plan)):
+        raise InputError(
+            "Give a log of readings. Only retiring a lamp, or changing its channel or the plan, needs none."
+        )
+    parts: dict[str, Any] = {"site": ceiling.site, "gain_variances": ceiling.gain_variances}
+    notes: list[str] = []
+    same_lamps = not (retired or retuned or ceiling.listed.any())
+    try:
+        if scene or has_bay(stored, ceiling):
+            site, path, walls, notes = grown(locator, twin, ceiling, logs, scene, plan, any_level)
+            variances = ceiling.gain_variances * ~ceiling.listed
+            parts = {"site": site, "gain_variances": variances, "path": path, "walls": walls}
+        elif logs:
+            diagnosis = _lasting(locator, twin, ceiling, logs, ceiling is stored, any_level)
+            ceiling, (site, variances) = diagnosis.ceiling, updated_site(diagnosis, twin.walls)
+            parts = {"site": site, "gain_variances": variances}
+            notes = describe(health_of(diagnosis, sum(map(len, logs))), ceiling, site)
+            same_lamps &= diagnosis.same_lamps
+    except Inconclusive as doubt:
+        raise InputError(f"The model was not updated: {_source(logs)} {doubt}") from None
+    notes += ["The floor plan is the new one."] if plan else []
     notes += retuned + [f"Retired: {', '.join(retired)}."] * bool(retired)
     if twin.correction and not same_lamps:
         notes.append(
@@ -174,12 +205,44 @@ def update(
     twin = Twin.model_construct(
         None,
         **{name: getattr(twin, name) for name in Twin.model_fields}
-        | {"site": site, "correction": correction, "gain_variances": variances, "findings": findings[1:]},
+        | parts
+        | {"correction": correction, "findings": findings[1:]},
     )
     changes = {"model": twin, "lamp_names": ceiling.columns, "lamps": ceiling.table, "findings": findings}
+    changes["floor_plan"] = plan or locator.floor_plan
     return locator.model_copy(
         update=changes | {"survey_digests": np.unique(np.concatenate([locator.survey_digests, *surveyed]))}
     )
+
+
+def _in_frame(table: Lamps, frame: Frame) -> Lamps:
+    directions = None if table.directions is None else frame.turned(table.directions)
+    return replace(table, positions=frame(table.positions), directions=directions)
+
+
+def _lasting(
+    locator: Locator, twin: Twin, ceiling: Ceiling, logs: list[Survey], as_stored: bool, any_level: bool
+) -> Diagnosis:
+    """The diagnosis of logs that a model can be updated from. May raise Inconclusive."""
+    _check_comparable(ceiling)
+    light = _joined(ceiling, logs)
+    # Lamps that the model lacks would pass for crosstalk.
+    if as_stored and (crosstalk := without_crosstalk(locator, twin, light)[1]):
+        raise Inconclusive(crosstalk)
+    ceiling = ceiling.with_optics(with_obstacles(ceiling.site.optics, ceiling.listed, twin.walls))
+    diagnosis, change = _diagnosed(ceiling, light, logs)
+    if change:
+        raise Inconclusive(change)
+    check_lasting(diagnosis, any_level)
+    return diagnosis
+
+
+def _check_comparable(ceiling: Ceiling) -> None:
+    if len(ceiling.names) > MOST_LAMPS_AT_ONCE:
+        raise InputError(
+            f"The model has {len(ceiling.names):,} lamps, and a log can be compared with up to "
+            f"{MOST_LAMPS_AT_ONCE}. To bring it up to date, fit it again."
+        )
 
 
 def _unknown_channels(columns: tuple[str, ...], ceiling: Ceiling) -> list[str]:
@@ -231,6 +294,10 @@ def _source(logs: list[Survey]) -> str:
 def _diagnosed(ceiling: Ceiling, log: Log, logs: list[Survey]) -> tuple[Diagnosis, str]:
     """The diagnosis, and any change within the log. That is the cause to name if the log fits badly."""
     diagnosis = Diagnosis.of(ceiling, log)
+    models = likeliest_kinds(diagnosis.solved, diagnosis.ceiling.added, ceiling.placed_table.kinds)
+    if np.any(models != np.arange(len(models))) and not diagnosis.swapped.any():
+        ceiling = ceiling.with_optics(with_beams_of(ceiling.site.optics, models))
+        diagnosis = Diagnosis.of(ceiling, log)
     change = _change_within(diagnosis, ceiling, log, logs)
     try:
         return diagnosis.checked(), change

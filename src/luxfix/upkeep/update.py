@@ -3,6 +3,7 @@
 Only what the log proves is changed. The lamps that stay where they were hold the map's place, turn and scale.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,21 +24,25 @@ from luxfix.site.optics import Optics
 from luxfix.site.parameters import PER_LAMP, Parameter
 from luxfix.site.pose import poses_at
 from luxfix.site.signals import column_sums, light_parts
+from luxfix.site.walls import PENUMBRA
 from luxfix.upkeep.ceiling import MOST_CHANGED_SHARE, Ceiling
 from luxfix.upkeep.comparison import Comparison, Inconclusive
 from luxfix.upkeep.diagnosis import DARK_LAMP_VARIANCE, Diagnosis
+from luxfix.upkeep.hanging import with_obstacles
 from luxfix.upkeep.service_log import weighed
 
 _GAIN_ROUNDS = 3  # of linearising about the gains that the log proves
 
 
-def updated_site(diagnosis: Diagnosis) -> tuple[Site, Floats]:
+def updated_site(diagnosis: Diagnosis, walls: Floats | None) -> tuple[Site, Floats]:
     """The site as the log shows it, and the variance of the logarithm of each gain."""
     solved, site, ceiling = diagnosis.solved, diagnosis.solved.site, diagnosis.ceiling
     logs, variances = _gains(diagnosis)
     dark = diagnosis.dead | (diagnosis.was_dark & ~diagnosis.seen)
     gains = np.where(solved.baseline.off, 1.0, np.where(dark, DARK_LAMP_GAIN, np.exp(logs)))
     optics = dimmed(solved.problem.optics, gains / np.exp(solved.log_gains))
+    moves = np.linalg.norm(optics.positions - ceiling.site.optics.positions, axis=1)
+    optics = with_obstacles(optics, moves > PENUMBRA * optics.height, walls)
     mounts = optics.mounts._replace(
         gains=optics.mounts.gains * np.where(diagnosis.blind, DARK_LAMP_GAIN, 1.0)
     )
@@ -148,10 +153,12 @@ def check_lasting(diagnosis: Diagnosis, any_level: bool) -> None:
             f"fits only with the receiver {100 * abs(height):.0f} cm {'higher' if height > 0 else 'lower'}. "
             "A model of one plane holds at one height: mount the receiver as it was, or fit again."
         )
-    level, least = (
-        diagnosis.unit_ratio * np.exp(np.median(solved.log_gains[known])),
-        (1 - changes.AGEING.service_limit) / changes.LEVEL.service_limit,
-    )
+    check_level(diagnosis.unit_ratio * math.exp(np.median(solved.log_gains[known])), any_level)
+
+
+def check_level(level: float, any_level: bool) -> None:
+    """Raise Inconclusive if a log has more or less light than ordinary service explains."""
+    least = (1 - changes.AGEING.service_limit) / changes.LEVEL.service_limit
     if not (any_level or least < level < 1 / least):
         raise Inconclusive(
             f"has {level:.3g} times the calibrated light, as if the receiver were covered or another one. "
