@@ -59,7 +59,7 @@ def view_of(result: object) -> View:
         case Locator():
             return View(site.lamps_table(result), {"map": partial(site.site_chart, result)})
         case Health():
-            return View(health_table(result), {"health": partial(health_chart, result)})
+            return View(health_table(result), {"health": partial(health_chart, result, result.floor_plan)})
         case Fixes():
             return View(_NO_TABLE, {"fixes": partial(fixes_chart, result)})
         case Survey():
