@@ -122,7 +122,7 @@ def test_the_radius_of_a_format_1_model_holds_in_ordinary_service(name, level):
 
 def test_the_file_has_names_of_its_own_and_the_schema_misses_no_field():
     stored = to_stored(no_field(), FIELD)
-    assert list(stored) == ["origin_m", "pitch_m", "values"]
+    assert list(stored) == ["origin_m", "pitch_m", "values", "lamp_shifts_m"]
     assert list(from_stored(stored, FIELD)) == list(Field._fields)
     with pytest.raises(TypeError, match="pitch"):
         to_stored(no_field(), {"origin_m": "low", "values": "values"})
