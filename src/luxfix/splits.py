@@ -47,6 +47,12 @@ def nearest_rows(
     return distances, np.append(rows, len(known))[found]
 
 
+def reach_of(positions: Floats) -> float:
+    """How far from a survey's places those left out of it can speak: twice its own wider gaps."""
+    distinct = positions[np.unique(places(positions), return_index=True)[1]]
+    return 2 * float(np.quantile(nearest_rows(distinct, distinct, [2])[0], 0.9))
+
+
 def folds(groups: Ints, count: int, seed: int) -> Ints:
     """A fold for each row: its group's, with the groups dealt at random into at most `count` folds."""
     _, labels = np.unique(groups, return_inverse=True)

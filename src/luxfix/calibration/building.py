@@ -1,5 +1,6 @@
 """What a building has that an open room has not: walls, lamps of several kinds, and a drawing that is off."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ _ROUNDS = 5  # of finding walls and kinds in turn
 # Until then, the deviation of a signal s has these parts: one in the dark, one as √s and one as s. Reflected
 # light is only roughly known, so faint readings must not decide.
 _ROUGH_SDS = 0.012, 0.04, 0.05
-_WELL_FITTED = 0.03  # of a strong reading: learned shadows that leave less need no walls
+_WELL_FITTED = 0.03  # of a strong reading: a model that misses by less needs no walls
 
 
 def as_built(problem: Problem, guesses: Priors, job: Job) -> tuple[Problem, list[str]]:
@@ -46,7 +47,9 @@ def as_built(problem: Problem, guesses: Priors, job: Job) -> tuple[Problem, list
 
 def _with_first_walls(problem: Problem, guesses: Priors, job: Job) -> Problem | None:
     """The problem begun afresh with walls, unless it fits well without them or they explain little."""
-    if problem.noise.of_strong_reading < _WELL_FITTED and not job.floor_plan:
+    # Misfit that near rows share is no noise, and counts twice.
+    misfit = problem.noise.of_strong_reading * (1 + math.sqrt(problem.shared_error))
+    if misfit < _WELL_FITTED and not job.floor_plan:
         return None
     fresh = _afresh(problem, guesses, job)
     fresh = replace(fresh, nominal=fresh.nominal._replace(shadows=no_field()), learns_shadows=False)

@@ -23,13 +23,14 @@ from luxfix.site.model import Site
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, POSE, X, Y, Z, normals_or, poses_at
 from luxfix.site.signals import column_sums, expected_signals, light_parts, paths_of
-from luxfix.splits import nearest_rows
+from luxfix.splits import nearest_rows, reach_of
 
 _MAP_DRAWS, _MAP_WAVES = 100, 24  # calibrations imagined, and waves summed for the light that each one lacks
 # That light, as shares of what the model has, and the heights over which it changes. From simulated sites.
 _MISSING_OF_DIRECT, _MISSING_OF_DIFFUSE, _MISSING_LIGHT_LENGTH = 0.02, 0.22, 0.7
 # Real missing light is smoother than that imagined, so a fit hides so many times as much of it.
 _HIDDEN_USUALLY, _HIDDEN_AT_MOST = 2.0, 3.0
+_SD_FOR_EACH_METRE = 0.15  # beyond the rows, in simulated rooms and offices
 _POSTERIOR_SCALE = 1.6  # it takes the learned priors as known, and falls short by this on simulated sites
 
 # From imagined errors of the lamps, some points, and their errors, to their errors in the map's own frame.
@@ -77,6 +78,23 @@ def _share_missing(problem: Problem, imagined_misfit: float) -> float:
     ratio = math.sqrt(misfit / max(imagined_misfit, 1e-30))
     least = 0.0 if problem.nominal.reflections.values.size else min(1.0, _HIDDEN_AT_MOST * ratio)
     return max(_HIDDEN_USUALLY * ratio * math.sqrt(problem.shared_error), least)
+
+
+def beyond_the_rows(site: Site, positions: Floats) -> Site:
+    """The site with more error in its map, the further a place is from all those that it was fitted on.
+
+    Without a scene, the light near walls and behind them is known only where the receiver has been.
+    """
+    if site.optics.reflections.values.size:
+        return site
+    nodes, pitch = uncertainty_lattice(site.bounds, site.optics.height, 1)
+    places = nodes.reshape(-1, 3)
+    beyond = np.maximum(
+        nearest_rows(positions[:, :Z], places[:, :Z], [1])[0] - reach_of(positions[:, :Z]), 0.0
+    )
+    variances = values_at(site.map_error, places) + (_SD_FOR_EACH_METRE * beyond) ** 2
+    values = variances.reshape(*nodes.shape[:3], 1, 1).astype(np.float32)
+    return site._replace(map_error=Field(site.bounds[0].copy(), pitch, values))
 
 
 def map_radii(site: Site, positions: Floats) -> Floats:

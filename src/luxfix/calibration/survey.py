@@ -13,6 +13,7 @@ from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
 from luxfix.calibration.hyperparameters import settle
 from luxfix.calibration.job import Job
+from luxfix.calibration.map_error import beyond_the_rows
 from luxfix.calibration.posterior import Calibration, with_posterior
 from luxfix.calibration.priors import SURVEYED_POSITION_SD
 from luxfix.calibration.residual import RESIDUAL_ROWS, learn_residual
@@ -79,7 +80,7 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
     notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest
         notes += findings.unsound(checked.not_ok, checked.rows)
-    errors = share_left * checked.errors
+    site, errors = beyond_the_rows(site, whole.positions), share_left * checked.errors
     median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
     return Calibration(
         site, correction, median, p90, (*notes, expectation(errors)), walls=as_rows(problem.walls)

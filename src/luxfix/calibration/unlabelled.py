@@ -18,7 +18,7 @@ from luxfix.calibration.first_path import first_path, let_go
 from luxfix.calibration.frames import FrameError
 from luxfix.calibration.hyperparameters import discounted, settle
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import map_error
+from luxfix.calibration.map_error import beyond_the_rows, map_error
 from luxfix.calibration.posterior import Calibration, with_posterior
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import CLEARLY_BETTER, Problem
@@ -33,12 +33,10 @@ from luxfix.site.model import Site
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, X, Z
 from luxfix.site.walls import as_rows
-from luxfix.splits import FEWEST_PLACES, count_places, holdouts, nearest_rows
-from luxfix.splits import places as places_of
+from luxfix.splits import FEWEST_PLACES, count_places, holdouts, nearest_rows, reach_of
 
 _FEWEST_KEYFRAMES = 20
 _FEWEST_TO_COMPARE = 9  # surveyed places: fewer cannot show that they do better alone, and hardly ever do
-_BEYOND_GAPS = 2.0  # times the survey's own wider gaps: a row so far from it is on other ground
 _SEARCH_ROUNDS = 2  # times that each row is looked for afresh, while the site is still rough
 _LOOSEST_ROW = 0.15  # heights: a row whose position has a larger deviation was not found at all
 _MEDIAN_OVER_RMS, _P90_OVER_RMS = 0.83, 1.52  # of the length of a Gaussian error in a plane
@@ -72,10 +70,8 @@ def _go_elsewhere(drive: Drive, site: Site, surveyed: Floats) -> bool:
     readings = drive.rows.readings[~drive.surveyed] / site.unit
     found = Positioner(site, steady=True).locate(readings, None).solution.positions
     gaps = nearest_rows(surveyed, found[np.isfinite(found[:, X])], [1])[0]
-    distinct = surveyed[np.unique(places_of(surveyed), return_index=True)[1]]
-    widest = float(np.quantile(nearest_rows(distinct, distinct, [2])[0], 0.9))
     return bool(
-        np.sum(gaps > max(_BEYOND_GAPS * widest, _LOOSEST_ROW * site.optics.height)) >= _FEWEST_TO_COMPARE
+        np.sum(gaps > max(reach_of(surveyed), _LOOSEST_ROW * site.optics.height)) >= _FEWEST_TO_COMPARE
     )
 
 
@@ -134,6 +130,7 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         median, p90 = _MEDIAN_OVER_RMS * rms_m, _P90_OVER_RMS * rms_m
     promise = expectation(errors) if len(errors) else drive_findings.expectation(median)
     vehicle = problem.wheels.vehicle[: Vehicle.GYRO_BIAS] if problem.wheels else None
+    site = beyond_the_rows(site, job.survey.positions)
     drove = job.survey.positions, vehicle, as_rows(problem.walls)
     return Calibration(site, None, median, p90, (*notes, promise), *drove)
 
