@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.stats import entropy
 
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.priors import BEND_SD, LAMP_SDS
@@ -122,4 +123,5 @@ class _Evidence(NamedTuple):
             bends = np.array([self.bends(lamps) for lamps in members])
         cost = self.costs(bends).min(axis=1).sum() + np.sum((bends / BEND_SD) ** 2)
         occam = sum(np.linalg.slogdet(self._precision(lamps) * BEND_SD**2)[1] for lamps in members)
-        return _Clusters(kinds, bends, float(cost + occam))
+        naming = 2 * len(kinds) * entropy(np.bincount(kinds))  # of saying which lamp is of which kind
+        return _Clusters(kinds, bends, float(cost + occam + naming))
