@@ -8,19 +8,19 @@ import struct
 import subprocess
 import zlib
 from collections.abc import Mapping
-from enum import IntEnum
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import rooms
-from firmware import FIX, HERE, Run, execute, on_host, pointer, sites
+from firmware import HERE, execute, on_host, sites
+from firmware.blocks import Code, Device, block_for
 from firmware.comparison import agreement, errors_of, faults
 
 import luxfix
 from luxfix.channel.luminaires import Luminaires
-from luxfix.export import block, c_export, export_block
+from luxfix.export import block, c_export
 from luxfix.positioning.correction import Correction
 from luxfix.positioning.search import CELL_HEADINGS
 from luxfix.positioning.solution import Reason
@@ -28,62 +28,6 @@ from luxfix.ridge import Ridge
 from luxfix.site.fields import uniform_field
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")]
-
-Code = IntEnum(
-    "Code", "OK MISALIGNED TRUNCATED NOT_A_MODEL OTHER_LAYOUT DAMAGED FOREIGN TOO_LARGE INVALID", start=0
-)
-NAN = ctypes.c_float(np.nan)
-
-
-class Device(ctypes.Structure):
-    """A `luxfix_model`, and the firmware that it belongs to."""
-
-    _fields_ = (("id", ctypes.c_uint32), ("columns", ctypes.c_int), ("block", ctypes.c_void_p))
-
-    @classmethod
-    def of(cls, export):
-        export.code.luxfix_built_in_model.restype = cls
-        export.code.luxfix_column_name.restype = ctypes.c_char_p
-        device = export.code.luxfix_built_in_model()
-        device.code, device.places = export.code, []
-        return device
-
-    def call(self, name, *arguments):
-        return getattr(self.code, f"luxfix_{name}")(ctypes.byref(self), *map(pointer, arguments))
-
-    def load(self, content):
-        self.places.append(np.frombuffer(content, np.uint8).copy())
-        return self.call("load_model", self.places[-1], ctypes.c_size_t(len(content)))
-
-    @property
-    def names(self):
-        return tuple(self.call("column_name", column).decode() for column in range(self.columns))
-
-    def reading(self, values=()):
-        reading = np.zeros(100, np.float32)
-        self.call("clear_reading", reading)
-        reading[1 : 1 + len(values)] = values
-        return reading
-
-    def locate(self, readings):
-        fixes = np.empty((len(readings), 1), FIX)
-        rows = zip(readings, fixes, strict=True)
-        status = [self.call("model_locate", reading, None, NAN, None, fix) for reading, fix in rows]
-        return Run.of(fixes[:, 0], np.array(status))
-
-    def locate_rows(self, rows):
-        return self.locate([self.reading(row) for row in rows])
-
-    def demodulate(self, samples):
-        state, reading = np.zeros(100_000, np.float32), self.reading()
-        settings = map(ctypes.c_float, (sites.RATE_HZ, sites.WINDOW_S))
-        assert not self.code.luxfix_demodulator_init(pointer(state), *settings)
-        return self.call("model_demodulate", state, samples.astype(np.float32), reading), reading
-
-
-def block_for(export, locator, **options):
-    (content,) = export_block(locator, export.folder, "unwritten.bin", **options).files.values()
-    return content
 
 
 def with_word(content, index, word, sealed=True):
@@ -198,12 +142,13 @@ def test_the_command_writes_a_block_or_says_why_none_fits(run):
 
 
 def with_every_table():
-    """The furnished twin, with a planted beam, shadows and correction, so that no table is empty."""
+    """The furnished twin, with a planted beam, shadows, walls and correction, so that no table is empty."""
     locator, test = sites.furnished()
     twin, rng = locator.model, np.random.default_rng(0)
     beam = np.array([2, 3, 0, 2 * np.pi, 0, 0.8, np.pi / 2, 1, 0.9, 0.8, 1, 0.9, 0.8])
     luminaires = Luminaires(np.array([0, -1] * 4), np.tile([1.0, 0, 0], (8, 1)), beam)
     optics = twin.site.optics._replace(luminaires=luminaires, shadows=uniform_field(1.0, 8))
+    optics = optics._replace(transmission=uniform_field(0.9, 8))
     inputs = 4 + len(locator.lamp_names)
     ridge = Ridge(centres=rng.random((10, inputs)), gamma=0.1, weights=rng.normal(0, 0.1, (10, 3)))
     changes = {
@@ -319,6 +264,8 @@ def test_every_index_is_checked(full):
         full.changed(".twin.cells.profile_numbers", 0xFFFF, -1),
         full.changed(".twin.cells.spans", -1),
         full.changed(".twin.hypotheses.1.8.reason", 99),
+        full.changed(".transmission.lamps", 7),
+        full.changed(".transmission.shape.0", 2),
     ]
     assert full.codes([full.export.block, *blocks]) == [Code.OK] + [Code.INVALID] * len(blocks)
 
@@ -352,5 +299,7 @@ def test_the_layout_is_counted_up_when_a_block_changes(full, plain):
     members = [
         (name, values.dtype.kind, values.ndim > 0) for name, values in (full.members | plain.members).items()
     ]
+    members = [member for member in members if not member[0].startswith(".transmission")]
+    assert list(full.members)[-1] == ".transmission.values"  # past the end of what such firmware reads
     meaning = members, CELL_HEADINGS, [(reason.name, reason.value) for reason in Reason]
     assert (block.LAYOUT, zlib.crc32(json.dumps(meaning).encode())) == (1, 3242762685)

@@ -10,7 +10,8 @@ import numpy as np
 from luxfix.export.literals import Struct, singles
 
 MAGIC = int.from_bytes(b"LXFB", "little")
-# Count this up with any change to the members of a block, to their order or to what they mean.
+# Count this up with any change to the members of a block, to their order or to what they mean. A member at
+# the very end needs no count, since firmware that does not read it refuses the block.
 LAYOUT = 1
 _HEADER = struct.Struct("<4I")  # the magic, the layout, the length, and the CRC-32 of all that follows
 

@@ -18,7 +18,15 @@ from luxfix.export.literals import Struct, defines, fragment, string, table_byte
 from luxfix.export.methods import Networked, method_source, working_bytes
 from luxfix.export.monitor import monitor_source, rounded
 from luxfix.export.project import PREFIX, build_files, checked_prefix, examples, prefixed
-from luxfix.export.twin import code_bytes, loader_source, on_device, stack_bytes, twin_members, twin_source
+from luxfix.export.twin import (
+    block_members,
+    code_bytes,
+    loader_source,
+    on_device,
+    stack_bytes,
+    twin_members,
+    twin_source,
+)
 from luxfix.learning import watch
 from luxfix.learning.places import SAME_PLACE
 from luxfix.methods.knn import Knn
@@ -284,9 +292,7 @@ def _packed(locator: Locator, twin: Twin, tones: Struct | None, key: int, grade:
         if grade
         else "The twin's tables are made coarser only where it hardly shows. --flash KB goes further."
     )
-    return _Packed(
-        on_device(small, members), members, pack({"twin": members, "tones": tones or {}}, key), note
-    )
+    return _Packed(on_device(small, members), members, pack(block_members(members, tones), key), note)
 
 
 def _twin_code(

@@ -23,9 +23,11 @@ from luxfix.ridge import Ridge, gaussian_kernel
 from luxfix.site import changes
 from luxfix.site.fields import POWERS, Field, values_at
 from luxfix.site.model import Site
-from luxfix.site.optics import Optics, in_the_open
+from luxfix.site.optics import SHADOW_MARGIN, Optics, in_the_open
 from luxfix.site.pose import TILT_A, TILT_B, poses_at
-from luxfix.site.signals import expected_signals
+from luxfix.site.receiver import no_mounts
+from luxfix.site.signals import expected_signals, light_parts
+from luxfix.site.walls import unobstructed
 
 Table = TypeVar("Table")
 
@@ -42,7 +44,10 @@ def compact(twin: Twin, grade: int = 0) -> Twin:
     """The twin that the C runs. Grade 0 loses next to nothing, and each of the GRADES is smaller."""
     site, tolerance = twin.site, _LEAST_TOLERANCE * _GRADE_RATIO**grade
     trial = _Trial(site)
-    optics = _compact_optics(site, trial, tolerance)
+    optics = _compact_diffuse_light(site, trial, tolerance)._replace(
+        transmission=_compact_transmission(site, trial, tolerance),
+        shadows=_compact_shadows(site.optics, trial, tolerance),
+    )
     uncertainty = _compact_uncertainty(trial.with_misses(site.uncertainty, optics), trial, tolerance)
     correction, lost_m2 = _compact_correction(twin, tolerance)
     map_error = site.map_error._replace(values=site.map_error.values + np.float32(lost_m2 / site.dims))
@@ -122,7 +127,43 @@ def _smallest(build: Callable[[int], Table], count: int, is_enough: Callable[[Ta
     return build(bisect_left(range(count - 1), True, key=lambda index: is_enough(build(index))))
 
 
-def _compact_optics(site: Site, trial: _Trial, tolerance: float) -> Optics:
+def _compact_transmission(site: Site, trial: _Trial, tolerance: float) -> Field:
+    """A share matters as much as the light that it multiplies."""
+    optics, whole = site.optics, site.optics.transmission
+    if not whole.values.size:
+        return whole
+    one_photodiode = unobstructed(optics)._replace(mounts=no_mounts())
+    direct, diffuse, _ = light_parts(one_photodiode, poses_at(whole.nodes.reshape(-1, 3)))
+    light = (direct + diffuse).astype(np.float32).reshape(whole.values.shape)
+
+    def is_enough(transmission: Field) -> bool:
+        return trial.loss(trial.misses(optics._replace(transmission=transmission)) ** 2) <= tolerance
+
+    return _smallest_field(whole, _precisions(site, whole) * light**2, is_enough)
+
+
+def _compact_shadows(optics: Optics, trial: _Trial, tolerance: float) -> Field:
+    """A coarse node with a shadow's edge among those that it replaces is near 0, so the reading decides."""
+    fine = optics.shadows
+    if not fine.values.size:
+        return fine
+    doubtful = fine._replace(values=np.minimum(fine.values, SHADOW_MARGIN))
+    ones = fine._replace(values=np.ones_like(fine.values))
+    grids = coarser_lattices(doubtful, ones.values)
+
+    def build(index: int) -> Field:
+        grid = grids[index]
+        means = _pooled(np.add, doubtful, grid) / _pooled(np.add, ones, grid)
+        least = _pooled(np.minimum, fine, grid)
+        return grid._replace(values=_rounded(np.where(least > SHADOW_MARGIN, least, means)))
+
+    def is_enough(shadows: Field) -> bool:
+        return trial.loss(trial.misses(optics._replace(shadows=shadows)) ** 2) <= tolerance
+
+    return _smallest(build, len(grids), is_enough)
+
+
+def _compact_diffuse_light(site: Site, trial: _Trial, tolerance: float) -> Optics:
     """How reflections change with tilt needs many terms but few nodes. Their light on an upright receiver
     needs many nodes but one term, and so joins the residual."""
     optics, reflections = site.optics, site.optics.reflections
@@ -140,7 +181,7 @@ def _compact_optics(site: Site, trial: _Trial, tolerance: float) -> Optics:
         misses = trial.upright_signals(optics._replace(residual=residual)) - wanted
         return trial.loss(misses**2) <= tolerance
 
-    return optics._replace(residual=_smallest_field(site, whole, is_enough))
+    return optics._replace(residual=_smallest_field(whole, _precisions(site, whole), is_enough))
 
 
 def _compact_tilt_terms(site: Site, upright: Field, trial: _Trial, tolerance: float) -> Field:
@@ -153,13 +194,13 @@ def _compact_tilt_terms(site: Site, upright: Field, trial: _Trial, tolerance: fl
 
     degrees = [_tilt_terms(whole, terms, trial.lean_sd) for terms in _TERMS if terms <= whole.values.shape[4]]
     enough = [*filter(is_enough, degrees[:-1]), degrees[-1]]
+    weights = _precisions(site, whole)
     return min(
-        (_smallest_field(site, field, is_enough) for field in enough), key=lambda field: field.values.size
+        (_smallest_field(field, weights, is_enough) for field in enough), key=lambda field: field.values.size
     )
 
 
-def _smallest_field(site: Site, field: Field, is_enough: Callable[[Field], bool]) -> Field:
-    weights = _precisions(site, field)
+def _smallest_field(field: Field, weights: Floats, is_enough: Callable[[Field], bool]) -> Field:
     grids = coarser_lattices(field, weights)
     return _smallest(
         lambda index: grids[index]._replace(values=_rounded(fitted(field, grids[index], weights))),
@@ -197,15 +238,21 @@ def _nearest(field: Field, positions: Floats) -> Ints:
     return np.asarray(nodes.clip(0, np.subtract(field.values.shape[:3], 1)))
 
 
+def _pooled(combine: np.ufunc, fine: Field, grid: Field) -> Floats:
+    """For each node of a coarser lattice, the values of the nodes that it replaces, combined."""
+    values = fine.values
+    for axis in range(3):
+        nearest = np.moveaxis(_nearest(grid, fine.nodes)[..., axis], axis, 0)[:, 0, 0]
+        values = combine.reduceat(values, np.searchsorted(nearest, np.arange(grid.values.shape[axis])), axis)
+    return values
+
+
 def _compact_uncertainty(fine: Field, trial: _Trial, tolerance: float) -> Field:
     """Each coarse node is as unsure as the least sure of those that it replaces."""
     grids, variances = coarser_lattices(fine, np.ones_like(fine.values)), trial.variances_in(fine)
 
     def build(index: int) -> Field:
-        grid = grids[index]
-        values = fine.values[(*np.moveaxis(_nearest(fine, grid.nodes), -1, 0),)]
-        np.maximum.at(values, (*np.moveaxis(_nearest(grid, fine.nodes), -1, 0),), fine.values)
-        return grid._replace(values=_rounded(np.sqrt(values)) ** 2)
+        return grids[index]._replace(values=_rounded(np.sqrt(_pooled(np.maximum, fine, grids[index]))) ** 2)
 
     def is_enough(field: Field) -> bool:
         return trial.loss(np.abs(trial.variances_in(field) - variances)) <= tolerance

@@ -35,6 +35,7 @@ class Sizes(_Record):
     lamps_on_a_channel: int
     cells_across: int  # in one slab of the search's lattice
     beam_tables: bool
+    walls: bool = False
 
     @classmethod
     def of(cls, twin: Twin) -> Self:
@@ -45,6 +46,7 @@ class Sizes(_Record):
             lamps_on_a_channel=int(np.diff(optics.lamp_ranges).max()),
             cells_across=across * up,
             beam_tables=bool(len(optics.luminaires.tables)),
+            walls=bool(optics.transmission.values.size),
         )
 
     def with_spare(self, lamps: int) -> Self:
@@ -55,6 +57,7 @@ class Sizes(_Record):
             lamps_on_a_channel=self.lamps_on_a_channel + bool(lamps and self.lamps_on_a_channel > 1),
             cells_across=math.ceil(self.cells_across * max(_SLAB_GROWTH, 1 + lamps / self.lamps)),
             beam_tables=self.beam_tables,
+            walls=self.walls,
         )
 
     def block_room(self, needed: Self, block_bytes: int) -> int:
@@ -137,7 +140,9 @@ class Firmware(_Record):
             if count > most
         ]
         if needed.beam_tables > room.beam_tables:
-            faults.append("it has photometric tables, and the firmware has no code for them")
+            faults.append("it has photometric tables or kinds of lamp, and the firmware has no code for them")
+        if needed.walls > room.walls:
+            faults.append("it has walls or glass that dim lamps, and the firmware has no code for them")
         if identity.dims != own.dims:
             faults.append(f"it locates in {identity.dims}D, and the firmware in {own.dims}D")
         if identity.photodiodes != own.photodiodes:

@@ -38,14 +38,14 @@ _PARTS = (
 # A reading at a detector's floor must stay there, however the division by the unit rounds.
 _ROUNDING_ROOM = 1 + 4 * float(np.finfo(np.float32).eps)
 # Bytes on the emulated Cortex-M4. Those of code err on the large side, so that a limit on flash holds.
-_CODE, _LOADER_CODE, _BEAM_TABLE_CODE, _ORIENTED_CODE = 25_500, 7_400, 2_400, 11_000
+_CODE, _LOADER_CODE, _BEAM_TABLE_CODE, _WALL_CODE, _ORIENTED_CODE = 25_500, 7_400, 2_400, 1_000, 11_000
 _STACK, _BLOCK_STACK = 2_500, 1_500
 _STACK_PER_START, _STACK_PER_SLOT, _STACK_PER_PATH = 920, 64, 32
 _HEADING_GROWTH = 1.1  # of the stack, for one more part in each pose
 
 
 def twin_members(locator: Locator, twin: Twin) -> Struct:
-    """The C's `Twin`, for a locator's `compact` twin. A block has these members in this order."""
+    """The C's `Twin`, for a locator's `compact` twin."""
     cells, table = twin.positioner.cells, twin.positioner.hypotheses
     names = b"".join(name.replace("\0", "?").encode(errors="replace") + b"\0" for name in locator.lamp_names)
     return {
@@ -59,6 +59,13 @@ def twin_members(locator: Locator, twin: Twin) -> Struct:
         "name_bytes": len(names),
         "names": np.frombuffer(names, np.uint8),
     }
+
+
+def block_members(members: Struct, tones: Struct | None) -> Struct:
+    """A block's members in order. The transmission is last, so a block without it suits any firmware."""
+    twin = cast(dict[str, Any], copy.deepcopy(members))
+    transmission = twin["site"]["optics"].pop("transmission")
+    return {"twin": twin, "tones": tones or {}, "transmission": transmission if transmission["terms"] else {}}
 
 
 def on_device(twin: Twin, members: Struct) -> Twin:
@@ -97,7 +104,8 @@ def code_bytes(twin: Twin) -> int:
     """The flash that the locator and the loader take besides the tables, with their part of libm."""
     optics = twin.site.optics
     beams = _BEAM_TABLE_CODE * bool(len(optics.luminaires.tables))
-    return _CODE + _LOADER_CODE + beams + _ORIENTED_CODE * optics.oriented
+    walls = _WALL_CODE * bool(optics.transmission.values.size)
+    return _CODE + _LOADER_CODE + beams + walls + _ORIENTED_CODE * optics.oriented
 
 
 def stack_bytes(twin: Twin, room: Sizes) -> int:
@@ -115,6 +123,7 @@ def _buffers(optics: Optics, room: Sizes) -> dict[str, int]:
     return {
         "SHARED": int(room.lamps_on_a_channel > 1),
         "BEAM_TABLES": int(room.beam_tables),
+        "WALLS": int(room.walls),
         "ORIENTED": int(optics.oriented),
         "PHOTODIODES": optics.photodiodes,
         "SLOTS": slots,
@@ -180,6 +189,7 @@ def _optics(optics: Optics) -> Struct:
         "shadows": _field(optics.shadows),
         "channel_starts": optics.lamp_ranges.astype(np.int32),
         "mounts": _floats(optics.mounts, "positions normals gains"),
+        "transmission": _field(optics.transmission),
     }
 
 

@@ -1,6 +1,6 @@
 /* A twin from a block of data (export/block.py). After its header, a block has the members of a Twin and of its
    Tones in order, with each table in place of its pointer. It holds no offsets: a table's length follows from
-   the counts before it. */
+   the counts before it. Only the block of a twin with walls goes on, with their transmission. */
 
 #include <string.h>
 
@@ -290,6 +290,10 @@ static int read_block(const Header *header, int thorough, Contents *contents)
     for (int tone = 0; tone < tones->count && is_checking(&cursor); tone++)
         require(&cursor, tones->hz[tone] > 0 && tones->hz[tone] < 1e9f);
 #endif
+    Optics *optics = &contents->twin.site.optics;
+    optics->transmission.terms = 0;
+    if (WALLS && cursor.left)
+        read_field(&cursor, &optics->transmission, optics->lamps, 1, 1);
     require(&cursor, !cursor.left);
     return cursor.fault;
 }

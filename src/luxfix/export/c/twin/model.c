@@ -1,8 +1,9 @@
 /* The twin, in single precision. Each part names the Python that it mirrors, and keeps its names.
    The code reads the model through these structs alone. Only its buffers have sizes fixed in advance, and
    what lets the compiler drop the code that a site has no use for: LUXFIX_DIMS, whether a channel may be SHARED
-   by several lamps, whether lamps may have BEAM_TABLES, the number of PHOTODIODES, and whether they make the
-   receiver ORIENTED, so that it has a heading. block.c reads every member from a block, in this order. */
+   by several lamps, whether lamps may have BEAM_TABLES, whether WALLS may dim them, the number of PHOTODIODES,
+   and whether they make the receiver ORIENTED, so that it has a heading. block.c reads the members from a
+   block, in this order. */
 
 #include <limits.h>
 
@@ -47,6 +48,7 @@ typedef struct {
     Field shadows;
     const int32_t *channel_starts; /* each channel's first lamp, and then their number */
     Mounts mounts;
+    Field transmission; /* the share of each lamp's light that walls let through. It comes last in a block */
 } Optics;
 
 typedef struct {

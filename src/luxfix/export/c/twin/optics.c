@@ -12,8 +12,8 @@ typedef struct {
 /* What all the paths to one photodiode share. */
 typedef struct {
     Photodiode photodiode;
-    Corners residual, reflections;
-    const int16_t *shadows; /* null unless they were learned */
+    Corners residual, reflections, transmission;
+    const int16_t *shadows; /* null unless they are tabulated */
     float monomials[3][MOST_TERMS];
     float leans[TURNS][2]; /* the slopes of the reflections' u and v */
     float height2, twice_falloff; /* of the glow, so that each lamp need not work them out */
@@ -25,6 +25,8 @@ static inline void find_view(const Optics *optics, View *view)
     const Photodiode *photodiode = &view->photodiode;
     float first[3], second[3];
     find_corners(&optics->residual, photodiode->place, &view->residual);
+    if (WALLS)
+        find_corners(&optics->transmission, photodiode->place, &view->transmission);
     view->shadows = optics->shadows.terms ? nearest_node(&optics->shadows, photodiode->place) : 0;
     view->height2 = square(optics->height), view->twice_falloff = 2 * optics->falloff;
     if (!optics->reflections.terms)
@@ -64,8 +66,17 @@ static int is_blocked(const Optics *optics, const float *start, const float *end
     return 0;
 }
 
-/* The residual, plus the scene's reflections or else a smooth glow. `apart` leads from the lamp to here. */
-static inline void diffuse_light(const Optics *optics, int lamp, const float *apart, View *view, float *diffuse)
+/* Multiply the first parts of some light by a share, both with their slopes. */
+static inline void transmit(const float *share, int parts, float *light)
+{
+    UNROLLED for (int part = 0; part < parts; part++)
+        light[part] = share[LEVEL] * light[part] + (part < LEVEL ? light[LEVEL] * share[part] : 0.0f);
+}
+
+/* The residual, plus the scene's reflections or else a smooth glow. `apart` leads from the lamp to here, and
+   `share` is what walls let through, or null. */
+static inline void diffuse_light(const Optics *optics, int lamp, const float *apart, const float *share, View *view,
+                                 float *diffuse)
 {
     const float gain = optics->diffuse_gains[lamp];
     interpolate(&view->residual, lamp, 1, view->monomials, diffuse);
@@ -82,10 +93,14 @@ static inline void diffuse_light(const Optics *optics, int lamp, const float *ap
         return;
     }
     const float slant2 = view->height2 + dot(apart, apart);
-    const float glow = gain * exponential(-optics->falloff * logarithm(slant2 / view->height2));
-    diffuse[LEVEL] += glow;
+    float glow[LEVEL + 1];
+    glow[LEVEL] = gain * exponential(-optics->falloff * logarithm(slant2 / view->height2));
     UNROLLED for (int axis = 0; axis < 3; axis++)
-        diffuse[axis] -= view->twice_falloff * glow / slant2 * apart[axis];
+        glow[axis] = -(view->twice_falloff * glow[LEVEL] / slant2 * apart[axis]);
+    if (share)
+        transmit(share, LEVEL + 1, glow);
+    UNROLLED for (int part = X; part <= LEVEL; part++)
+        diffuse[part] += glow[part];
 }
 
 static void shine(const Optics *optics, int lamp, View *view, Path *restrict path, float *restrict diffuse)
@@ -97,7 +112,11 @@ static void shine(const Optics *optics, int lamp, View *view, Path *restrict pat
     const float ray[3] = {apart[X] * nearness, apart[Y] * nearness, apart[Z] * nearness};
     const float leaving = dot(ray, axis), arriving = -dot(ray, facing), order = optics->orders[lamp];
     const int measured = BEAM_TABLES && optics->luminaires.tables && optics->luminaires.starts[lamp] >= 0;
-    diffuse_light(optics, lamp, apart, view, diffuse);
+    const int walled = WALLS && optics->transmission.terms;
+    float share[OFFSET];
+    if (walled)
+        interpolate(&view->transmission, lamp, 1, view->monomials, share);
+    diffuse_light(optics, lamp, apart, walled ? share : 0, view, diffuse);
     path->margin = optics->cos_fov > 0 ? arriving - optics->cos_fov : 1.0f;
     if (is_blocked(optics, place, position))
         path->margin = lesser(path->margin, -SHADOW_MARGIN);
@@ -133,4 +152,6 @@ static void shine(const Optics *optics, int lamp, View *view, Path *restrict pat
     path->direct[LEVEL] = direct;
     UNROLLED for (int turn = 0; turn < TURNS; turn++)
         path->direct[TILT_A + turn] = -by_arriving * dot(ray, view->photodiode.turns[turn]);
+    if (walled)
+        transmit(share, OFFSET, path->direct);
 }
