@@ -78,6 +78,15 @@ def test_every_method_and_every_part_of_the_twin_is_stored_in_every_format(versi
     assert corrected.correction and corrected.site.optics.residual.values.size
 
 
+def test_format_3_keeps_walls_kinds_and_a_floor_plan():
+    locator = luxfix.load(FOLDERS[3] / "twin-walls.lfx")
+    optics, (solid, _) = locator.model.site.optics, locator.model.solid_and_glass
+    assert locator.lamps.kinds[:2] == ("wide", "narrow") and len(set(optics.luminaires.starts)) == 2
+    assert_allclose(solid[..., 0], 1.05, atol=0.06)
+    assert optics.transmission.values.min() < 0.1
+    assert locator.floor_plan.is_free(np.array([[1.05, 0.5], [1.05, 1.5]])).tolist() == [False, True]
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_stored_model_gives_the_fixes_that_it_gave(name):
     locator, kept = luxfix.load(STORED / f"{name}.lfx"), pd.read_csv(STORED / f"{name}.csv")
@@ -179,8 +188,8 @@ def test_no_array_or_number_can_be_of_another_shape_or_kind(monkeypatch, name):
             wrong = [value[None], value.astype(np.complex64)]
             if value.size and route != ("survey_digests",):
                 wrong += [value[:0], value * np.nan]
-                # Any number of heights, or of a field's nodes along an axis, is sound.
-                free = {"heights": 1, "heights_m": 1, "values": 3}.get(route[-1], 0)
+                # Any number of heights, of walls, or of a field's nodes along an axis, is sound.
+                free = {"heights": 1, "heights_m": 1, "walls": 1, "values": 3}.get(route[-1], 0)
                 wrong += [np.delete(value, 0, axis) for axis in range(free, value.ndim)]
         parent = reduce(getitem, route[:-1], content)
         for change in wrong:
@@ -214,6 +223,15 @@ def test_no_array_or_number_can_be_of_another_shape_or_kind(monkeypatch, name):
         ("format2/twin", "model.site.radius_scale", 0.0),
         ("format2/twin", "model.site.search_bounds_m", lambda bounds: bounds[::-1]),
         ("format2/twin", "model.site.prediction_variance.pitch_m", np.zeros(3)),
+        ("format3/twin-walls", "model.walls", lambda walls: walls[:, :5]),
+        ("format3/twin-walls", "model.walls", lambda walls: walls + np.eye(6)[5]),
+        ("format3/twin-walls", "model.site.optics.transmission.values", lambda values: values[:, :, :, 1:]),
+        ("format3/twin-walls", "lamps.kinds", ["wide"]),
+        ("format3/twin-walls", "floor_plan.pixel_m", 0.0),
+        ("format3/twin-walls", "floor_plan.origin_m", [0.0]),
+        ("format3/twin-walls", "floor_plan.free", np.zeros_like),
+        ("format3/twin-walls", "floor_plan.occupied", lambda mask: mask[1:]),
+        ("format3/twin-walls", "floor_plan.picture", None),
         ("twin", "model.unit", 0.0),
         ("twin", "model.optics.height", 0.0),
         ("twin", "model.rules.bounds", lambda bounds: bounds * 1e300),

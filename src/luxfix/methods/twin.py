@@ -17,6 +17,8 @@ from luxfix.site.pose import LEVEL
 from luxfix.site.validation import check_site
 from luxfix.storage.validation import check_part, require
 
+_NEARLY_OPAQUE = 0.1  # of the light: so little may have come round a solid wall
+
 
 class TwinSettings(MethodSettings):
     residual: bool = True
@@ -47,6 +49,13 @@ class Twin(Solver):
     def positioner(self) -> Positioner:
         return Positioner(self.site, self.steady)
 
+    @property
+    def solid_and_glass(self) -> tuple[Floats, Floats]:
+        """The walls that stop the light and those that let some through, each as (walls, ends, x and y)."""
+        walls = np.zeros((0, 6)) if self.walls is None else self.walls
+        ends, is_glass = walls[:, :4].reshape(-1, 2, 2), walls[:, 5] > _NEARLY_OPAQUE
+        return ends[~is_glass], ends[is_glass]
+
     def check(self, lamps: int) -> None:
         check_site(self.site, lamps)
         check_part(self)
@@ -54,6 +63,7 @@ class Twin(Solver):
             check_part(self, path=(None, 3))
         if self.walls is not None:
             check_part(self, walls=(None, 6))
+            require(self.walls[:, 5] >= 0, self.walls[:, 5] <= 1)
         if self.vehicle is not None:
             check_part(self, vehicle=(Vehicle.GYRO_BIAS,))
         if self.gain_variances is not None:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 from luxfix.errors import InputError
 from luxfix.files import PathLike, writing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_UNPACKED_BYTES = 2**30
 _MAX_DOCUMENT_BYTES = 2**24  # parsed JSON takes many times its size
 _DOCUMENT, _CHECKSUM = "model.json", "checksum.txt"

@@ -1,9 +1,11 @@
-"""Format 2: which name in a model file holds which attribute. docs/model-files.md says what each means.
+"""Format 3: which name in a model file holds which attribute. docs/model-files.md says what each means.
 
 The names on the left belong to the file. Once released, they change only with a new format version and a
 migration. The attributes on the right can be renamed freely.
 
-To store a new attribute, give it a default and one line here. Files that lack it then get the default.
+To store a new attribute, give it a default and one line here. Files that lack it then get the default,
+which is all that those of format 2 need. An earlier luxfix refuses a name that it does not know as damage, so
+the first new name after a release also raises the version.
 """
 
 from collections.abc import Mapping

@@ -17,6 +17,7 @@ from luxfix.channel import random_poses
 from luxfix.methods import training
 from luxfix.methods.monitor import fingerprints
 from luxfix.positioning import correction
+from luxfix.scene.floor_plan import FloorPlan
 from luxfix.site import fields
 from luxfix.storage.archive import FORMAT_VERSION
 from luxfix.tables import write_table
@@ -38,14 +39,27 @@ SETTINGS = {
 }
 
 
-def rows(count, seed, heights=None):
-    return luxfix.simulate(SCENE, random_poses(SCENE, count, heights, seed=seed)[0], seed=seed)
+def rows(count, seed, heights=None, scene=SCENE):
+    return luxfix.simulate(scene, random_poses(scene, count, heights, seed=seed)[0], seed=seed)
 
 
 def drifting(survey):
     """Two lamps on one wavering supply, which gives a correction something to learn."""
     drift = np.random.default_rng(0).normal(0, 0.04, (len(survey), 1)) * [1, 0, 0, 1, 0]
     return replace(survey, readings=survey.readings * (1 + drift))
+
+
+def parted():
+    """The room with a solid wall, a glass one and two narrow beams, and a floor plan of the solid wall."""
+    walls = [
+        {"low": [1.0, 0, 0], "high": [1.1, 1.2, 2.5]},
+        {"low": [2.1, 1.0, 0], "high": [2.15, 2.2, 2.5], "transparency": 0.4},
+    ]
+    narrow = {f"lamps.{name}.half_power_deg": 30 for name in ("L2", "L4")}
+    occupied = np.zeros((44, 60), bool)
+    occupied[20:, 20:22] = True
+    plan = FloorPlan(np.uint8(255 * ~occupied), ~occupied, occupied, 0.05, (0.0, 0.0))
+    return SCENE.with_changes(narrow | {"obstacles": walls}), plan
 
 
 def store(name, survey, test, **options):
@@ -69,6 +83,9 @@ if __name__ == "__main__":
         store(method, rows(120, 1), rows(15, 2), lamps=lamps, method=method, settings=settings)
     store("twin-3d-scene", rows(90, 3, HEIGHTS), rows(15, 4, HEIGHTS), scene=SCENE)
     store("twin-corrected", drifting(rows(1500, 5)), drifting(rows(15, 6)), lamps=lamps)
+    scene, plan = parted()
+    of_kinds = replace(lamps, kinds=("wide", "narrow", "wide", "narrow", "wide"))
+    store("twin-walls", rows(300, 8, scene=scene), rows(15, 9, scene=scene), lamps=of_kinds, floor_plan=plan)
     if not (HERE / "scene.csv").exists():
         silent = SCENE.model_copy(update={"noise": None})
         poses = random_poses(SCENE, 15, HEIGHTS, tilt_deg=20, seed=7)
