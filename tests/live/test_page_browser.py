@@ -5,6 +5,7 @@ import re
 
 import browser
 import numpy as np
+import offices
 import pandas as pd
 import pytest
 from PIL import Image
@@ -454,4 +455,14 @@ def test_clipped_samples_are_flagged_beside_their_spectrum(tab, tmp_path):
         tab.shows("#samples", "0 to 4095")
         assert tab.find("#clipping").text == "clipping"
         tab.shows("#messages", "clip")
+        tab.check()
+
+
+def test_the_walls_that_a_fit_found_are_drawn_with_their_key(tab, tmp_path):
+    with page(tmp_path, offices.locator()) as live:
+        tab.open(live.server.link)
+        tab.shows("#plan-keys", "glass")
+        tab.shows("#plan-keys", "solid wall")
+        (solid_x, solid_y), (glass_x, glass_y) = tab.where("--solid"), tab.where("--glass")
+        assert glass_x - solid_x > 100 and glass_y == pytest.approx(solid_y, abs=20)
         tab.check()

@@ -1,5 +1,7 @@
 """Calibrating from the page never spoils a good model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +9,12 @@ from rooms import room, rows
 from served import HEIGHT, SCENE, lanes, page, readings, twin
 
 import luxfix
+from luxfix.live.web.calibration import fit_command
 from luxfix.live.web.floor import Floor
 from luxfix.live.web.review import review
 from luxfix.live.web.wording import for_the_page, without_paths
 from luxfix.methods.equipment import Equipment
+from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
 
 
 @pytest.mark.slow
@@ -132,3 +136,11 @@ def test_advice_names_the_pages_controls_and_no_file_of_its_own(tmp_path):
     )
     said = "Warning: the survey points are all on one line, so errors will be larger. Add points off it."
     assert for_the_page(said).startswith("The drive is all") and "Record a drive" in for_the_page(said)
+
+
+def test_the_page_hands_its_floor_plan_to_the_fit(tmp_path):
+    kinds = np.random.default_rng(0).integers(3, size=(20, 30))  # free, occupied and unknown
+    plan = FloorPlan(np.zeros((20, 30, 3), np.uint8), kinds == 0, kinds == 1, 0.05, (-1.5, 2.0), 0.3)
+    arguments = fit_command([], Equipment.read(SCENE.lamp_table(), None, None), plan, None, None)(tmp_path)
+    handed = read_floor_plan(arguments[arguments.index("--floor-plan") + 1])
+    assert replace(handed, picture=plan.picture) == plan

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy.spatial.distance import pdist
 
 import luxfix
@@ -150,3 +151,21 @@ def test_bad_input_is_named(run, options, words):
     done = run("stops", "--lamps", "lamps.csv", *options)
     assert done.code == 2
     assert words in done.err
+
+
+def test_stops_under_lamps_keep_to_a_floor_plan_and_walk_round_its_wall(run):
+    picture = Image.new("L", (50, 50), "white")
+    picture.paste("black", (23, 15, 28, 50))  # from (1.8, -0.5) to (2.3, 3)
+    picture.save("plan.png")
+    Path("lamps.csv").write_text(TABLE)
+    command, placed = ("stops", "--lamps", "lamps.csv", "--floor-plan", "plan.png"), ("--origin", "-0.5,-0.5")
+    done = run(*command, "--pixel", 0.1, *placed, "--count", 20, "-o", "survey.csv")
+    assert "--floor-plan plan.png --pixel 0.1 --origin -0.5,-0.5 -o site.lfx" in done.err
+    x, y = pd.read_csv("survey.csv")[["x", "y"]].to_numpy().T
+    assert np.all((np.abs(x - 2.05) > 0.44) | (y > 3.19))
+    (crossing,) = np.flatnonzero(np.diff(x > 2.05))
+    assert y[crossing : crossing + 2].max() > 3
+    assert "lie off the floor plan" in run(*command, "--pixel", 0.01).err
+    assert "also an input" in run(*command, "--pixel", 0.1, "--report", "plan.png").err
+    stops = luxfix.propose_stops("lamps.csv", 4, floor_plan="plan.png", pixel=0.1)
+    assert [image.get_label() for image in stops.plot().axes[0].images] == ["floor plan"]

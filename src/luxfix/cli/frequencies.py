@@ -8,7 +8,7 @@ from typer import Exit, Option
 
 from luxfix.cli.captures import Window
 from luxfix.cli.options import MainsOption
-from luxfix.cli.outputs import photometric_files
+from luxfix.cli.outputs import files_named_in
 from luxfix.errors import InputError
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _read_site(
     from luxfix.tables import check_table_path, read_lamps
 
     room = read_scene(scene) if scene else None
-    check_outputs([output], [lamps, scene, *photometric_files(room)])
+    check_outputs([output], [lamps, scene, *files_named_in(room)])
     if not (room and _is_scene(output)):
         check_table_path(output)
     return read_lamps(lamps, untuned=keep) if lamps else room

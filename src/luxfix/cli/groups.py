@@ -22,7 +22,7 @@ from luxfix.cli.options import (
     TruthOffsetOption,
     TruthOption,
 )
-from luxfix.cli.outputs import photometric_files
+from luxfix.cli.outputs import files_named_in
 from luxfix.errors import InputError
 from luxfix.positioning.limits import MAX_RADIUS_M
 
@@ -83,7 +83,7 @@ class SiteOptions:
 
     def files(self, equipment: "Equipment") -> list[Path | None]:
         """The inputs that no output may replace."""
-        return [self.truth, self.lamps, self.scene, self.receiver, *photometric_files(equipment.scene)]
+        return [self.truth, self.lamps, self.scene, self.receiver, *files_named_in(equipment.scene)]
 
 
 @dataclass(frozen=True)

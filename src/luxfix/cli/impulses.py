@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from luxfix.cli.outputs import photometric_files
+from luxfix.cli.outputs import files_named_in
 from luxfix.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def impulse(
     from luxfix.tables import check_table_path, write_table
 
     room = read_scene(scene)
-    check_outputs([output], [scene, *photometric_files(room)])
+    check_outputs([output], [scene, *files_named_in(room)])
     check_table_path(output)
     if as_json and str(output) == "-":
         raise InputError("--json and -o - would share standard output. Name a file with -o.")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from luxfix.cli.options import SeedOption
-from luxfix.cli.outputs import photometric_files
+from luxfix.cli.outputs import files_named_in
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def layout(
     from luxfix.scene import read_scene
 
     room = read_scene(scene)
-    check_outputs([output], [scene, *photometric_files(room)])
+    check_outputs([output], [scene, *files_named_in(room)])
     proposal = propose_layout(room, count, target_m=target, lux=lux, height=height, seed=seed)
     write_text(output, proposal.layout.scene.to_toml(output.parent))
     print_table(proposal_table(proposal))

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def photometric_files(scene: "Scene | None") -> list[Path]:
-    """The files that a scene names, which are inputs as much as it is."""
+def files_named_in(scene: "Scene | None") -> list[Path]:
+    """A scene's photometric files and its floor plan, which are inputs as much as it is."""
     if scene is None:
         return []
     beams = {lamp.photometry.path for lamp in scene.lamps if lamp.photometry}

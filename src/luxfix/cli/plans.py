@@ -15,7 +15,7 @@ from luxfix.cli.options import (
     PixelOption,
     ReportOption,
 )
-from luxfix.cli.outputs import check_report, photometric_files, save_report
+from luxfix.cli.outputs import check_report, files_named_in, save_report
 from luxfix.cli.printing import print_json, print_table
 from luxfix.report.names import PLAN_CHARTS, SHARING_CHART
 
@@ -43,7 +43,7 @@ def plan(
     from luxfix.scene import as_scene
 
     room = as_scene(scene, floor_plan, pixel, parse_place(origin, "--origin"))
-    check_report(report, figures, [*PLAN_CHARTS, SHARING_CHART], [scene, *photometric_files(room)])
+    check_report(report, figures, [*PLAN_CHARTS, SHARING_CHART], [scene, *files_named_in(room)])
     result = planning.plan(room, height, target_m=target, tilt_deg=tilt, three_d=three_d)
     if result.noise_assumed:
         log.info("%s has no [noise], so a typical receiver is assumed.", scene)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from luxfix.cli.options import ReceiverOption
-from luxfix.cli.outputs import photometric_files
+from luxfix.cli.outputs import files_named_in
 from luxfix.errors import InputError
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def simulate(
     if building_seed is not None and not as_built:
         raise InputError("--building-seed chooses a building that differs from its drawing. Give --as-built.")
     room = read_scene(scene)
-    check_outputs([output, truth], [scene, poses, receiver, *photometric_files(room)])
+    check_outputs([output, truth], [scene, poses, receiver, *files_named_in(room)])
     if receiver:
         room = room.with_photodiodes(read_receiver(receiver))
     if bounces is not None:

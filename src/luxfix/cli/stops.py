@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from luxfix.cli.options import LampsOption, ReceiverOption
-from luxfix.cli.outputs import check_apart, photometric_files
+from luxfix.cli.inputs import parse_place
+from luxfix.cli.options import FloorPlanOption, LampsOption, OriginOption, PixelOption, ReceiverOption
+from luxfix.cli.outputs import check_apart, files_named_in
 from luxfix.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,9 @@ def stops(
     ] = None,
     lamps: LampsOption = None,
     receiver: ReceiverOption = None,
+    floor_plan: FloorPlanOption = None,
+    pixel: PixelOption = None,
+    origin: OriginOption = None,
     count: Annotated[int, Option(metavar="N", help="How many points.")] = 16,
     height: Annotated[
         list[float] | None,
@@ -43,15 +47,17 @@ def stops(
     if source is None or (scene and lamps):
         raise InputError("Give either a scene or --lamps TABLE.")
     room = read_scene(scene) if scene else None
-    check_outputs([output, report], [source, among, receiver, *photometric_files(room)])
+    check_outputs([output, report], [source, among, receiver, floor_plan, *files_named_in(room)])
     check_table_path(output)
     if output and output.is_file() and output.stat().st_size:
         raise InputError(
             f"{output} exists, and readings in it would be lost. Delete it or choose another name."
         )
     check_apart(output, report)
+    site, places = room or read_lamps(source), read_poses(among) if among else None
+    corner = parse_place(origin, "--origin")
     proposal = propose_stops(
-        room or read_lamps(source), count, height, read_poses(among) if among else None, receiver
+        site, count, height, places, receiver, floor_plan=floor_plan, pixel=pixel, origin=corner
     )
     if report:
         from luxfix.report.stops import stops_page
@@ -59,7 +65,7 @@ def stops(
         stops_page(proposal).save(report)
     write_table(proposal.to_frame(), output)
     if output and str(output) != "-":
-        given = f"{'--scene' if scene else '--lamps'} {source}" + (
-            f" --receiver {receiver}" if receiver else ""
-        )
+        options = {"scene": scene, "lamps": lamps, "receiver": receiver}
+        placed = {"floor-plan": floor_plan, "pixel": pixel, "origin": origin}
+        given = " ".join(f"--{name} {value}" for name, value in (options | placed).items() if value)
         log.info("Wrote %s. Fill in the readings, then: luxfix fit %s %s -o site.lfx", output, output, given)

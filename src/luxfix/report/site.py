@@ -1,9 +1,12 @@
 """A calibrated site as a floor plan: the lamps found, the path driven, and where the map is weak."""
 
+from collections import Counter
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from luxfix.arrays import Floats
@@ -11,7 +14,7 @@ from luxfix.calibration.map_error import map_radii
 from luxfix.errors import InputError
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
-from luxfix.report.chart import INK, Chart, is_narrow, legend_below
+from luxfix.report.chart import COLOURS, INK, Chart, is_narrow, legend_below
 from luxfix.report.floor import LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.labels import label_marks
 from luxfix.report.page import Page, Section
@@ -23,6 +26,10 @@ from luxfix.site.signals import expected_signals
 
 _CELLS = 50
 _LEAP = 4  # usual steps: a longer one is a gap in the log, and is not drawn
+_WALL_STYLES: dict[str, dict[str, Any]] = {
+    "solid wall, as found": {"color": INK},
+    "glass or open rack": {"color": COLOURS[0], "linestyle": (0, (2, 1))},
+}
 
 
 def twin_of(locator: Locator) -> Twin:
@@ -36,9 +43,20 @@ def lamps_table(locator: Locator) -> Table:
     names, channels = _lamps(locator)
     columns = {"lamp": names} | ({"channel": channels} if channels else {})
     if isinstance(locator.model, Twin):
+        if len(set(kinds := _kinds(locator))) > 1:
+            columns["kind"] = kinds
         for axis, values in zip("xyz", locator.model.site.optics.positions.T, strict=True):
             columns[f"{axis} (m)"] = tuple(f"{value:.2f}" for value in values)
     return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def _kinds(locator: Locator) -> tuple[str, ...]:
+    """As the lamp table names them, or else numbered by the beam that each lamp has, the commonest first."""
+    if locator.lamps and locator.lamps.kinds:
+        return locator.lamps.kinds
+    beams = twin_of(locator).site.optics.luminaires.starts.tolist()
+    numbers = {beam: str(number) for number, (beam, _) in enumerate(Counter(beams).most_common(), 1)}
+    return tuple(numbers[beam] for beam in beams)
 
 
 def _photodiodes_table(names: tuple[str, ...], mounts: Mounts) -> Table:
@@ -96,7 +114,7 @@ def _draw(locator: Locator, floor: Floor, radii: Floats, label: str, figure: Fig
     figure.colorbar(image, label=label, extend="max")
     lamps = twin.site.optics.positions[:, :2]
     few = len(lamps) <= MOST_LAMP_LABELS / (2 if narrow else 1)
-    keys = {
+    keys: dict[str, Any] = {
         "lamp, as found": axes.scatter(
             lamps[:, 0], lamps[:, 1], (70 if narrow else 170) if few else 30, **LAMP_MARK
         )
@@ -108,7 +126,11 @@ def _draw(locator: Locator, floor: Floor, radii: Floats, label: str, figure: Fig
         path, steps = twin.path[:, :2], np.linalg.norm(np.diff(twin.path[:, :2], axis=0), axis=1)
         if in_order := np.median(steps) < twin.site.optics.height / 2:
             path = np.insert(path, 1 + np.flatnonzero(steps > _LEAP * np.median(steps)), np.nan, axis=0)
-        (keys["path"],) = axes.plot(*path.T, "-" if in_order else ".", color=INK, lw=0.5, ms=1.5, alpha=0.6)  # type: ignore[assignment]
+        (keys["path"],) = axes.plot(*path.T, "-" if in_order else ".", color=INK, lw=0.5, ms=1.5, alpha=0.6)
+    for (name, style), ends in zip(_WALL_STYLES.items(), twin.solid_and_glass, strict=True):
+        if len(ends):
+            lines = LineCollection(list(ends), linewidth=1.5 if narrow else 2.5, label=name, **style)
+            keys[name] = axes.add_collection(lines, autolim=False)
     names, channels = _lamps(locator)
     labels = (
         [f"{name} on {channel}" for name, channel in zip(names, channels, strict=True)] if channels else names

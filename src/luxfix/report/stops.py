@@ -12,6 +12,7 @@ from luxfix.report.floor import LAMP_MARK, draw_room
 from luxfix.report.labels import label_marks
 from luxfix.report.page import Page, Section
 from luxfix.report.table import Table, counted
+from luxfix.report.underlay import draw_floor_plan
 
 _MOST_LABELLED = 30  # with more points or lamps, their labels would hide the plan
 _MOST_BLANK_COLUMNS = 12  # what a sheet of paper holds
@@ -80,3 +81,6 @@ def _draw_lamps(axes: Axes, stops: Stops) -> None:
     if few:
         label_marks(axes, stops.lamps.names, places, 7, 9)
     axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    axes.update_datalim(stops.positions[:, :2])
+    axes.autoscale()
+    draw_floor_plan(axes, stops.floor_plan)

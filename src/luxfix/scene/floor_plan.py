@@ -21,7 +21,7 @@ from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationE
 
 from luxfix.arrays import Bools, Floats
 from luxfix.errors import InputError
-from luxfix.files import PathLike, read_text
+from luxfix.files import PathLike, read_text, write_text, writing
 from luxfix.scene.faults import NOTHING_TO_PLACE
 from luxfix.scene.rectangles import cover
 from luxfix.scene.regions import floor_of_drawing
@@ -110,6 +110,11 @@ class FloorPlan:
             free &= self.look_up(self.free, points[:, :2] + offset)
         return free
 
+    def holds_most_of(self, points: Floats) -> bool:
+        """Whether half of the points lie on the picture, as lamps do if its scale and frame are theirs."""
+        (low, high), places = self.bounds, points[:, :2]
+        return bool(np.all((places >= low) & (places <= high), axis=1).mean() >= 1 / 2)
+
     def look_up(self, layer: NDArray[Value], points: Floats) -> NDArray[Value]:
         """The value at each point of a (rows, columns) array that lies as the picture does. Off it, 0."""
         height, width = self.free.shape
@@ -192,10 +197,22 @@ def _ros_map(path: Path) -> FloorPlan:
     free = (occupancy < spec.free_thresh)[shades] & opaque & ~occupied
     if not free.any():
         raise InputError(f"{path} has no free floor. Check its negate and free_thresh.")
-    black, white, grey = np.array([0, _WHITE, 205], np.uint8)  # as ROS saves them
-    picture = np.where(occupied, black, np.where(free, white, grey))
     x, y, yaw = spec.origin
-    return FloorPlan(picture, free, occupied, spec.resolution, (x, y), yaw)
+    return FloorPlan(_ros_shades(free, occupied), free, occupied, spec.resolution, (x, y), yaw)
+
+
+def write_ros_map(plan: FloorPlan, path: Path) -> None:
+    """Write a YAML, and an image beside it, that keep all of the plan but the colours of its picture."""
+    image = path.with_suffix(".png")
+    with writing(image) as file:
+        Image.fromarray(_ros_shades(plan.free, plan.occupied)).save(file, "PNG")
+    spec = _RosMap(image=image.name, resolution=plan.pixel_m, origin=(*plan.origin, plan.yaw))
+    write_text(path, yaml.safe_dump(spec.model_dump(mode="json")))
+
+
+def _ros_shades(free: Bools, occupied: Bools) -> NDArray[np.uint8]:
+    black, white, grey = np.array([0, _WHITE, 205], np.uint8)  # as ROS saves them
+    return np.where(occupied, black, np.where(free, white, grey))
 
 
 def _read_yaml(path: Path) -> _RosMap:

@@ -28,6 +28,7 @@ from luxfix.methods.loading import load
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.records import ODOMETRY
+from luxfix.scene.floor_plan import FloorPlan, write_ros_map
 from luxfix.tables import write_table
 
 _PROGRESS = re.compile(r"([^:]+): (\d+)(?: of (\d+))?")  # as `progress` writes it to a log
@@ -39,7 +40,11 @@ Command = Callable[[Path], list[str]]
 
 
 def fit_command(
-    drives: Sequence[Drive], equipment: Equipment, height: float | None, in_use: Locator | None
+    drives: Sequence[Drive],
+    equipment: Equipment,
+    plan: FloorPlan | None,
+    height: float | None,
+    in_use: Locator | None,
 ) -> Command:
     def arguments(scratch: Path) -> list[str]:
         options = [] if height is None else [f"--height={height}"]
@@ -51,6 +56,9 @@ def fit_command(
         elif equipment.lamps:
             write_table(equipment.lamps.to_frame(), scratch / "lamps.csv")
             options += ["--lamps", str(scratch / "lamps.csv")]
+        if plan:
+            write_ros_map(plan, scratch / "map.yaml")
+            options += ["--floor-plan", str(scratch / "map.yaml")]
         if receiver := equipment.receiver:
             table = pd.DataFrame(receiver.positions, columns=["x_m", "y_m", "z_m"])
             table[["nx", "ny", "nz"]] = receiver.normals

@@ -171,7 +171,7 @@ class Dashboard:
             command = (
                 update_command(oldest_first, locator)
                 if update and locator
-                else fit_command(oldest_first, equipment, height, locator)
+                else fit_command(oldest_first, equipment, self._plan, height, locator)
             )
             self._show_result(None)
             finish = partial(self._review, oldest_first, equipment, update)
@@ -273,6 +273,7 @@ class Dashboard:
         self, drives: list[Drive], equipment: Equipment, update: bool, new: Locator, remarks: list[str]
     ) -> None:
         """Show a new model beside the one in use. With none in use, there is nothing to spoil."""
+        new = new.model_copy(update={"floor_plan": self._plan or new.floor_plan})  # `fit` got no colours
         old, floor = (
             self.engine.locator,
             Floor.of(equipment, new.with_max_radius(self._max_radius), self._plan),

@@ -146,19 +146,19 @@ class Floor:
     @property
     def misplaced(self) -> bool:
         """Whether most lamps lie off the picture, as when its scale or its frame is not theirs."""
-        if not (self.plan and self.lamps):
-            return False
-        (low, high), places = self.plan.bounds, self.lamps.positions[:, :2]
-        return bool(np.all((places >= low) & (places <= high), axis=1).mean() < 1 / 2)
+        return bool(self.plan and self.lamps and not self.plan.holds_most_of(self.lamps.positions))
 
     def describe(self) -> dict[str, Any]:
         lamps = self.lamps
         each = zip(lamps.names, lamps.channels or lamps.names, lamps.positions, strict=True) if lamps else ()
         corners = np.concatenate([self.bounds, (self.plan or self).bounds])
+        twin = self.locator.model if self.locator else None
+        solid, glass = twin.solid_and_glass if isinstance(twin, Twin) else ([], [])
         return {
             "bounds": [corners.min(axis=0), corners.max(axis=0)],
             "picture": self.plan and self.plan.corners,
             "walls": bool(self.equipment.scene and not self.plan),
+            "foundWalls": {"solid": solid, "glass": glass},
             "racks": [rack.outline for rack in self.racks],
             "lamps": [{"name": name, "channel": channel, "position": at[:2]} for name, channel, at in each],
             "cells": self.cells[:, :2].round(3),

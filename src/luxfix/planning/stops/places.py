@@ -7,13 +7,16 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from luxfix.arrays import Floats, Ints
-from luxfix.channel.direct import shadows_of, shares_passing
+from luxfix.channel.boxes import Boxes, boxes_of
+from luxfix.channel.direct import shares_passing
 from luxfix.scene import Scene
+from luxfix.scene.floor_plan import FloorPlan
 
 MOST_PLACES = 2500
 _PITCHES_M = (0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 25.0, 100.0)
 _CLEARANCE_M = 0.2  # for a receiver and its stand
 _DETOUR = 3.0  # what a step through an obstacle counts for, against a clear one
+_NO_PEOPLE = np.zeros((0, 5))  # as cylinders: they step aside
 
 
 def places_in(scene: Scene, heights: Floats) -> Floats:
@@ -29,14 +32,18 @@ def places_in(scene: Scene, heights: Floats) -> Floats:
     return points[scene.is_free(points)]
 
 
-def places_under(lamps: Floats, heights: Floats) -> Floats:
-    """Round coordinates up to half a lamp spacing beyond the lamps, as no wall is known.
+def places_under(lamps: Floats, heights: Floats, plan: FloorPlan | None = None) -> Floats:
+    """Round coordinates up to half a lamp spacing beyond the lamps, and on a plan's open floor.
 
-    The origin is usually a corner, so the margin stops short of the axes, and is the same on the far side.
+    Without a plan, no wall is known. The origin is usually a corner, so the margin then stops short of the
+    axes, and is the same on the far side.
     """
     xy = np.unique(lamps[:, :2], axis=0)
     low, high, drop = xy.min(axis=0), xy.max(axis=0), np.median(lamps[:, 2]) - heights.min()
     reach = 0.5 * (np.median(KDTree(xy).query(xy, 2)[0][:, 1]) if len(xy) > 1 else drop)
+    if plan:
+        points = _grid(low - reach, high + reach, heights)
+        return points[plan.is_free(points, _CLEARANCE_M)]
     walled = (low > _CLEARANCE_M) | ((low >= 0) & (high - low > reach))
     margin = np.where(walled, np.clip(low - _CLEARANCE_M, 0, reach), reach)
     return _grid(low - margin, high + margin, heights)
@@ -60,16 +67,26 @@ def thinned(points: Floats) -> Ints:
     return np.sort(rows)
 
 
-def walking_order(points: Floats, scene: Scene | None) -> Ints:
+def _barriers(room: Scene | FloorPlan, heights: Floats) -> Boxes:
+    """What nobody walks through, be it glass. A picture shows no heights, so its boxes span all of these."""
+    if isinstance(room, Scene):
+        return boxes_of(room)._replace(transparencies=np.zeros(len(room.turns)))
+    centres, sides, turns = np.hsplit(room.rectangles, [2, 4])
+    corners = np.empty((len(centres), 2, 3))
+    corners[..., :2] = np.stack([centres - sides / 2, centres + sides / 2], axis=1)
+    corners[..., 2] = heights.min() - _CLEARANCE_M, heights.max() + _CLEARANCE_M
+    return Boxes(corners, np.exp(1j * turns[:, 0]), np.zeros(len(centres)))
+
+
+def walking_order(points: Floats, room: Scene | FloorPlan | None) -> Ints:
     """A short walk from the point nearest the room's low corner: nearest neighbours, then 2-opt."""
-    costs, corner = cdist(points, points), scene.bounds[0] if scene else np.zeros(3)
-    if scene:
-        boxes, cylinders = shadows_of(scene)
-        solid = boxes._replace(transparencies=np.zeros(len(boxes.turns)))  # nobody walks through glass
+    costs, corner = cdist(points, points), room.bounds[0, :2] if room else np.zeros(2)
+    if room:
         pairs = np.repeat(points, len(points), axis=0), np.tile(points, (len(points), 1))
-        costs *= np.where(shares_passing(*pairs, solid, cylinders[:0]), 1.0, _DETOUR).reshape(costs.shape)
+        clear = shares_passing(*pairs, _barriers(room, points[:, 2]), _NO_PEOPLE)
+        costs *= np.where(clear, 1.0, _DETOUR).reshape(costs.shape)
     costs = np.pad(np.maximum(costs, costs.T), (0, 1))  # a last, free step leaves the walk's end open
-    walk = [int(np.linalg.norm(points - corner, axis=1).argmin())]
+    walk = [int(np.linalg.norm(points - (*corner, 0.0), axis=1).argmin())]
     while len(walk) < len(points):
         left = np.setdiff1d(np.arange(len(points)), walk)
         walk.append(int(left[costs[walk[-1], left].argmin()]))

@@ -17,11 +17,13 @@ from luxfix.calibration.rough_lamps import height_from
 from luxfix.channel import solve
 from luxfix.channel.poses import check_free, check_heights
 from luxfix.errors import InputError
+from luxfix.files import PathLike
 from luxfix.planning.receiver import with_one_photodiode
 from luxfix.planning.stops.design import best_points
 from luxfix.planning.stops.places import places_in, places_under, thinned, walking_order
 from luxfix.records import Lamps, Photodiodes, Survey, column_names
 from luxfix.scene import Scene, as_scene
+from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
 from luxfix.shown import Shown
 from luxfix.site.noise import NO_FLOOR
 from luxfix.site.nominal import plain_optics, scene_optics, wired
@@ -53,6 +55,7 @@ class Stops(Shown):
     lamps: Lamps
     scene: Scene | None
     receiver: Photodiodes | None = None
+    floor_plan: FloorPlan | None = None
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -83,6 +86,10 @@ def propose_stops(
     heights: Sequence[float] | None = None,
     among: Survey | Source | None = None,
     receiver: Photodiodes | Source | None = None,
+    *,
+    floor_plan: PathLike | None = None,
+    pixel: float | None = None,
+    origin: Sequence[float] | None = None,
 ) -> Stops:
     """Propose the survey points that calibrate the twin best.
 
@@ -98,6 +105,10 @@ def propose_stops(
         Choose from these positions, which also mark the area to be served. Readings in it are not used.
     receiver : table, optional
         Several photodiodes, in place of the scene's. Each gets its columns in the table to fill in.
+    floor_plan : path, optional
+        A ROS map's YAML, or an image, in place of the scene's own. The points keep to its open floor.
+    pixel, origin : float and (float, float), optional
+        For an image: the side of its pixels, and its lower left corner, in metres.
 
     Returns
     -------
@@ -114,12 +125,14 @@ def propose_stops(
     >>> luxfix.propose_stops(scene.lamp_table(), 8, heights=[0.8]).positions.shape
     (8, 3)
     """
-    if isinstance(site, str | os.PathLike) and Path(site).suffix.lower() == ".toml":
-        site = as_scene(site)
-    scene = site if isinstance(site, Scene) else None
-    lamps = (
-        site.lamp_table() if isinstance(site, Scene) else as_record(site, Lamps, read_lamps, "the lamp table")
-    )
+    if isinstance(site, Scene) or (
+        isinstance(site, str | os.PathLike) and Path(site).suffix.lower() == ".toml"
+    ):
+        scene = as_scene(site, floor_plan, pixel, origin)
+        lamps, plan = scene.lamp_table(), scene.plan
+    else:
+        scene, plan = None, read_floor_plan(floor_plan, pixel, origin)
+        lamps = as_record(site, Lamps, read_lamps, "the lamp table")
     among = None if among is None else as_record(among, Survey, read_poses, "the table of places")
     photodiodes = as_receiver(receiver) or (scene.photodiodes if scene else None)
     if not FEWEST_STOPS <= count <= MOST_STOPS:
@@ -130,7 +143,7 @@ def propose_stops(
             "Plan one part of the building at a time."
         )
     heights = [] if heights is None else list(heights)
-    places = _places(scene, lamps, heights, among)
+    places = _places(scene, plan, lamps, heights, among)
     if len(places) < count:
         raise InputError(
             f"{among.source if among else 'The site'} has {len(places)} distinct, free places for {count} "
@@ -141,11 +154,13 @@ def propose_stops(
     with threadpool_limits(1 if len(lamps.names) < 50 else None):  # threads only slow small matrices
         problem, dims = _before_surveying(plain, lamps.on_channels(lamps.channel_names), places, has_z)
         points = places[best_points(problem, dims, count)]
-    order = walking_order(points, scene)
-    return Stops(points[order], has_z, lamps, scene, photodiodes)
+    order = walking_order(points, scene or plan)
+    return Stops(points[order], has_z, lamps, scene, photodiodes, plan)
 
 
-def _places(scene: Scene | None, lamps: Lamps, heights: list[float], among: Survey | None) -> Floats:
+def _places(
+    scene: Scene | None, plan: FloorPlan | None, lamps: Lamps, heights: list[float], among: Survey | None
+) -> Floats:
     """Every point that may be chosen."""
     if among and among.has_z:
         if heights:
@@ -156,17 +171,24 @@ def _places(scene: Scene | None, lamps: Lamps, heights: list[float], among: Surv
         if not scene:
             _check_below(lamps, planes)
         if not among:
-            return places_in(scene, planes) if scene else places_under(lamps.positions, planes)
+            return places_in(scene, planes) if scene else _places_under(lamps, plan, planes)
         points = np.concatenate([among.positions * (1, 1, 0) + (0, 0, plane) for plane in planes])
     if scene:
         check_free(scene, points, among.source)
-        if not len(points := points[scene.is_on_floor(points)]):
-            raise InputError(
-                f"No place of {among.source} is on the floor plan's open floor. Check their frames."
-            )
     else:
         _check_below(lamps, np.median(points[:, 2:], axis=0))
+    if plan and not len(points := points[plan.is_free(points)]):
+        raise InputError(f"No place of {among.source} is on the floor plan's open floor. Check their frames.")
     return points[thinned(points)]
+
+
+def _places_under(lamps: Lamps, plan: FloorPlan | None, heights: Floats) -> Floats:
+    if plan and not plan.holds_most_of(lamps.positions):
+        raise InputError(
+            f"Most lamps of {lamps.source} lie off the floor plan. Check its scale, and that it has the same "
+            "origin as they."
+        )
+    return places_under(lamps.positions, heights, plan)
 
 
 def _check_below(lamps: Lamps, heights: Floats) -> None:

@@ -1,6 +1,6 @@
 // What the floor plan and the charts share.
 
-const COLOURS = ["card", "floor", "line", "rack", "ink", "soft", "ok", "good", "warn", "bad", "lamp", "fresh", "series"];
+const COLOURS = ["card", "floor", "line", "rack", "solid", "glass", "ink", "soft", "ok", "good", "warn", "bad", "lamp", "fresh", "series"];
 
 /** Clear a canvas, and return a pen that draws in CSS pixels, with the size and the theme's colours. */
 export function prepare(canvas) {

@@ -78,6 +78,21 @@ export function drawRacks(sheet, racks) {
   if (racks.length) sheet.keys.add("rack");
 }
 
+/** The walls that a fit found in the light, each as its two ends. They may reach past the floor, as lamps do. */
+export function drawFoundWalls(sheet, { foundWalls, bounds }) {
+  const { pen, colours, toPixels, keys } = sheet;
+  pen.save();
+  pen.beginPath();
+  pen.rect(...rectangle(sheet, bounds));
+  pen.clip();
+  pen.lineCap = "butt";
+  for (const [kind, dashes] of [["solid", []], ["glass", [5, 3]]]) {
+    for (const ends of foundWalls[kind]) stroke(pen, ends.map(toPixels), colours[kind], 2.5, dashes);
+    if (foundWalls[kind].length) keys.add(kind);
+  }
+  pen.restore();
+}
+
 /** `kindOf` a cell's number is "here", "covered" or "uncovered". */
 export function drawCells(sheet, cells, [across, down], kindOf) {
   const { pen, colours } = sheet;

@@ -1,4 +1,4 @@
-// The floor from above: lamps, racks, what has been driven, and each receiver.
+// The floor from above: lamps, racks, walls, what has been driven, and each receiver.
 
 import { labeller, prepare, within } from "./canvas.js";
 import { byId, clock, say } from "./dom.js";
@@ -162,6 +162,7 @@ export class Plan {
     if (coverage) marks.drawCells(sheet, floor.cells, floor.cellSize, kindOf);
     if (review) marks.drawCells(sheet, review.gaps, review.cellSize, () => "uncovered");
     marks.drawRacks(sheet, floor.racks);
+    marks.drawFoundWalls(sheet, floor);
     if (review) marks.drawNewMap(sheet, review);
     for (const receiver of receivers) marks.drawTrail(sheet, trails.get(receiver.name) ?? [], receiver, receiver === chosen);
     // The latest has its reason beside it, and the others under the pointer.
