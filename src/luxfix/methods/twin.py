@@ -17,7 +17,8 @@ from luxfix.site.pose import LEVEL
 from luxfix.site.validation import check_site
 from luxfix.storage.validation import check_part, require
 
-_NEARLY_OPAQUE = 0.1  # of the light: so little may have come round a solid wall
+# Of the light. A solid wall of a floor plan passes 4% by reflections round it, and so a fifth at each side.
+_NEARLY_OPAQUE = 0.22
 
 
 class TwinSettings(MethodSettings):

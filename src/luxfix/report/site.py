@@ -76,7 +76,8 @@ def _lamps(locator: Locator) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
 
 def site_page(locator: Locator) -> Page:
     headline, *findings = locator.findings
-    sentences = [line for line in findings if line.endswith(".")]  # the rest is the table of lamps
+    # The rest is the table of lamps, which may end in "... and 12 more".
+    sentences = [line for line in findings if line.endswith(".") and not line.startswith("...")]
     sections = [
         Section("Floor plan", [site_chart(locator), *sentences]),
         Section("Lamps", [lamps_table(locator)]),

@@ -16,6 +16,7 @@ from luxfix.report.underlay import draw_floor_plan
 
 _MOST_LABELLED = 30  # with more points or lamps, their labels would hide the plan
 _MOST_BLANK_COLUMNS = 12  # what a sheet of paper holds
+_NEAR_M = 3.0  # of a floor plan is shown around the points, for the walls that they are measured from
 
 
 def stops_table(stops: Stops) -> Table:
@@ -81,6 +82,9 @@ def _draw_lamps(axes: Axes, stops: Stops) -> None:
     if few:
         label_marks(axes, stops.lamps.names, places, 7, 9)
     axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
-    axes.update_datalim(stops.positions[:, :2])
-    axes.autoscale()
-    draw_floor_plan(axes, stops.floor_plan)
+    if plan := stops.floor_plan:
+        marks = np.concatenate([places, stops.positions[:, :2]])
+        low, high = plan.bounds.clip(marks.min(axis=0) - _NEAR_M, marks.max(axis=0) + _NEAR_M)
+        axes.update_datalim([low, high, *marks])
+        axes.autoscale()
+        draw_floor_plan(axes, plan)

@@ -18,7 +18,7 @@ PIXELS = 1000  # along a map's longer side: about what a page shows
 _GREY = to_rgb("#6b7785")  # shows on the lightest and on the darkest colours of a map
 _BLACK = 255  # the darkness of a wall
 _OFF_THE_FLOOR = 50  # the least darkness of what is not open floor, as in ROS's maps
-_ORDER = 0.5  # above a map's colours, which would hide it, and below its dots and lines
+_ORDER = 0.6  # above a map's colours and grid, which would hide it, and below its dots and lines
 
 
 def draw_floor_plan(axes: Axes, plan: FloorPlan | None) -> None:

@@ -212,7 +212,7 @@ def write_ros_map(plan: FloorPlan, path: Path) -> None:
 
 def _ros_shades(free: Bools, occupied: Bools) -> NDArray[np.uint8]:
     black, white, grey = np.array([0, _WHITE, 205], np.uint8)  # as ROS saves them
-    return np.where(occupied, black, np.where(free, white, grey))
+    return np.asarray(np.where(occupied, black, np.where(free, white, grey)))
 
 
 def _read_yaml(path: Path) -> _RosMap:

@@ -32,7 +32,9 @@ _PHRASES = {
 def without_paths(text: str, folder: Path, scratch: Path) -> str:
     """With drives called by their names, and the temporary files by what they hold."""
     held = {"lamps.csv": "the lamp table", "scene.toml": "the scene", "old.lfx": "the model in use"}
-    for name, words in (held | {"receiver.csv": "the receiver's table"}).items():
+    for name, words in (
+        held | {"receiver.csv": "the receiver's table", "map.yaml": "the floor plan"}
+    ).items():
         text = text.replace(str(scratch / name), words)
     return text.replace(str(folder / "drive-"), "drive-")
 
@@ -58,6 +60,6 @@ def sorted_findings(findings: Iterable[str]) -> tuple[list[str], list[str]]:
     warnings: list[str] = []
     notes: list[str] = []
     for line in findings:
-        if line.endswith(".") and (plain := for_the_page(line)):
+        if line.endswith(".") and not line.startswith("...") and (plain := for_the_page(line)):
             (warnings if line.startswith("Warning") else notes).append(plain)
     return warnings, notes
