@@ -55,11 +55,18 @@ def in_frame_of_survey(job: Job) -> tuple[Job, list[str]]:
     if frames.mismatch(_moved(plain, frame), sample, floor) > as_given / 2:
         return job, []
     frame = _refined(plain, frame, levels.floor)
-    cause = "" if job.floor_plan is None else " The floor plan is taken to be in that frame too."
+    if job.scene and (plan := job.floor_plan):  # any other plan is the robot's own
+        corner = frame.turn * complex(*plan.origin) + frame.shift
+        job = replace(
+            job,
+            floor_plan=replace(
+                plan, origin=(corner.real, corner.imag), yaw=plan.yaw + cmath.phase(frame.turn)
+            ),
+        )
     return replace(job, lamps=_moved(job, frame), frame=frame), [
         f"The positions are in another frame than the lamps', and so is the model: the lamps were turned by "
         f"{math.degrees(cmath.phase(frame.turn)):.1f}° about the origin, and then shifted by "
-        f"({frame.shift.real:.2f}, {frame.shift.imag:.2f}) m.{cause}"
+        f"({frame.shift.real:.2f}, {frame.shift.imag:.2f}) m."
     ]
 
 
