@@ -30,8 +30,9 @@ _MAP_DRAWS, _MAP_WAVES = 100, 24  # calibrations imagined, and waves summed for 
 _MISSING_OF_DIRECT, _MISSING_OF_DIFFUSE, _MISSING_LIGHT_LENGTH = 0.02, 0.22, 0.7
 # Real missing light is smoother than that imagined, so a fit hides so many times as much of it.
 _HIDDEN_USUALLY, _HIDDEN_AT_MOST = 2.0, 3.0
+_WITHOUT_A_SCENE = 1.3  # times that imagined: what such a model lacks in a measured room
 _SD_FOR_EACH_METRE = 0.15  # beyond the rows, in simulated rooms and offices
-_POSTERIOR_SCALE = 1.6  # it takes the learned priors as known, and falls short by this on simulated sites
+_POSTERIOR_SCALE = 1.9  # it takes the learned priors as known, and so falls short by this
 
 # From imagined errors of the lamps, some points, and their errors, to their errors in the map's own frame.
 Framing = Callable[[Complexes, Complexes, Complexes], Complexes]
@@ -76,7 +77,7 @@ def _share_missing(problem: Problem, imagined_misfit: float) -> float:
     terms = problem.terms
     misfit = problem.row_weights @ np.sum(terms["weight"] * terms["error"] ** 2, axis=1)
     ratio = math.sqrt(misfit / max(imagined_misfit, 1e-30))
-    least = 0.0 if problem.nominal.reflections.values.size else min(1.0, _HIDDEN_AT_MOST * ratio)
+    least = 0.0 if problem.nominal.reflections.values.size else min(_WITHOUT_A_SCENE, _HIDDEN_AT_MOST * ratio)
     return max(_HIDDEN_USUALLY * ratio * math.sqrt(problem.shared_error), least)
 
 
