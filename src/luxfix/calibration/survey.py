@@ -7,7 +7,7 @@ import numpy as np
 from luxfix import progress
 from luxfix.arrays import Bools
 from luxfix.calibration import findings, first_guess, stages
-from luxfix.calibration.building import as_built
+from luxfix.calibration.building import with_building_fitted
 from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
@@ -55,7 +55,9 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         if offset:  # or the correction would learn the lag back
             normals = None if survey.normals is None else first.normals
             survey = replace(survey, positions=first.positions, normals=normals)
-        problem, of_drawing = as_built(settle(first, first.priors, ROUNDS // 2), first.priors, job)
+        problem, of_drawing = with_building_fitted(
+            settle(first, first.priors, ROUNDS // 2), first.priors, job
+        )
         problem = stages.choose_priors(problem, first.priors, job)
         stages.check_explained(problem, survey.source)
         # Rows whose positions are vague have had their say, and can show neither fine detail nor an error.

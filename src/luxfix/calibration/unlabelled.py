@@ -9,7 +9,7 @@ import numpy as np
 from luxfix import progress
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration import drive_findings, findings, first_guess, gauge, stages
-from luxfix.calibration.building import as_built
+from luxfix.calibration.building import with_building_fitted
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.continuity import along_the_likeliest_path
 from luxfix.calibration.drive import Drive
@@ -147,7 +147,7 @@ def _solved(
     for _ in progress.track(range(_SEARCH_ROUNDS), "Calibrating"):
         problem = settle(discounted(frame.moved(problem) if frame else problem), guesses, 2)
         problem = _searched_again(problem, stages.bare_site(job, problem, levels))
-    built, notes = as_built(problem := discounted(problem), guesses, job)
+    built, notes = with_building_fitted(problem := discounted(problem), guesses, job)
     if built.nominal is not problem.nominal:
         problem = _searched_again(built, stages.bare_site(job, built, levels))
     problem = stages.choose_priors(discounted(problem), guesses, job)

@@ -15,7 +15,8 @@ from luxfix.site.optics import Optics
 # Of the table, off the axis and round it. Between these, a cosine errs by 0.02%.
 _GAMMAS_RAD, _PLANES_RAD = np.radians(np.arange(0, 90.1, 2.5)), np.radians(np.arange(0, 360.1, 15))
 _HEAD = np.r_[len(_PLANES_RAD), len(_GAMMAS_RAD), _PLANES_RAD, _GAMMAS_RAD]
-_WIDTH_OVER_RING = 10.0  # a beam's order may differ by a few, where a ring adds a fifth
+_WIDTH_OVER_RING = 25.0  # a beam's order may differ by a few, where a ring adds a tenth
+_LOBE_OVER_RING = 0.4  # with more room, lobes would bend a map that has no survey
 _RING_RAD = math.radians(6)  # the width of a ring, which is half that of a louvre's cut-off
 _RINGS_RAD = _RING_RAD * np.arange(2, 13)
 _LOBE_RAD = math.radians(13)
@@ -30,7 +31,7 @@ def _bends_on_table() -> Floats:
     gammas, planes = gammas[..., None], planes[..., None]
     rings = np.exp(-(((gammas - _RINGS_RAD) / _RING_RAD) ** 2))
     lobes = np.exp(1j * _LOBES[:, 0] * planes - ((gammas - np.radians(_LOBES[:, 1])) / _LOBE_RAD) ** 2)
-    lobes *= (gammas > 0) / 2
+    lobes *= (gammas > 0) * _LOBE_OVER_RING
     return np.dstack([_WIDTH_OVER_RING * (np.cos(gammas) - 1), rings, lobes.real, lobes.imag])
 
 
