@@ -21,7 +21,7 @@ from luxfix.methods.twin import Twin
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey
 from luxfix.scene import Scene, as_scene
-from luxfix.scene.floor_plan import read_floor_plan
+from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
 from luxfix.tables import Source, as_imu, as_list, as_logs, as_odometry
 from luxfix.tracking.tracker import smoothed_normals
 
@@ -35,7 +35,7 @@ def fit(
     lamps: Lamps | Source | None = None,
     scene: Scene | PathLike | None = None,
     receiver: Photodiodes | Source | None = None,
-    floor_plan: PathLike | None = None,
+    floor_plan: FloorPlan | PathLike | None = None,
     pixel: float | None = None,
     origin: Sequence[float] | None = None,
     odometry: Odometry | Source | None = None,
@@ -116,10 +116,13 @@ def fit(
     >>> print(tight.locate(reading).radius95 < locator.locate(reading).radius95)
     [ True]
     """
-    scene = None if scene is None else as_scene(scene, floor_plan, pixel, origin)
+    if scene is not None and not isinstance(floor_plan, FloorPlan):
+        scene, floor_plan = as_scene(scene, floor_plan, pixel, origin), None
+    elif not isinstance(floor_plan, FloorPlan):
+        floor_plan = read_floor_plan(floor_plan, pixel, origin)
     fit_to = partial(
         fit_method,
-        floor_plan=None if scene else read_floor_plan(floor_plan, pixel, origin),
+        floor_plan=floor_plan,
         odometry=(odometry := as_odometry(odometry)),
         imu=(imu := as_imu(imu)),
         height=height,

@@ -52,7 +52,7 @@ def offices(**room):
             {"low": [3.95, 1.2, 0], "high": [4.05, 4, 2.9]},
             {"low": [7.95, 0, 0], "high": [8.05, 4, 2.9], "transparency": 0.4, "reflectance": 0.1},
         ],
-        noise={"relative": 0.04},
+        noise={"relative": 0.05},
     )
 
 
@@ -64,7 +64,7 @@ def clear_rows(scene, count, seed):
 def test_walls_and_glass_are_found_from_the_light():
     scene = offices()
     locator = luxfix.fit(clear_rows(scene, 130, 0), lamps=scene.lamp_table())
-    walls = locator.model.walls
+    walls = locator.model.walls[locator.model.walls[:, 4] > 2.8]  # those that reach the lamps
     longest = walls[np.argsort(-abs(walls[:, 3] - walls[:, 1]))[:2]]
     (solid_x, *_, solid), (glass_x, *_, glass) = sorted(longest.tolist())
     assert (solid_x, glass_x) == pytest.approx((4, 8), abs=0.3)

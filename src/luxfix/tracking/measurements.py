@@ -248,7 +248,9 @@ class LightSensor:
             )
             correction = _NO_CORRECTION if math.isnan(corrections[row, 0]) else corrections[row]
             self._light = Light(*parts, self.dims, self._normal_given, correction)
-            binding = fix.reason == Reason.NONE or fix.reason in _LASTING
+            # A radius that reaches a second place says nothing of a track, which may know which it is.
+            twofold = any(math.dist(place[:LEVEL], fix.position) < fix.radius95 for place in fix.places[1:])
+            binding = (fix.reason == Reason.NONE and not twofold) or fix.reason in _LASTING
             given = self.oriented and not math.isnan(headings[row]) and fix.reason != Reason.TURNED
             yield fix._replace(
                 binding=binding,
