@@ -20,7 +20,7 @@ from luxfix.methods.registry import DEFAULT_METHOD, method_class
 from luxfix.methods.twin import Twin
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey
-from luxfix.scene import Scene
+from luxfix.scene import Scene, as_scene
 from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
 from luxfix.tables import Source, as_imu, as_list, as_logs, as_odometry
 from luxfix.tracking.tracker import smoothed_normals
@@ -116,11 +116,13 @@ def fit(
     >>> print(tight.locate(reading).radius95 < locator.locate(reading).radius95)
     [ True]
     """
+    if scene is not None and not isinstance(floor_plan, FloorPlan):
+        scene, floor_plan = as_scene(scene, floor_plan, pixel, origin), None
+    elif not isinstance(floor_plan, FloorPlan):
+        floor_plan = read_floor_plan(floor_plan, pixel, origin)
     fit_to = partial(
         fit_method,
-        floor_plan=floor_plan
-        if isinstance(floor_plan, FloorPlan)
-        else read_floor_plan(floor_plan, pixel, origin),
+        floor_plan=floor_plan,
         odometry=(odometry := as_odometry(odometry)),
         imu=(imu := as_imu(imu)),
         height=height,

@@ -101,17 +101,18 @@ def test_a_3d_model_is_scored_in_3d():
         luxfix.evaluate(locator, flat)
 
 
-def test_the_first_call_is_not_timed(monkeypatch):
+@pytest.mark.parametrize("each_alone", [False, True])
+def test_the_first_call_is_not_timed(monkeypatch, each_alone):
     locator, clock = luxfix.fit(room(50, 0), method="knn"), [0.0]
-    costs, locate = iter([100.0, 2.0]), luxfix.Locator.locate
+    costs, solve = iter([100.0, 2.0, 2.0]), luxfix.Locator.solve
 
-    def costly(self, readings):
+    def costly(self, *given):
         clock[0] += next(costs)
-        return locate(self, readings)
+        return solve(self, *given)
 
-    monkeypatch.setattr(luxfix.Locator, "locate", costly)
+    monkeypatch.setattr(luxfix.Locator, "solve", costly)
     monkeypatch.setattr("luxfix.evaluation.scoring.perf_counter", lambda: clock[0])
-    assert luxfix.evaluate(locator, room(20, 1), each_alone=True).scores.time_per_fix_s == 0.1
+    assert luxfix.evaluate(locator, room(20, 1), each_alone=each_alone).scores.time_per_fix_s == 0.1
 
 
 @pytest.mark.slow

@@ -23,7 +23,8 @@ _GOOD_MAP = 0.07  # heights: a map with a smaller radius is as good as a short s
 _WEAK_MAP = 0.15  # heights: a map with a wider radius doubles that of a fix in ordinary service
 _UNDRIVEN = 0.35  # heights from the path: the light is then unlike any that was logged
 _HIGH_CEILING_M = 6.9  # in feet, the lowest ceiling is this many
-_UNDER_A_LAMP = 0.1  # heights: lamps hang over the open floor
+_CART_M = 0.25  # of room on each side, that a small cart needs
+_UNDER_A_LAMP = 0.2  # heights: lamps hang over the open floor
 _MOST_NAMED = 8
 
 
@@ -114,7 +115,13 @@ def _drivable(problem: Problem, job: Job) -> Callable[[Floats], Bools]:
 def _undriven(site: Site, path: Floats, drivable: Callable[[Floats], Bools]) -> Floats | None:
     """The place inside the path's outline that is furthest from it, if that is far."""
     floor = lattice(np.quantile(path, [0, 1], axis=0), site.optics.height / 10, 5000)[0].reshape(-1, 3)
-    gaps, floor = nearest_rows(path[:, :Z], floor[:, :Z], [1])[0][:, 0] * drivable(floor), floor[:, :Z]
+    roomy = np.all(
+        [drivable(floor + step) for step in _CART_M * np.r_[np.eye(3)[:Z], -np.eye(3)[:Z]]], axis=0
+    )
+    gaps, floor = (
+        nearest_rows(path[:, :Z], floor[:, :Z], [1])[0][:, 0] * (roomy & drivable(floor)),
+        floor[:, :Z],
+    )
     gaps *= Delaunay(path[:, :Z], qhull_options="QJ").find_simplex(floor) >= 0
     return floor[gaps.argmax()] if gaps.max() > _UNDRIVEN * site.optics.height else None
 

@@ -21,7 +21,7 @@ from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, Z, poses_at
 from luxfix.site.receiver import no_mounts
 from luxfix.site.signals import expected_signals, light_parts, paths_of
-from luxfix.site.walls import unobstructed
+from luxfix.site.walls import NEARLY_OPAQUE, unobstructed
 from luxfix.splits import nearest_rows
 
 FAR_FROM_TABLE = 0.13  # heights: four deviations of a lamp's place
@@ -36,7 +36,6 @@ CARRIED = (
 _CLEARLY = 2  # times the darkest signal, and times the other lamps' rate of dropouts
 _FALSE_ALARM = 0.01  # the chance that people walking past get some lamp named for dropping out
 MOST_LISTED = 24
-_NEARLY_OPAQUE = 0.1  # of a wall: so little may come round it
 # The heights from under a lamp at which its light has fallen to half: for a cosine beam, and for a batwing.
 _COSINE_REACH, _WIDEST_REACH = 0.64, 1.15
 _OTHER_HEIGHT = 0.25  # of the drop: less may be the error of the beam's formula
@@ -146,7 +145,7 @@ def describe(site: Site, problem: Problem, survey: Survey, job: Job) -> list[str
     if len(walls := problem.walls):
         lines.append(
             f"The light shows {len(walls)} walls or sides of racks, of which "
-            f"{np.sum(walls['transparency'] > _NEARLY_OPAQUE)} let some of it through."
+            f"{np.sum(walls['transparency'] > NEARLY_OPAQUE)} let some of it through."
         )
     if problem.learns_shadows:
         lines.append("The twin learned where lamps are hidden, and set its floor above their reflections.")

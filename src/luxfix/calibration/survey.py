@@ -7,12 +7,13 @@ import numpy as np
 from luxfix import progress
 from luxfix.arrays import Bools
 from luxfix.calibration import findings, first_guess, stages
-from luxfix.calibration.building import as_built
+from luxfix.calibration.building import with_building_fitted
 from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
 from luxfix.calibration.hyperparameters import settle
 from luxfix.calibration.job import Job
+from luxfix.calibration.map_error import beyond_the_rows
 from luxfix.calibration.posterior import Calibration, with_posterior
 from luxfix.calibration.priors import SURVEYED_POSITION_SD
 from luxfix.calibration.residual import RESIDUAL_ROWS, learn_residual
@@ -54,7 +55,9 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         if offset:  # or the correction would learn the lag back
             normals = None if survey.normals is None else first.normals
             survey = replace(survey, positions=first.positions, normals=normals)
-        problem, of_drawing = as_built(settle(first, first.priors, ROUNDS // 2), first.priors, job)
+        problem, of_drawing = with_building_fitted(
+            settle(first, first.priors, ROUNDS // 2), first.priors, job
+        )
         problem = stages.choose_priors(problem, first.priors, job)
         stages.check_explained(problem, survey.source)
         # Rows whose positions are vague have had their say, and can show neither fine detail nor an error.
@@ -79,7 +82,7 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
     notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest
         notes += findings.unsound(checked.not_ok, checked.rows)
-    errors = share_left * checked.errors
+    site, errors = beyond_the_rows(site, whole.positions), share_left * checked.errors
     median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
     return Calibration(
         site, correction, median, p90, (*notes, expectation(errors)), walls=as_rows(problem.walls)

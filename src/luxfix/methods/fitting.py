@@ -116,7 +116,7 @@ def fit_method(
         steady=steady,
         max_radius=max_radius,
         receiver=receiver,
-        floor_plan=floor_plan,
+        floor_plan=job.floor_plan,
     )
 
 

@@ -17,6 +17,7 @@ from luxfix.site.frame import SAME_FRAME, Frame
 from luxfix.site.model import Site
 from luxfix.site.pose import LEVEL
 from luxfix.site.validation import check_site
+from luxfix.site.walls import NEARLY_OPAQUE
 from luxfix.storage.validation import check_part, require
 
 
@@ -58,6 +59,13 @@ class Twin(Solver):
     def positioner(self) -> Positioner:
         return Positioner(self.site, self.steady)
 
+    @property
+    def solid_and_glass(self) -> tuple[Floats, Floats]:
+        """The walls that stop the light and those that let some through, each as (walls, ends, x and y)."""
+        walls = np.zeros((0, 6)) if self.walls is None else self.walls
+        ends, is_glass = walls[:, :4].reshape(-1, 2, 2), walls[:, 5] > NEARLY_OPAQUE
+        return ends[~is_glass], ends[is_glass]
+
     def check(self, lamps: int) -> None:
         check_site(self.site, lamps)
         check_part(self)
@@ -65,6 +73,7 @@ class Twin(Solver):
             check_part(self, path=(None, 3))
         if self.walls is not None:
             check_part(self, walls=(None, 6))
+            require(self.walls[:, 5] >= 0, self.walls[:, 5] <= 1)
         if self.turn_and_shift is not None:
             check_part(self, turn_and_shift=(3,))
         if self.vehicle is not None:

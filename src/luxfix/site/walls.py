@@ -22,6 +22,7 @@ NO_WALLS = np.zeros(0, WALL)
 
 PENUMBRA = 0.08  # heights: the width of a shadow's edge, from a lamp's size and from doubt in the wall
 OPAQUE = 0.005  # the transparency of a solid wall, which some light gets round
+NEARLY_OPAQUE = 0.22  # up to 4% may come round a solid rack, which is a fifth at each of two sides
 
 
 @kernel
