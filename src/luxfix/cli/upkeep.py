@@ -17,7 +17,7 @@ from luxfix.cli.options import (
     PixelOption,
     ReportOption,
 )
-from luxfix.cli.outputs import check_report, photometric_files, save_report
+from luxfix.cli.outputs import check_report, files_named_in, save_report
 from luxfix.cli.printing import print_json, print_table
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def update(
     from luxfix.upkeep import commands as upkeep
 
     drawing = read_scene(scene) if scene else None
-    check_outputs([output], [*(readings or []), lamps, scene, floor_plan, *photometric_files(drawing)])
+    check_outputs([output], [*(readings or []), lamps, scene, floor_plan, *files_named_in(drawing)])
     logs, retired = (
         [named(path, names) for path in readings or []],
         list(filter(None, split_names(retire))) if retire else [],
