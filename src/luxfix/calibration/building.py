@@ -22,18 +22,18 @@ _ROUNDS = 5  # of finding walls and kinds in turn
 # While walls are looked for, the deviation of a signal s has these parts: one in the dark, one as √s and one
 # as s. Light comes round walls in ways that the model lacks, so faint readings must not decide.
 _ROUGH_SDS = 0.012, 0.04, 0.05
+_ONE_KIND = 0.015  # of a strong reading: one beam that misses by less would only gain by mending reflections
 
 
 def with_building_fitted(problem: Problem, guesses: Priors, job: Job) -> tuple[Problem, list[str]]:
     """A roughly solved problem with what the light shows of the building, and lines that tell of it."""
     problem, notes = with_drawing_fitted(problem, guesses, job) if job.scene else (problem, [])
     sample, given = problem.sample(), problem.lamps and problem.lamps.kinds
-    finds_kinds = not (
-        given or len(sample.nominal.luminaires.tables)
-    )  # a maker's table knows its beam better
+    tabled = len(sample.nominal.luminaires.tables) > 0  # a maker's table knows its beam better
+    finds_kinds = not (given or tabled) and sample.noise.of_strong_reading > _ONE_KIND
     if finds_kinds:
         sample = regrouped(sample)
-    elif given and len(set(given)) > 1 and not len(sample.nominal.luminaires.tables):
+    elif given and len(set(given)) > 1 and not tabled:
         sample = of_kinds(sample, np.unique(given, return_inverse=True)[1])
     walled = _with_first_walls(sample, guesses, job) if _may_have_walls(sample, job) else None
     if not (walled or len(sample.kinds)):
