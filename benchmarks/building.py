@@ -45,6 +45,8 @@ def score(locator, rows):
     fixes = luxfix.Tracker(locator).locate(replace(rows, extras=pd.DataFrame()))
     truth, found = (each.positions[:, :2] @ [1, 1j] for each in (rows, fixes))
     errors, ok = np.nan_to_num(abs(found - truth), nan=np.inf), fixes.status == "ok"
+    dimmed = locator.locate(replace(rows, readings=0.7 * rows.readings))
+    beyond = abs(dimmed.positions[:, :2] @ [1, 1j] - truth) > dimmed.radius95
     return {
         "median cm": 100 * np.median(errors),
         "aligned": 100 * np.median(np.nan_to_num(abs(found - aligned(truth, found)), nan=np.inf)),
@@ -53,6 +55,7 @@ def score(locator, rows):
         "radius cm": 100 * np.nanmedian(fixes.radius95),
         "ok %": 100 * ok.mean(),
         "misleading %": 100 * np.mean(ok & (errors > fixes.radius95)),
+        "alone at 70% light": 100 * np.mean((dimmed.status == "ok") & beyond),
     }
 
 

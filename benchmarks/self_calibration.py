@@ -103,11 +103,14 @@ def simulated_drive(scene, seconds, rate_hz, speed, table_sd_m, seed):
 
 
 def warehouse():
-    scene = luxfix.read_scene(DATA.parent / "cases/warehouse/own_tones.toml")
-    test = luxfix.simulate(scene, random_poses(scene, 1000, seed=1)[0], seed=1)
-    for seed in range(3):
-        log, lamps = simulated_drive(scene, 600, 10, 0.8, 0.2, seed)
-        show("warehouse, a rough table and ten minutes", luxfix.fit(log, lamps=lamps), test)
+    """Ten minutes with odometry, and a table 20 cm off or a drawing with guessed colours and heights."""
+    folder = DATA.parent / "cases/warehouse"
+    for name, from_drawing in ("own_tones", True), ("own_tones", False), ("twelve_tones", False):
+        scene = luxfix.read_scene(folder / f"{name}.toml")
+        test = luxfix.simulate(scene, random_poses(scene, 1000, seed=1)[0], seed=1)
+        log, lamps = simulated_drive(scene, 600, 10, 0.8, 0.2, 0)
+        given = {"scene": folder / "drawing.toml"} if from_drawing else {"lamps": lamps}
+        show(f"warehouse, {name}, {next(iter(given))}", luxfix.fit(log, **given), test)
 
 
 if __name__ == "__main__":

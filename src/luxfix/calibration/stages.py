@@ -19,7 +19,7 @@ from luxfix.site.detector import Detector, cutoff
 from luxfix.site.fields import uniform_field
 from luxfix.site.model import Site
 from luxfix.site.noise import MOST_NOISE, NO_FLOOR
-from luxfix.site.pose import GIVEN_HEADING_SD_RAD, HEADING, LEVEL, TILT_A
+from luxfix.site.pose import GIVEN_HEADING_SD_RAD, HEADING, LEVEL, TILT_A, X
 
 ROUNDS = 8  # of solving and weighing; the noise roughly halves in each
 
@@ -57,9 +57,10 @@ def choose_priors(problem: Problem, guesses: Priors, job: Job) -> Problem:
     )
     if job.scene and (held := if_decisive(sample, drawn)):
         return settle(held.with_rows_of(problem), replace(tight, pose=guesses.pose), 2)
-    if not len(problem.per_kind) and (
-        shaped := if_decisive(sample, replace(sample, priors=sample.priors.with_shaped_beams()))
-    ):
+    # Where only the wheels hold the map, a freer beam would bend it to mend the walls' reflections.
+    shapeable = (job.lamps or problem.surveyed[:, X].any()) and not len(problem.per_kind)
+    freer = replace(sample, priors=sample.priors.with_shaped_beams())
+    if shapeable and (shaped := if_decisive(sample, freer)):
         problem = settle(shaped.with_rows_of(problem), guesses, ROUNDS // 2)
     # While the beams were a guess, their own fall could pass for an edge to the view.
     if problem.nominal.cos_fov and not job.scene:
