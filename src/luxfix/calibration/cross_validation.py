@@ -18,6 +18,7 @@ _SCALE_PRIOR_ROWS = 16  # the posterior's own scale of 1 counts as this many
 _RMS_TO_95 = 1.8  # the 95th percentile of errors with Student's tails, over their root mean square
 _PLAIN_RADIUS = 2.0  # times the radius of a fix's own covariance: a wider one reaches a second solution
 _WILD_MEDIANS = 4.0  # a Gaussian error passes this many times its median once in 60,000 rows
+_SCALE_DECIMALS = 3  # rows left out tell the scale to a few percent
 _QUANTILE_ROWS = 50  # past this many, their own 95th percentile takes over from that estimate of it
 
 
@@ -50,7 +51,8 @@ def cross_validate(trials: list[tuple[Site, Survey]]) -> Checked:
     plain = found.radius95 < _PLAIN_RADIUS * np.array([radius_of(each) for each in found.covariances])
     ratios = errors[plain] / found.radius95[plain]
     scale = max(map(_scale, by_turn(ratios, turns[plain]))) if plain.any() else 1.0
-    return Checked(scale, errors[fixed], len(truth), int(np.sum(found.codes != OK)))
+    # Finer digits show only where each fix stopped, yet would change the rows drawn from the site.
+    return Checked(round(scale, _SCALE_DECIMALS), errors[fixed], len(truth), int(np.sum(found.codes != OK)))
 
 
 def _scale(ratios: Floats) -> float:
