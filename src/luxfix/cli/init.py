@@ -21,7 +21,9 @@ _ON_FLOOR_PLAN = """\
 
 
 def init(
-    preset: Annotated[str, Argument(metavar="PRESET", help="office, wknn-dnn or axis-nets.")] = "office",
+    preset: Annotated[
+        str, Argument(metavar="PRESET", help="office, workshop, wknn-dnn or axis-nets.")
+    ] = "office",
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="SCENE", help="A new file, in place of standard output."),

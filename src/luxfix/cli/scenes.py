@@ -29,6 +29,14 @@ def simulate(
     samples: Annotated[
         float | None, Option(metavar="RATE", help="Write that drive's raw samples, so many a second.")
     ] = None,
+    disturb: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME,...",
+            help="On that drive: daylight, sun, bank-off, bank-dimmed, dimmed, replaced, person; "
+            "or a sensor that is slow, saturating, coarse, on-change.",
+        ),
+    ] = None,
     truth: Annotated[
         Path | None,
         Option(metavar="TABLE", help="Write the drive's true x and y here, and leave them out of its log."),
@@ -80,8 +88,8 @@ def simulate(
         raise InputError(
             "Say where with exactly one of --grid M, --random N, --poses TABLE and --drive METRES."
         )
-    if drive is None and (samples is not None or truth):
-        raise InputError("--samples and --truth are for a drive. Give --drive METRES.")
+    if drive is None and (samples is not None or truth or disturb):
+        raise InputError("--samples, --disturb and --truth are for a drive. Give --drive METRES.")
     if drive is not None and (tilt or len(height or []) > 1):
         raise InputError("A cart is level, and has one height. Leave out --tilt, and any second --height.")
     if building_seed is not None and not as_built:
@@ -101,7 +109,9 @@ def simulate(
     if as_built:
         building = rehearsal.as_built(room, chosen_seed if building_seed is None else building_seed)
     if drive is not None:
-        _write_drive(building, drive, samples, chosen_seed, output, truth)
+        _write_drive(
+            building, drive, samples, ",".join(disturb) if disturb else (), chosen_seed, output, truth
+        )
         return
     for_poses, for_noise = placing.generator(chosen_seed).spawn(2)
     table = None if poses is None else read_poses(poses)
@@ -119,6 +129,7 @@ def _write_drive(
     building: "Building",
     metres: float,
     rate_hz: float | None,
+    disturb: str | tuple[()],
     seed: int,
     output: Path | None,
     truth: Path | None,
@@ -133,12 +144,12 @@ def _write_drive(
     check_table_path(truth)
     if rate_hz is None:
         check_table_path(output)
-        drive = simulate_drive(building, metres, seed=seed)
+        drive = simulate_drive(building, metres, seed=seed, disturb=disturb)
         write_table(drive.to_frame(positions=not truth), output)
     else:
         check_capture_path(output, rate_hz)
         check_sampling(building.scene, rate_hz, metres / SPEED_M_PER_S)
-        drive = simulate_drive(building, metres, seed=seed)
+        drive = simulate_drive(building, metres, seed=seed, disturb=disturb)
         write_capture(drive.samples(rate_hz, seed), building.scene.photodiodes, output)
         if not truth:
             log.info("For the positions, the wheels and the IMU of these samples, add --truth TABLE.")

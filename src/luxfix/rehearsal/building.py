@@ -10,16 +10,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
-from luxfix.channel import Channel, solve
+from luxfix.channel import Channel, random_poses, solve
 from luxfix.channel.poses import Poses, Seed, as_headings, as_poses, check_free, generator, given_chunks
 from luxfix.channel.receiver import body_axes
 from luxfix.channel.simulation import measure
 from luxfix.progress import track
 from luxfix.records import Survey, joined
 from luxfix.rehearsal.photodiode import Cover, CoveredChannel
+from luxfix.rehearsal.windows import lit_by_windows
 from luxfix.scene import Scene
 
 log = logging.getLogger(__name__)
+
+_PLACES_AVERAGED = 200  # for the usual light, to a few percent
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Building:
         The unit vector along which the receiver really faces, on a body with x forward and z up.
     cover : Cover or None
         How the photodiode departs from a cosine.
+    window_seed : int
+        Chooses the walls that have windows, for a drive with daylight or sun.
 
     Examples
     --------
@@ -44,6 +49,7 @@ class Building:
     scene: Scene
     mount: Floats | None = None
     cover: Cover | None = None
+    window_seed: int = 0
 
     def simulate(
         self,
@@ -108,15 +114,32 @@ class Building:
             log.warning("%s poses are left out, since the building has something there.", f"{filled:,}")
 
     @cached_property
-    def _channel(self) -> Channel:
+    def channel(self) -> Channel:
+        """The room, solved."""
         channel = solve(self.scene)
         return channel if self.cover is None else CoveredChannel(**vars(channel), cover=self.cover)
+
+    @cached_property
+    def usual_w(self) -> float:
+        """The light of all the lamps on a level photodiode, averaged over the floor."""
+        places, _ = random_poses(self.scene, _PLACES_AVERAGED, seed=0)
+        return float(self.channel.power(places).sum(axis=1).mean())
+
+    @cached_property
+    def windows(self) -> "Building":
+        """The same building by daylight alone: its lamps are the windows."""
+        return replace(self, scene=lit_by_windows(self.scene, self.usual_w, generator(self.window_seed)))
+
+    def facing(self, heading_deg: Floats) -> Floats:
+        """The way that the receiver really faces on a level cart, at each heading."""
+        up = np.tile([0.0, 0, 1], (len(heading_deg), 1))
+        return up if self.mount is None else as_poses(up, self.mount @ body_axes(up, heading_deg))[1]
 
     def _parts(
         self, count: int, chunks: Iterable[Poses], headings: Floats | None, seed: Seed, noise: bool
     ) -> Iterator[tuple[slice, Survey]]:
         """The rows of each chunk, and their readings. They show no lean, since the receiver knows of none."""
-        rng, channel, done = generator(seed), self._channel, 0
+        rng, channel, done = generator(seed), self.channel, 0
         for positions, normals in track(chunks, "Simulating", count):
             rows = slice(done, done := done + len(positions))
             yaws = given = None if headings is None else headings[rows]

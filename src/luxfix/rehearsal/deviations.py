@@ -66,7 +66,7 @@ def as_built(scene: Scene | PathLike, seed: Seed = 0) -> Building:
     cover = Cover(*rng.uniform(*_COVERS))
     for change in (_rehung, _repainted, _restocked, _plan_restocked, _cluttered):
         scene = change(scene, rng)
-    return Building(scene, mount, cover)
+    return Building(scene, mount, cover, window_seed=hash(side))  # any number of this building's will do
 
 
 def _first_possible(scene: Scene, *choices: Mapping[str, Any]) -> Scene:

@@ -24,6 +24,11 @@ _FLICKER_HZ = 100.0  # of other lights, on 50 Hz mains
 _FLICKER_SHARE = 0.1  # of the ambient light: ordinary bulbs ripple by 3 to 31%
 
 
+def has_ordinary_lamps(scene: Scene) -> bool:
+    """Whether no lamp is modulated, and the sensor reads their sum."""
+    return len(scene.lamp_table().channel_names) == 1 and not any(lamp.frequency_hz for lamp in scene.lamps)
+
+
 def ripple(
     times: Floats, pose_times: Floats, amplitudes: Floats, hertz: Iterable[float], flicker: float
 ) -> Floats:

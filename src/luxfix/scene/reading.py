@@ -21,7 +21,7 @@ from luxfix.scene.faults import EXAMPLE, NOTHING_TO_PLACE, explain
 from luxfix.scene.first_scene import on_floor_plan
 from luxfix.scene.model import Scene
 
-PRESETS = ("office", "wknn-dnn", "axis-nets")
+PRESETS = ("office", "workshop", "wknn-dnn", "axis-nets")
 MAX_SCENE_BYTES = 4 << 20
 STUDY_TABLE = "study"  # a study file is a scene file with this table, which the scene leaves alone
 
@@ -108,8 +108,8 @@ def preset(
 
     Parameters
     ----------
-    name : {"office", "wknn-dnn", "axis-nets"}
-        An office with six lamps, or the room of one of the two papers.
+    name : {"office", "workshop", "wknn-dnn", "axis-nets"}
+        An office with six lamps, a workshop with twenty ordinary ones, or the room of one of the two papers.
     floor_plan : path, optional
         A ROS map's YAML or an image. It gives the floor, the walls and the racks, under a grid of copies of
         the preset's first lamp.
