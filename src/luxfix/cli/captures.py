@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Lamps = Annotated[Path, Option("--lamps", metavar="TABLE", help="The lamps, with their frequency_hz.")]
+_LAMPS = Option("--lamps", metavar="TABLE", help="The lamps, with their frequency_hz.")
+Lamps = Annotated[Path, _LAMPS]
 Rate = Annotated[
     float | None, Option("--rate", metavar="HZ", help="Samples a second. [default: what the samples say]")
 ]
@@ -45,6 +46,9 @@ Pause = Annotated[
 Steady = Annotated[
     bool, Option("--steady-lamps", help="With --slot: a lamp is simply on in its turn, else off.")
 ]
+Ripple = Annotated[
+    bool, Option("--ripple", help="Read ordinary lamps by their mains ripple, as the one channel `light`.")
+]
 
 
 def demodulate(
@@ -52,7 +56,8 @@ def demodulate(
         Path,
         Argument(metavar="CAPTURE", help="A file of samples, a serial port, or - for standard input."),
     ],
-    lamps: Lamps,
+    lamps: Annotated[Path | None, _LAMPS] = None,
+    ripple: Ripple = False,
     rate: Rate = None,
     window: Window = 1.0,
     step: Annotated[
@@ -74,15 +79,16 @@ def demodulate(
     from luxfix import progress, tables
     from luxfix.demodulation import captures
     from luxfix.demodulation.timing import agreed_rate
-    from luxfix.demodulation.windows import Demodulator, informed, readings_table
+    from luxfix.demodulation.windows import Demodulator, check_signal, informed, readings_table
     from luxfix.files import check_outputs
 
     if ports.is_url(capture):
         raise InputError("`demodulate` reads a file, a pipe or a port. For samples over MQTT, use `serve`.")
+    check_signal(lamps is not None, slot is not None, ripple)
     on_port = ports.is_port(capture)
     check_outputs([output], [None if on_port else capture, lamps, receiver])
     check_format(output, form)
-    lamp_table, photodiodes = tables.read_lamps(lamps), tables.as_receiver(receiver)
+    lamp_table, photodiodes = tables.as_lamps(lamps), tables.as_receiver(receiver)
     demodulator_at = partial(
         Demodulator,
         lamp_table,
@@ -91,6 +97,7 @@ def demodulate(
         adc_range=adc_range,
         mains_hz=mains,
         turns=turns_of(slot, pause, steady),
+        ripple=ripple,
         receiver=photodiodes,
         source=str(capture),
     )

@@ -165,6 +165,7 @@ class SampleOptions:
     slot: captures.Slot = None
     pause: captures.Pause = 0
     steady: captures.Steady = False
+    ripple: captures.Ripple = False
 
     def sampling(
         self, lamps: "Path | Lamps | None", locator: "Locator | None", receiver: "Photodiodes | None" = None
@@ -174,23 +175,24 @@ class SampleOptions:
         from luxfix.demodulation import Demodulator
         from luxfix.live import Sampling
 
-        optional = not (self.samples or self.rate or self.raw)
+        optional = not (self.samples or self.rate or self.raw or self.ripple)
         lamp_table = tables.as_lamps(lamps) or (locator.lamps if locator else None)
         if lamp_table is None and optional:
             return None
-        if lamp_table is None:
+        if lamp_table is None and not self.ripple:
             raise InputError(
-                "Raw samples need the lamps' frequencies. Give --lamps TABLE, with frequency_hz."
+                "Raw samples need the lamps' frequencies. Give --lamps TABLE, with frequency_hz, or --ripple."
             )
         photodiodes = receiver or tables.as_receiver(self.receiver) or (locator.receiver if locator else None)
         demodulator = partial(
             Demodulator,
-            lamp_table,
+            None if self.ripple else lamp_table,
             window_s=self.window,
             step_s=self.step,
             adc_range=self.adc_range,
             mains_hz=self.mains,
             turns=captures.turns_of(self.slot, self.pause, self.steady),
+            ripple=self.ripple,
             receiver=photodiodes,
         )
         return Sampling(demodulator, self.rate, self.raw, self.column, photodiodes, optional)

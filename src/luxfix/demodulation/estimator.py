@@ -68,10 +68,17 @@ def own_error_limits(bins: Floats) -> Floats:
 class Estimator:
     """Fits windows of one length."""
 
-    def __init__(self, frequencies_hz: Floats, rate_hz: float, length: int, mains_hz: float | None) -> None:
+    def __init__(
+        self,
+        frequencies_hz: Floats,
+        rate_hz: float,
+        length: int,
+        mains_hz: float | None,
+        mains_harmonics: tuple[int, ...] = mains.HARMONICS,
+    ) -> None:
         self.length = length
         self.bins = frequencies_hz * length / rate_hz
-        self.mains_bins = mains.lines_hz(mains_hz) * length / rate_hz
+        self.mains_bins = mains.lines_hz(mains_hz, mains_harmonics) * length / rate_hz
         self._limits = own_error_limits(self.bins)
         self._search = ToneSearch(self.bins, self.mains_bins, length)
         self._taper = taper(length)

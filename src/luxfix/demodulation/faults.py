@@ -20,6 +20,8 @@ class Fault(StrEnum):
     GARBLED = "garbled"
     BROKEN = "broken"
     OUT_OF_STEP = "out of step"
+    WEAK = "too weak in ripple"
+    CANCELLED = "cancelled by three phases"
 
 
 MENDS = {
@@ -27,6 +29,8 @@ MENDS = {
     Fault.GARBLED: "A sample is lost or wild: check the link",
     Fault.BROKEN: "The tones jump in phase, as when samples are lost: check that the link keeps up",
     Fault.OUT_OF_STEP: "The pause is not clear: check --slot and --pause, and start with all lamps in view",
+    Fault.WEAK: "The lamps may be off or free of flicker: try a longer --window, or log the plain light",
+    Fault.CANCELLED: "The lamps seem to be on several phases of the mains: log the plain light instead",
 }
 
 

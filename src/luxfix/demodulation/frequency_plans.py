@@ -69,7 +69,7 @@ def usable_frequencies(lamps: Lamps, rate_hz: float, window_s: float) -> Floats:
     if (hertz := lamps.frequencies_hz) is None:
         raise InputError(
             f"{lamps.source} has no frequency_hz. Add that column, with each lamp's frequency. "
-            "To demodulate lamps that take turns, give --slot S."
+            "To demodulate lamps that take turns, give --slot S. For ordinary lamps, give --ripple."
         )
     for name, frequency in zip(lamps.names, hertz, strict=True):
         lamp = f"{lamps.source}: {name} at {frequency:g} Hz"

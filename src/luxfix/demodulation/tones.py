@@ -23,6 +23,19 @@ _NOTABLE_BINS = 0.25  # a smaller error of the rate is not worth a message
 _NOTABLE_SHARE = 0.1  # of the strongest lamp; a fainter peak may be a stranger's
 
 
+def length_and_step(rate_hz: float, window_s: float, step_s: float | None, tones: int) -> tuple[int, int]:
+    """The samples in a window, and from one window's start to the next."""
+    length = window_length(rate_hz, window_s)
+    if step_s is not None and not 0.5 < step_s * rate_hz < 1e15:
+        raise InputError(f"The step must be at least one sample, {1 / rate_hz:g} s, not {step_s:g}.")
+    if length > (most := MAX_MODEL_CELLS // (2 * tones + MOST_BACKGROUND_TERMS)):
+        raise InputError(
+            f"A window of {length:,} samples is over the limit of {most:,} for "
+            f"{tones} lamps. Shorten it to {0.99 * most / rate_hz:.3g} s or less."
+        )
+    return length, round(length / STEPS_PER_WINDOW if step_s is None else step_s * rate_hz)
+
+
 class ToneReader:
     """Reads windows of tones, and says what they show of the rate."""
 
@@ -31,15 +44,7 @@ class ToneReader:
     ) -> None:
         self.frequencies_hz = usable_frequencies(lamps, rate_hz, window_s)
         self.lamps, self.rate_hz, self.mains_hz = lamps, rate_hz, mains_hz
-        self.length = window_length(rate_hz, window_s)
-        if step_s is not None and not 0.5 < step_s * rate_hz < 1e15:
-            raise InputError(f"The step must be at least one sample, {1 / rate_hz:g} s, not {step_s:g}.")
-        self.period = round(self.length / STEPS_PER_WINDOW if step_s is None else step_s * rate_hz)
-        if self.length > (most := MAX_MODEL_CELLS // (2 * len(lamps.names) + MOST_BACKGROUND_TERMS)):
-            raise InputError(
-                f"A window of {self.length:,} samples is over the limit of {most:,} for "
-                f"{len(lamps.names)} lamps. Shorten it to {0.99 * most / rate_hz:.3g} s or less."
-            )
+        self.length, self.period = length_and_step(rate_hz, window_s, step_s, len(lamps.names))
         self.estimator = Estimator(self.frequencies_hz, rate_hz, self.length, mains_hz)
         self.measured_rate_hz: float | None = None
         self._rate_told = False

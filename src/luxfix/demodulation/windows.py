@@ -13,6 +13,7 @@ from luxfix.arrays import Floats
 from luxfix.demodulation.faults import MENDS, ClipDetector, Fault, plausible_range
 from luxfix.demodulation.flicker import ANY_DEPTH_FROM_HZ
 from luxfix.demodulation.frequency_plans import check_plan, check_rate, one_per_channel
+from luxfix.demodulation.ripple import RIPPLE, RippleReader
 from luxfix.demodulation.timing import Capture, agreed_rate
 from luxfix.demodulation.tones import ToneReader
 from luxfix.demodulation.turns import TurnReader, Turns
@@ -25,6 +26,14 @@ log = logging.getLogger(__name__)
 _COLLISIONS_NAMED = 5
 
 
+def check_signal(has_lamps: bool, by_turns: bool, ripple: bool) -> None:
+    """Refuse to read both the ripple and a table's lamps, or neither."""
+    if ripple and (has_lamps or by_turns):
+        raise InputError("--ripple reads all the lamps as one. Leave out --lamps and --slot.")
+    if not ripple and not has_lamps:
+        raise InputError("Give --lamps TABLE, with frequency_hz, or --ripple for ordinary lamps.")
+
+
 class Demodulator:
     """Demodulates a stream in constant memory. How the samples are cut into chunks changes nothing.
 
@@ -33,11 +42,11 @@ class Demodulator:
 
     Parameters
     ----------
-    lamps : Lamps
-        The lamps, with their frequencies unless they take turns.
+    lamps : Lamps or None
+        The lamps, with their frequencies unless they take turns. The `ripple` needs none.
     rate_hz : float
         Samples a second.
-    window_s, step_s, adc_range, mains_hz, turns, receiver
+    window_s, step_s, adc_range, mains_hz, turns, ripple, receiver
         As for `demodulate`.
     source : str
         What messages call the stream.
@@ -52,7 +61,7 @@ class Demodulator:
 
     def __init__(
         self,
-        lamps: Lamps,
+        lamps: Lamps | None,
         rate_hz: float,
         window_s: float = 1.0,
         step_s: float | None = None,
@@ -60,6 +69,7 @@ class Demodulator:
         adc_range: tuple[float, float] | None = None,
         mains_hz: float | None = None,
         turns: Turns | None = None,
+        ripple: bool = False,
         receiver: Photodiodes | Source | None = None,
         source: str = "the capture",
     ) -> None:
@@ -68,17 +78,20 @@ class Demodulator:
             raise InputError("The converter's range is its lowest value, then its highest, such as 0 4095.")
         if turns and (window_s, step_s) != (1.0, None):
             raise InputError("Lamps that take turns give one reading a round. Leave out --window and --step.")
-        self.lamps, self.receiver = lamps, as_receiver(receiver)
+        check_signal(lamps is not None, turns is not None, ripple)
+        self.lamps, self.receiver = lamps or RIPPLE, as_receiver(receiver)
         self.rate_hz, self.window_s = rate_hz, window_s
-        self._channels = one_per_channel(lamps, by_turns=turns is not None)
+        self._channels = one_per_channel(self.lamps, by_turns=turns is not None)
         self.columns = column_names(self._channels.names, self.receiver)
         self._width = len(self.receiver.names) if self.receiver else 1
         self.adc_range, self.mains_hz, self.turns = adc_range, mains_hz, turns
-        self._reader = (
-            TurnReader(turns, len(self._channels.names), rate_hz, mains_hz)
-            if turns
-            else ToneReader(self._channels, rate_hz, window_s, step_s, mains_hz)
-        )
+        self._reader: TurnReader | RippleReader | ToneReader
+        if turns:
+            self._reader = TurnReader(turns, len(self._channels.names), rate_hz, mains_hz)
+        elif ripple:
+            self._reader = RippleReader(rate_hz, window_s, step_s, mains_hz)
+        else:
+            self._reader = ToneReader(self._channels, rate_hz, window_s, step_s, mains_hz)
         self.length = self._reader.length
         self.restart(source)
 
@@ -104,6 +117,8 @@ class Demodulator:
 
     def warn_of_plan(self) -> None:
         """Log what may mix up the lamps."""
+        if isinstance(self._reader, RippleReader):
+            return
         if self.turns:
             if not self.turns.pause_s:
                 log.info("With no --pause, the samples must begin with %s's turn.", self._channels.names[0])
@@ -244,7 +259,7 @@ def informed(
 
 def demodulate(
     samples: ArrayLike | Capture,
-    lamps: Lamps,
+    lamps: Lamps | None = None,
     rate_hz: float | None = None,
     window_s: float = 1.0,
     step_s: float | None = None,
@@ -252,6 +267,7 @@ def demodulate(
     adc_range: tuple[float, float] | None = None,
     mains_hz: float | None = None,
     turns: Turns | None = None,
+    ripple: bool = False,
     receiver: Photodiodes | Source | None = None,
 ) -> Readings:
     """Turn a photodiode's samples into a reading of each channel in each window.
@@ -260,8 +276,8 @@ def demodulate(
     ----------
     samples : array_like or Capture
         Evenly spaced samples. With a `receiver`, they have a column for each photodiode, in its order.
-    lamps : Lamps
-        The lamps, with their frequencies unless they take turns.
+    lamps : Lamps or None
+        The lamps, with their frequencies unless they take turns. The `ripple` needs none.
     rate_hz : float, optional
         Samples a second. A `Capture` may know its own rate.
     window_s : float
@@ -274,6 +290,8 @@ def demodulate(
         The mains frequency. By default, both are allowed for.
     turns : Turns, optional
         The lamps take turns, and give one reading a round.
+    ripple : bool
+        Read ordinary lamps by their ripple at twice the mains frequency, as the one channel `light`.
     receiver : table, optional
         Several photodiodes.
 
@@ -305,6 +323,7 @@ def demodulate(
         adc_range=adc_range or capture.adc_range,
         mains_hz=mains_hz,
         turns=turns,
+        ripple=ripple,
         receiver=capture.receiver if receiver is None else receiver,
         source=capture.source,
     )

@@ -105,11 +105,13 @@ class Drive:
         Raises
         ------
         InputError
-            If a lamp has no frequency, the rate is too low for one, or there are over 50,000,000 samples.
+            If lamps that are told apart lack a frequency, the rate is too low for one, the sensor is a cheap
+            one, or there are over 50,000,000 samples.
         """
         if cheap := [name for name in self.disturbances if name in CHEAP_SENSORS]:
             raise InputError(f"A sensor that is {cheap[0]!r} gives no raw samples. Leave out one of the two.")
-        return capture(self.scene, self.survey.extras["t"].to_numpy(), self.light, rate_hz, generator(seed))
+        t = self.survey.extras["t"].to_numpy()
+        return capture(self.scene, t, self.light, self.daylight, rate_hz, generator(seed))
 
 
 def simulate_drive(
