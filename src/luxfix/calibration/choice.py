@@ -5,6 +5,7 @@ from functools import partial
 
 from luxfix.calibration.areas import MOST_LAMPS_IN_AREA, by_areas
 from luxfix.calibration.job import Job
+from luxfix.calibration.ordinary import from_ordinary, is_ordinary
 from luxfix.calibration.posterior import Calibration
 from luxfix.calibration.problem import CLEARLY_BETTER
 from luxfix.calibration.scene_alone import from_scene_alone
@@ -36,6 +37,8 @@ def check_lamp_count(job: Job) -> None:
 def calibrated(job: Job, beyond_physics: bool) -> Calibration:
     """With `beyond_physics`, it also learns what the physics misses."""
     check_lamp_count(job)
+    if is_ordinary(job):
+        return from_ordinary(job)
     if not (job.drive or len(job.survey)):
         return from_scene_alone(job)
     calibrate = partial(_at_once, beyond_physics=beyond_physics)

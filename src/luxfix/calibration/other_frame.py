@@ -36,6 +36,7 @@ def in_frame_of_survey(job: Job) -> tuple[Job, list[str]]:
     if (
         not job.lamps
         or job.lamps.directions is not None
+        or len(job.lamps.channel_names) == 1  # a sum has no peak that names its lamp
         or count_places(job.survey.positions) < _FEWEST_PLACES
     ):
         return job, []

@@ -11,6 +11,7 @@ from luxfix.calibration.slopes import Slopes
 from luxfix.calibration.solver import Linearisation, linearise
 from luxfix.positioning.correction import Correction
 from luxfix.site.fields import Field, lattice
+from luxfix.site.light_map import LightMap
 from luxfix.site.model import Site
 from luxfix.site.parameters import Mount, Parameter
 from luxfix.site.pose import LEVEL, poses_at
@@ -38,6 +39,7 @@ class Calibration(NamedTuple):
     path: Floats | None = None  # where the rows of a drive were found to be
     vehicle: Floats | None = None  # the errors of its wheels, in the order of Vehicle
     walls: Floats | None = None  # that the light shows, as `as_rows` gives them
+    light_map: LightMap | None = None  # under ordinary lamps
 
 
 def with_posterior(site: Site, problem: Problem, residual: Residual | None) -> Site:

@@ -9,7 +9,7 @@ from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.records import Lamps, Photodiodes, Readings, column_names, find_lamps, photodiodes_in
 from luxfix.scene import Scene, as_scene
-from luxfix.tables import Source, as_lamps, as_receiver, channels_in
+from luxfix.tables import Source, as_lamps, as_receiver, channels_in, only_channel
 
 log = logging.getLogger(__name__)
 
@@ -51,20 +51,33 @@ class Equipment:
     def as_read_in(self, table: Readings | Source | None) -> Self:
         """With each lamp on a channel of its own, if the table has columns for the lamps, not for their sums.
 
-        Lamps that take turns are read apart although they have one frequency.
+        Lamps that take turns are read apart although they have one frequency. A table with one channel, which
+        no lamp names, has the sum of all.
         """
-        if table is None or self.lamps is None or self.lamps.channels is None:
+        if table is None or self.lamps is None:
             return self
         names, channels = ({*map(str.casefold, own)} for own in (self.lamps.names, self.lamps.channel_names))
         present = channels_in(table, [*self.lamps.names, *self.lamps.channel_names], self.receiver)
+        if not present and len(self.lamps.names) > 1 and (channel := only_channel(table, self.receiver)):
+            log.info("The readings have one channel, %s, so it is taken for the sum of all lamps.", channel)
+            return self._wired_to(channel)
         has_sums = channels - names and channels - names <= present
         if has_sums or not (names - channels) & present:
             return self
         log.info("The readings have a column for each lamp, so no lamps are summed.")
+        return self._wired_to(None)
+
+    def _wired_to(self, channel: str | None) -> Self:
+        """With all lamps on this channel, or each on its own."""
+        assert self.lamps
         if self.scene is None:
-            return replace(self, lamps=replace(self.lamps, channels=None))
-        apart = [lamp.model_copy(update={"channel": None, "frequency_hz": None}) for lamp in self.scene.lamps]
-        scene = self.scene.model_copy(update={"lamps": tuple(apart)})
+            channels = None if channel is None else (channel,) * len(self.lamps.names)
+            frequencies = None if channel else self.lamps.frequencies_hz
+            return replace(self, lamps=replace(self.lamps, channels=channels, frequencies_hz=frequencies))
+        wired = [
+            lamp.model_copy(update={"channel": channel, "frequency_hz": None}) for lamp in self.scene.lamps
+        ]
+        scene = self.scene.model_copy(update={"lamps": tuple(wired)})
         return replace(self, lamps=scene.lamp_table(), scene=scene)
 
     def choose(self, names: Sequence[str]) -> Self:

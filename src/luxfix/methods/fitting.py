@@ -79,10 +79,10 @@ def fit_method(
             f"{method} learns from true positions, and {rows - len(job.survey):,} rows of {used.source} "
             "have no x and y. Add --synthetic N to train it on a twin that finds them, or delete them."
         )
-    if len(names) < 2:
+    if len(names) < 2 and kind is not Twin:
         raise InputError(
             f"There is only one channel, {names[0]}, and one channel cannot fix a position: it reads the "
-            "same all along a curve. Give each lamp a frequency and a column of its own."
+            "same all along a curve. The method twin can follow a drive by it, with wheels."
         )
 
     space, source = "3D" if job.dims == 3 else "one plane", f"{rows:,} rows" if rows else "the scene"

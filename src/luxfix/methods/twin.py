@@ -8,17 +8,24 @@ import numpy as np
 
 from luxfix.arrays import Floats
 from luxfix.calibration.job import Job
+from luxfix.errors import InputError
 from luxfix.factors.wheels import Vehicle
 from luxfix.methods.contract import MethodSettings, Solver
 from luxfix.positioning.correction import Correction, correction_inputs
 from luxfix.positioning.solution import Solution
 from luxfix.positioning.solver import Located, Positioner
 from luxfix.site.frame import SAME_FRAME, Frame
+from luxfix.site.light_map import LightMap
 from luxfix.site.model import Site
 from luxfix.site.pose import LEVEL
-from luxfix.site.validation import check_site
+from luxfix.site.validation import check_light_map, check_site
 from luxfix.site.walls import NEARLY_OPAQUE
 from luxfix.storage.validation import check_part, require
+
+NEEDS_WHEELS = (
+    "One reading of summed light is the same all along a curve, so this model locates only a drive. "
+    "Give rows in order, with the wheels' distance and turn_deg, to locate --track or to a Tracker."
+)
 
 
 class TwinSettings(MethodSettings):
@@ -39,6 +46,7 @@ class Twin(Solver):
     turn_and_shift: Floats | None = None  # radians, x and y: from the lamp table's frame, if it has another
     # Of their logarithms: the part of the uncertainty that an update left.
     gain_variances: Floats | None = None
+    light_map: LightMap | None = None  # under ordinary lamps, whose light is all on one channel
 
     @classmethod
     def fit(cls, job: Job, settings: TwinSettings) -> Self:
@@ -54,6 +62,11 @@ class Twin(Solver):
         """From that of the lamp table or the scene that it was fitted with, to its own."""
         turn, x, y = (0.0, 0.0, 0.0) if self.turn_and_shift is None else self.turn_and_shift.tolist()
         return Frame(cmath.rect(1.0, turn), complex(x, y))
+
+    @property
+    def needs_wheels(self) -> bool:
+        """Whether no reading can be located by itself. That takes leaning photodiodes and a lamp table."""
+        return self.light_map is not None and not (self.site.optics.oriented and self.site.optics.shared)
 
     @cached_property
     def positioner(self) -> Positioner:
@@ -81,6 +94,8 @@ class Twin(Solver):
         if self.gain_variances is not None:
             check_part(self, gain_variances=self.site.optics.gains.shape)
             require(self.gain_variances >= 0)
+        if self.light_map:
+            check_light_map(self.light_map, lamps)
         if self.correction:
             check_part(self.correction, scales=(LEVEL + 1 + lamps,))
             self.correction.ridge.check(LEVEL + 1 + lamps)
@@ -103,6 +118,8 @@ class Twin(Solver):
         supposed: Floats | None = None,
     ) -> Located:
         """The fixes on this site or a changed one, with the poses that the physics alone gives."""
+        if self.needs_wheels:
+            raise InputError(NEEDS_WHEELS)
         located = positioner.locate(signals, normals, max_radius, headings, supposed)
         solution, poses, rows, _ = located
         # The correction reads every column.

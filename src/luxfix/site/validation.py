@@ -4,6 +4,7 @@ import numpy as np
 
 from luxfix.channel.luminaires import Luminaires
 from luxfix.site.fields import TERM_COUNTS, Field
+from luxfix.site.light_map import LightMap
 from luxfix.site.model import Site
 from luxfix.site.optics import Optics
 from luxfix.site.parameters import Parameter
@@ -29,6 +30,17 @@ def check_site(site: Site, columns: int) -> None:
     _check_field(site.uncertainty, site.optics.channels, (1,))
     _check_field(site.map_error, 1, (1,))
     require(site.map_error.values >= 0, not len(site.uncertainty.shifts), not len(site.map_error.shifts))
+
+
+def check_light_map(light_map: LightMap, columns: int) -> None:
+    _check_field(light_map.light, 1, TERM_COUNTS[1:])
+    for field in light_map.variance, light_map.off_floor_m:
+        _check_field(field, 1, (1,))
+        require(field.values >= 0)
+    check_part(light_map.mounts, FLOATS, positions=(columns, 3), normals=(columns, 3), gains=(columns,))
+    check_part(light_map)
+    require(light_map.error_length_m > 0, light_map.noise_sd > 0, light_map.radius_scale > 0)
+    require(light_map.mounts.gains > 0, np.any(light_map.off_floor_m.values == 0))
 
 
 def _check_optics(optics: Optics, lamps: int) -> None:

@@ -71,6 +71,17 @@ SITE: Schema = {
     "map_variance_m2": ("map_error", FIELD),
     "heading_sd_rad": "heading_sd",
 }
+LIGHT_MAP: Schema = {
+    "log_light": ("light", FIELD),
+    "log_light_variance": ("variance", FIELD),
+    "off_floor_m": ("off_floor_m", FIELD),
+    "photodiodes": ("mounts", MOUNTS),
+    "error_length_m": "error_length_m",
+    "lean_error_share": "lean_share",
+    "log_noise_sd": "noise_sd",
+    "position_sd_m": "position_sd_m",
+    "radius_scale": "radius_scale",
+}
 CORRECTION: Schema = {"input_scales": "scales", "ridge": ("ridge", RIDGE)}
 TWIN: Schema = {
     "findings": "findings",
@@ -84,6 +95,7 @@ TWIN: Schema = {
     "table_turn_and_shift": "turn_and_shift",
     "wheel_errors": "vehicle",
     "log_gain_variances": "gain_variances",
+    "light_map": ("light_map", LIGHT_MAP),
 }
 
 # The other methods.

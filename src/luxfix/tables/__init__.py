@@ -11,6 +11,7 @@ from luxfix.tables.inputs import as_receiver as as_receiver
 from luxfix.tables.inputs import as_survey as as_survey
 from luxfix.tables.inputs import channels_in as channels_in
 from luxfix.tables.inputs import check_survey as check_survey
+from luxfix.tables.inputs import only_channel as only_channel
 from luxfix.tables.inputs import other_lamps as other_lamps
 from luxfix.tables.joins import join_truth as join_truth
 from luxfix.tables.joins import match_truth as match_truth

@@ -14,9 +14,16 @@ from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey, 
 from luxfix.tables.decibels import look_like_dbm
 from luxfix.tables.headers import name_key
 from luxfix.tables.imu import read_imu
-from luxfix.tables.lamp_columns import kindred_columns
+from luxfix.tables.lamp_columns import kindred_columns, lamp_columns
 from luxfix.tables.limits import check_lamp_count, check_size
-from luxfix.tables.reading import is_stream, read_lamps, read_odometry, read_readings, read_survey
+from luxfix.tables.reading import (
+    is_stream,
+   
+    read_lamps,
+    read_odometry,
+    read_readings,
+    read_survey,
+)
 from luxfix.tables.receivers import read_receiver
 from luxfix.tables.sources import FRAME, Source, read_blocks
 
@@ -141,6 +148,18 @@ def other_lamps(table: Readings | Source, lamps: Sequence[str]) -> tuple[str, ..
         return ()
     block = next(iter(read_blocks(table, lamps, whole=False)), None)
     return () if block is None else kindred_columns(block, lamps)
+
+
+def only_channel(table: Readings | Source, receiver: Photodiodes | None) -> str | None:
+    """The name of a table's channel, if it has just one. A pipe is not looked into."""
+    if isinstance(table, Readings):
+        names: Sequence[str] = table.lamp_names
+    elif is_stream(table):
+        return None
+    else:
+        names = list(lamp_columns(next(iter(read_blocks(table, (), whole=False))), None))
+    channels = channels_of(names, receiver)
+    return channels[0] if len(channels) == 1 else None
 
 
 def channels_in(table: Readings | Source, channels: Sequence[str], receiver: Photodiodes | None) -> set[str]:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from luxfix.learning.learner import Learner
 from luxfix.learning.stretches import Stretch
 from luxfix.learning.watch import Watch
 from luxfix.methods.locator import Locator, by_name, given_headings
-from luxfix.methods.twin import Twin
+from luxfix.methods.twin import NEEDS_WHEELS, Twin
 from luxfix.positioning.solution import Reason, Solution
 from luxfix.records import (
     DEGRADED,
@@ -38,6 +39,7 @@ from luxfix.tracking.diagnosis import Diagnosis
 from luxfix.tracking.estimates import Estimate
 from luxfix.tracking.filtering import Filter
 from luxfix.tracking.measurements import SingleFix, sensor_for
+from luxfix.tracking.searching import Searcher
 from luxfix.tracking.smoothing import smoothed
 
 _MEASURED_YAW_SD_RAD = math.radians(3)  # an attitude sensor
@@ -46,6 +48,7 @@ log = logging.getLogger(__name__)
 
 _CHUNK_ROWS = 4096  # located at once, at most
 _Columns = dict[str, list[float]]
+_Row = TypeVar("_Row")
 
 
 class Tracker:
@@ -98,6 +101,12 @@ class Tracker:
         self._warn = partial(_warn_once, self._warned)
         self._steps = Steps(as_odometry(odometry), as_imu(imu), self._sensor.oriented, self._warn)
         self._diagnosis, self._timed = Diagnosis(locator, self._warn, self._steps.faulty), False
+        self.searcher = None  # of the whole floor, under ordinary lamps
+        self._needs_wheels = twin is not None and twin.needs_wheels
+        if twin and twin.light_map:
+            self.searcher = Searcher(
+                twin, _hint(start, locator), locator.plane_z, locator.max_radius, self._warn
+            )
 
     @property
     def learned(self) -> Learned | None:
@@ -129,6 +138,8 @@ class Tracker:
         True
         """
         readings = by_name(readings, self.locator.lamp_names)
+        if self._needs_wheels and isinstance(readings, Readings) and _has_wheels(readings):
+            return self.track(readings)
         signals, facing = self.locator.arrays(readings, normals)
         headings, solution = given_headings(readings, heading_deg, len(signals)), Solution.empty(len(signals))
         clipped, alarms = readings.clipped if isinstance(readings, Readings) else None, []
@@ -245,6 +256,8 @@ class Tracker:
             self._warn("A reading without t or odometry is located by itself, not tracked.")
         clipped = reading.clipped if isinstance(reading, Readings) else None
         headings = given_headings(reading, heading_deg, 1)
+        if self._needs_wheels or self._searches(columns):
+            return self._fixes(self._searched(signals, headings, clipped, columns), 1)
         rows = self._with_steps(self._single_fixes(signals, normals, headings, clipped), columns)
         return self._fixes([self._filter.update(*row) for row in rows], 1)
 
@@ -276,12 +289,24 @@ class Tracker:
             )
         if not (_has_motion(readings) or self._steps.odometry or self._steps.imu):
             return self.locate(readings)
-        return self._fixes(self._estimates(self._rows(readings)), len(readings))
+        if not self._searches(columns := self._columns_of(readings)):
+            if self._needs_wheels:
+                raise InputError(NEEDS_WHEELS)
+            return self._fixes(self._estimates(self._rows(readings)), len(readings))
+        signals, headings = (
+            self.locator.arrays(readings, None)[0],
+            given_headings(readings, None, len(readings)),
+        )
+        estimates = self._searched(signals, headings, readings.clipped, columns)
+        shown = estimates if self._recording else _with_progress(estimates, len(readings))
+        return self._fixes(shown, len(readings))
 
     def warm_up(self) -> None:
         """Load or compile the kernels, for which the first readings would otherwise wait."""
         trial = Tracker(self.locator, start=(0.0, 0.0))
         for t in np.arange(3) / 10:
+            if self.searcher:
+                trial.move(0.2)
             if self._steps.has_gyro:
                 trial.sense((0.0, 0.0, GRAVITY), (0.0, 0.0, 0.0), t)
             trial.update(np.ones(len(self.locator.lamp_names)), t=t)
@@ -289,21 +314,36 @@ class Tracker:
 
     def warm_up_learning(self) -> None:
         """The same, for `locate` alone."""
-        Tracker(self.locator).locate(np.eye(len(self.locator.lamp_names))[:2])  # two places get explained
+        if not self._needs_wheels:
+            Tracker(self.locator).locate(np.eye(len(self.locator.lamp_names))[:2])  # two places get explained
+
+    def _searches(self, columns: _Columns) -> bool:
+        return self.searcher is not None and (self._steps.has_wheels or columns.keys() >= set(ODOMETRY))
+
+    def _searched(
+        self, readings: Floats, headings: Floats, clipped: Bools | None, columns: _Columns
+    ) -> Iterator[Estimate]:
+        assert self.searcher
+        given = (None if math.isnan(each) else (each, _MEASURED_YAW_SD_RAD) for each in headings.tolist())
+        steps = (self._step(columns, row, heading) for row, heading in enumerate(given))
+        return self.searcher.follow(readings, clipped, steps, self._recording)
 
     def _estimates(self, rows: Iterator[tuple[SingleFix, Step]]) -> Iterator[Estimate]:
         return (self._filter.update(*row) for row in rows)
 
-    def _rows(self, readings: Readings) -> Iterator[tuple[SingleFix, Step]]:
+    def _columns_of(self, readings: Readings) -> _Columns:
         columns, recorded = _columns(readings), self._steps.odometry
         if "t" not in columns and (recorded or self._steps.imu):
             what = "the odometry" if recorded else "the IMU"
             raise InputError(f"{readings.source} has no column t, by which to join {what}. Add it.")
         if len(columns.keys() & set(ODOMETRY)) == 1 and not recorded:
             self._warn("Odometry needs both distance and turn_deg, so the track uses t alone.")
+        return columns
+
+    def _rows(self, readings: Readings) -> Iterator[tuple[SingleFix, Step]]:
         arrays = *self.locator.arrays(readings, None), given_headings(readings, None, len(readings))
-        rows = self._with_steps(self._single_fixes(*arrays, readings.clipped), columns)
-        return progress.track(rows, "Tracking, row", len(readings)) if len(readings) > 1000 else rows
+        rows = self._with_steps(self._single_fixes(*arrays, readings.clipped), self._columns_of(readings))
+        return _with_progress(rows, len(readings))
 
     def _stretches(
         self, signals: Floats, normals: Floats | None, headings: Floats, clipped: Bools | None
@@ -325,19 +365,19 @@ class Tracker:
 
     def _with_steps(self, fixes: Iterator[SingleFix], columns: _Columns) -> Iterator[tuple[SingleFix, Step]]:
         """Each fix, with the step that led to it."""
-        driven = not self._steps.odometry and columns.keys() >= set(ODOMETRY)
-        self._timed |= "t" in columns
         for row, fix in enumerate(fixes):
-            t, height, yaw = (
-                columns[name][row] if name in columns else math.nan for name in ("t", *MEASURED)
-            )
-            if driven:
-                self._steps.move(columns["distance"][row], columns["turn_deg"][row], math.nan)
-            heading = fix.given_heading or (math.radians(yaw), _MEASURED_YAW_SD_RAD)
-            step = self._steps.to(t, height, *heading)
+            step = self._step(columns, row, fix.given_heading)
             yield fix._replace(alarm=self._diagnosis.alarm) if self._diagnosis.alarm else fix, step
             if self._filter.row:
                 self._diagnosis.add(self._filter.hypotheses[0], fix, step)
+
+    def _step(self, columns: _Columns, row: int, heading: tuple[float, float] | None) -> Step:
+        """The step to a row, whose heading may be given with its deviation."""
+        self._timed |= "t" in columns
+        t, height, yaw = (columns[name][row] if name in columns else math.nan for name in ("t", *MEASURED))
+        if not self._steps.odometry and columns.keys() >= set(ODOMETRY):
+            self._steps.move(columns["distance"][row], columns["turn_deg"][row], math.nan)
+        return self._steps.to(t, height, *heading or (math.radians(yaw), _MEASURED_YAW_SD_RAD))
 
     def _fixes(self, estimates: Iterable[Estimate], count: int) -> Fixes:
         positions, velocities, covariances = (
@@ -459,7 +499,15 @@ def _warn_once(warned: set[str], message: str) -> None:
 
 
 def _has_motion(readings: Readings) -> bool:
-    return "t" in readings.extras or all(name in readings.extras for name in ODOMETRY)
+    return "t" in readings.extras or _has_wheels(readings)
+
+
+def _has_wheels(readings: Readings) -> bool:
+    return all(name in readings.extras for name in ODOMETRY)
+
+
+def _with_progress(rows: Iterator[_Row], count: int) -> Iterator[_Row]:
+    return progress.track(rows, "Tracking, row", count) if count > 1000 else rows
 
 
 def _as_learned(learned: Learned | PathLike | None) -> Learned | None:

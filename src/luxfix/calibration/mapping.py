@@ -1,0 +1,108 @@
+"""From a drive with positions to a map of the summed light: what the lamps' physics gives, plus the rest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import RegularGridInterpolator
+
+from luxfix.arrays import Complexes, Floats
+from luxfix.calibration.kriging import Passes, Sizes, kriged, likeliest_sizes, regression
+from luxfix.factors.outliers import TAILS
+from luxfix.factors.wheels import VEHICLE_SDS, Vehicle
+from luxfix.site.fields import TERM_COUNTS, Field
+from luxfix.site.frame import on_floor
+from luxfix.site.light_map import LightMap, leans_at, monomials_at, polynomials_through
+from luxfix.site.pose import X, Y
+from luxfix.site.receiver import Mounts
+
+_TILE_ROWS = 250, 1000  # that a tile is fitted on, in the first round and in the last
+_LEARNED_TERMS = TERM_COUNTS[2]  # a ring's readings show the first two harmonics of the lean
+
+
+class Logged(NamedTuple):
+    """Rows of a drive, in order."""
+
+    points: Complexes
+    headings: Floats
+    light: Floats  # (rows, photodiodes), in logs
+    is_drive: bool  # or else they are stops, whose headings say nothing of where the sensor is
+
+
+def mapped(rows: Logged, physics: LightMap) -> LightMap:
+    """The map that the physics gives, corrected by these rows, and with the errors that they show."""
+    field, mounts, sizes = physics.light, physics.mounts, Sizes()
+    nodes, facing = on_floor(field.nodes.reshape(-1, 3)), np.exp(1j * rows.headings)
+    along_m = np.cumsum(abs(np.diff(rows.points, prepend=rows.points[0])))
+    passes = Passes(rows.points, along_m, np.zeros(len(along_m), complex), np.ones(len(along_m)))
+    # The first round gives the light's gradients and the outliers, which the second allows for.
+    for last in (False, True):
+        misses, gains, leftover = _misses(rows, field, mounts)
+        centre = mounts.positions.mean(axis=0)
+        passes = passes._replace(points=rows.points + facing * complex(centre[X], centre[Y]))
+        sizes = likeliest_sizes(passes, misses[:, 0], sizes)
+        if (
+            last and rows.is_drive
+        ):  # a sensor that is off the point logged, or slow, reads another place's light
+            by_arm = passes.gradients * facing.conj()
+            causes = np.column_stack([by_arm.real, by_arm.imag])
+            arm = regression(passes, misses[:, 0], causes, VEHICLE_SDS[Vehicle.LEVER_FORWARD :][:2], sizes)
+            mounts = mounts._replace(positions=mounts.positions + np.append(arm, 0.0))
+            misses, gains, leftover = _misses(rows, field, mounts)
+            passes = passes._replace(points=passes.points + facing * complex(*arm))
+            sizes = likeliest_sizes(passes, misses[:, 0], sizes)
+        means, variances, wild = kriged(passes, misses, sizes, nodes, _TILE_ROWS[last])
+        light = field._replace(values=field.values.copy())
+        light.values.reshape(len(nodes), -1)[:, : misses.shape[1]] += means
+        wildness = np.maximum(wild * passes.wildness / TAILS, 1.0)
+        passes = passes._replace(gradients=_gradients(light, passes.points), wildness=wildness)
+    # The physics is unsure too, but only where the rows have not corrected it.
+    unknown = variances / (sizes.broad**2 + sizes.fine**2)
+    variances += unknown * physics.variance.values.ravel() + sizes.stretch**2
+    variances += (sizes.position_m * abs(_gradients(light, nodes))) ** 2
+    by_lean = misses[:, 1:3] - _values(light, passes.points)[:, 1:3] + _values(field, passes.points)[:, 1:3]
+    lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
+    variance = field._replace(values=variances.reshape(*field.values.shape[:4], 1).astype(np.float32))
+    return physics._replace(
+        light=light,
+        variance=variance,
+        mounts=mounts._replace(gains=mounts.gains * np.exp(gains)),
+        error_length_m=max(sizes.stretch_m, sizes.fine_m),
+        lean_share=max(lean_sd / math.sqrt(np.median(_values(variance, passes.points))), 1.0),
+        noise_sd=math.hypot(sizes.noise, leftover),
+        position_sd_m=math.hypot(physics.position_sd_m, sizes.position_m),
+    )
+
+
+def _misses(rows: Logged, field: Field, mounts: Mounts) -> tuple[Floats, Floats, float]:
+    """What the rows read beyond a field, as (rows, terms) polynomials in the lean.
+
+    Also the logarithm of each photodiode's gain beyond its own, and the deviation of what neither explains.
+    """
+    arms = leans_at(mounts._replace(normals=mounts.positions), rows.headings)
+    monomials = monomials_at(mounts, rows.headings, field.values.shape[-1])
+    misses = (
+        rows.light - np.log(mounts.gains) - np.vecdot(_values(field, rows.points[:, None] + arms), monomials)
+    )
+    common = np.median(misses, axis=1)
+    gains = np.median(misses - common[:, None], axis=0) + np.median(common)
+    polynomials = polynomials_through(monomials[..., :_LEARNED_TERMS], misses - gains)
+    # What is left of the first harmonic is noise to a track, whose errors have no more terms.
+    leftover = misses - gains - np.matvec(monomials[..., :_LEARNED_TERMS], polynomials)
+    leftover += np.matvec(monomials[..., 3:_LEARNED_TERMS], np.diff(polynomials[:, 3:], axis=0, prepend=0))
+    return polynomials, gains, math.sqrt(np.mean(leftover**2))
+
+
+def _values(field: Field, points: Complexes) -> Floats:
+    """The terms of a field at these points, as (..., terms)."""
+    axes = field.nodes[:, 0, 0, X], field.nodes[0, :, 0, Y]
+    at = RegularGridInterpolator(
+        axes, field.values[:, :, 0, 0].astype(float), bounds_error=False, fill_value=None
+    )
+    return np.asarray(at((points.real, points.imag)))
+
+
+def _gradients(field: Field, points: Complexes) -> Complexes:
+    step = 2 * field.pitch[X]
+    by_x, by_y = (_values(field, points + way) - _values(field, points - way) for way in (step, 1j * step))
+    return np.asarray(by_x[:, 0] + 1j * by_y[:, 0]) / (2 * step)

@@ -1,0 +1,261 @@
+"""Many small Kalman filters, each for one place, taken through a drive and a reading.
+
+    log(reading + SHIFT) = log(exp(level + map) + daylight) + error + noise
+
+The daylight and the error each have a part for all photodiodes and, if these lean, two that go with the lean.
+Points of the floor are complex numbers here, so that a turn is a product.
+"""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from luxfix.arrays import Bools, Floats, Ints
+from luxfix.compiled import inner_kernel, kernel
+from luxfix.factors.outliers import student, tail_weights, widening
+from luxfix.factors.wheels import SLIP_M, chord, effort_m
+from luxfix.linear import add_scaled, clear, inner
+from luxfix.sensors.odometry import Travel
+from luxfix.site import pose
+from luxfix.site.fields import fill_monomials, interpolate, nearest_value
+from luxfix.site.light_map import SHIFT, LightMap
+
+# The state. The wheels' errors are in the order of Vehicle.
+X, Y, HEADING, DISTANCE_SCALE, TURN_SCALE, DRIFT, LEVER_FORWARD, LEVER_LEFT, LEVEL, DAYLIGHT, ERROR = range(
+    11
+)
+PART = 2  # from one part's DAYLIGHT and ERROR to the next one's
+
+# How steady the light is, from as calibrated to near windows or under lamps that have changed. Each row has
+# the factor on the map's error, the deviation of the daylight's change in a metre, and those of the daylight
+# and of the level at first.
+STEADINESS = np.array([(0.7, 0.003, 0.02, 0.04), (1.0, 0.03, 0.2, 0.3), (2.5, 0.12, 0.5, 0.45)])
+ERROR_FACTOR, DAYLIGHT_STEP, FIRST_DAYLIGHT, FIRST_LEVEL = range(4)
+TURN_SDS_RAD = np.array([0.008, 0.02, 0.05])  # after an effort of one metre, from good wheels to worn ones
+_LEVEL_STEP = 0.003  # in a metre: lamps warm up and the mains sags
+_DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
+_JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
+_BODY_M = 0.1  # how far the floor's edge, as a plan has it, may be off
+_OFF_FLOOR_COST = 40.0  # for each metre driven well inside an obstacle, or beyond the map
+
+
+class Places(NamedTuple):
+    """A mixture of Gaussians over the state. A cost is twice the negative logarithm of a weight."""
+
+    means: Floats
+    covariances: Floats
+    costs: Floats
+    steadiness: Ints  # a row of STEADINESS
+    wear: Ints  # of the wheels, as an index of TURN_SDS_RAD
+    challengers: Bools  # these suppose that the receiver was carried off
+
+    def take(self, rows: Ints | Bools) -> "Places":
+        return Places._make(part[rows] for part in self)
+
+
+def state_size(light_map: LightMap) -> int:
+    return DAYLIGHT + PART * min(light_map.light.values.shape[-1], 3)
+
+
+@kernel
+def drive_on(places: Places, drive: Travel, effort: float, error_length_m: float) -> None:
+    """Take each filter through a drive, in place. The light has had `effort` metres in which to change."""
+    size, spread = places.means.shape[1], effort_m(drive.path, drive.turn)
+    slopes, moved, kept = np.zeros((3, LEVEL)), np.empty((3, size)), np.ones(size)
+    kept[DAYLIGHT::PART] = math.exp(-effort / _DAYLIGHT_LENGTH_M)
+    kept[ERROR::PART] = math.exp(-effort / error_length_m)
+    for index in range(len(places.costs)):
+        mean, covariance = places.means[index], places.covariances[index]
+        _move(mean, drive, slopes)
+        for row in range(3):
+            clear(moved[row])
+            for middle in range(LEVEL):
+                add_scaled(moved[row], slopes[row, middle], covariance[middle])
+        for row in range(3):
+            for column in range(size):
+                entry = inner(slopes[column], moved[row]) if column < 3 else moved[row, column]
+                covariance[row, column] = covariance[column, row] = entry
+        for row in range(size):
+            mean[row] *= kept[row]
+            for column in range(size):
+                covariance[row, column] *= kept[row] * kept[column]
+        turn_variance = TURN_SDS_RAD[places.wear[index]] ** 2 * spread
+        covariance[HEADING, HEADING] += turn_variance
+        covariance[X, X] += SLIP_M**2 * turn_variance
+        covariance[Y, Y] += SLIP_M**2 * turn_variance
+        covariance[LEVEL, LEVEL] += _LEVEL_STEP**2 * effort
+        for part in range(0, size - DAYLIGHT, PART):
+            step = STEADINESS[places.steadiness[index], DAYLIGHT_STEP]
+            covariance[DAYLIGHT + part, DAYLIGHT + part] += step**2 * effort
+            covariance[ERROR + part, ERROR + part] += 1 - kept[ERROR] ** 2
+
+
+@inner_kernel
+def _move(mean: Floats, drive: Travel, slopes: Floats) -> None:
+    """Move a state, and fill the slopes of its new pose along its old pose and the wheels' errors."""
+    turn = (1 + mean[TURN_SCALE]) * drive.turn + mean[DRIFT] * drive.path
+    facing, swing = cmath.rect(1.0, mean[HEADING]), cmath.rect(1.0, turn)
+    rolled, lever = (
+        facing * chord(drive, turn, False),
+        facing * complex(mean[LEVER_FORWARD], mean[LEVER_LEFT]),
+    )
+    shift = (1 + mean[DISTANCE_SCALE]) * rolled + (swing - 1) * lever
+    by_turn, by_lever = 1j * (rolled + swing * lever), (swing - 1) * facing
+    by_state = (
+        1 + 0j,
+        1j,
+        1j * shift,
+        rolled,
+        by_turn * drive.turn,
+        by_turn * drive.path,
+        by_lever,
+        1j * by_lever,
+    )
+    for column, slope in enumerate(by_state):
+        slopes[X, column], slopes[Y, column] = slope.real, slope.imag
+    slopes[HEADING, HEADING], slopes[HEADING, TURN_SCALE], slopes[HEADING, DRIFT] = (
+        1.0,
+        drive.turn,
+        drive.path,
+    )
+    mean[X], mean[Y], mean[HEADING] = mean[X] + shift.real, mean[Y] + shift.imag, mean[HEADING] + turn
+
+
+class _Work(NamedTuple):
+    lamp: Ints
+    point: Floats
+    monomials: Floats
+    looked_up: Floats
+    shared: Floats
+
+
+@kernel
+def read_light(places: Places, light_map: LightMap, light: Floats, driven_m: float) -> Floats:
+    """Update each filter and its cost, in place. Return each one's misfit for a column. NaN is not measured."""
+    size, columns, terms = places.means.shape[1], len(light), light_map.light.values.shape[4]
+    looked_up = np.zeros((1, pose.OFFSET))
+    work = _Work(np.zeros(1, np.int64), np.zeros(3), np.zeros((3, terms)), looked_up, np.zeros(size))
+    slopes, expected, variances = np.zeros((columns, size)), np.zeros(columns), np.zeros(columns)
+    misfits, before = np.zeros(len(places.costs)), np.zeros(size)
+    for index in range(len(misfits)):
+        mean, covariance = places.means[index], places.covariances[index]
+        factor = STEADINESS[places.steadiness[index], ERROR_FACTOR]
+        error_sd = factor * math.sqrt(nearest_value(light_map.variance, 0, mean))
+        for column in range(columns):
+            expected[column], bend = _expect(
+                light_map, column, mean, covariance, error_sd, work, slopes[column]
+            )
+            variances[column] = bend + (max(factor, 1.0) * light_map.noise_sd) ** 2
+        for row in range(size):
+            before[row] = mean[row]
+        for column in range(columns):
+            if math.isfinite(light[column]):
+                miss = light[column] - expected[column] - inner(slopes[column], mean)
+                miss += inner(slopes[column], before)
+                misfit, variance = _absorb(mean, covariance, slopes[column], miss, variances[column], work)
+                misfits[index] += misfit / columns
+                places.costs[index] += misfit + math.log(variance)
+        off2 = _off_floor_m(light_map, mean) ** 2 / (_BODY_M**2 + covariance[X, X] + covariance[Y, Y])
+        places.costs[index] += _OFF_FLOOR_COST * driven_m * off2 / (off2 + _JUMP_Z**2)
+    return misfits
+
+
+def take_known(places: Places, state: int, value: float, sd: float) -> None:
+    """Update each filter and its cost, in place, with a direct measurement of x, y or the heading."""
+    misses, shared = value - places.means[:, state], places.covariances[:, state].copy()
+    misses, variances = pose.wrapped(misses) if state == HEADING else misses, shared[:, state] + sd**2
+    places.costs[:] += student(misses**2 / variances) + np.log(variances)
+    variances /= tail_weights(misses / np.sqrt(variances)).clip(max=1.0)
+    places.means[:] += shared * (misses / variances)[:, None]
+    places.covariances[:] -= shared[:, :, None] * (shared / variances[:, None])[:, None]
+
+
+@inner_kernel
+def _off_floor_m(light_map: LightMap, point: Floats) -> float:
+    field, beyond = light_map.off_floor_m, 0.0
+    for axis in (X, Y):
+        along = point[axis] - field.low[axis]
+        beyond += max(-along, along - field.pitch[axis] * (field.values.shape[axis] - 1), 0.0)
+    return nearest_value(field, 0, point) + beyond
+
+
+@inner_kernel
+def _expect(
+    light_map: LightMap,
+    column: int,
+    mean: Floats,
+    covariance: Floats,
+    error_sd: float,
+    work: _Work,
+    slopes: Floats,
+) -> tuple[float, float]:
+    """A column's light and the variance that its bends add, over all of a filter's doubt. Fills its slopes.
+
+    The map is looked up on both sides along each axis of that doubt (a divided difference filter).
+    """
+    mounts, facing = light_map.mounts, cmath.rect(1.0, mean[HEADING])
+    arm = facing * complex(mounts.positions[column, X], mounts.positions[column, Y])
+    lean = facing * complex(mounts.normals[column, X], mounts.normals[column, Y])
+    centre, least = complex(mean[X], mean[Y]) + arm, light_map.light.pitch[X] ** 2
+    fill_monomials(lean.real, lean.imag, work.monomials)
+    middle = _look_up(light_map, centre, work)
+    by_lean = complex(work.looked_up[0, pose.TILT_A], work.looked_up[0, pose.TILT_B])
+    # The columns of the Cholesky factor of three times the covariance.
+    first = math.sqrt(3 * covariance[X, X] + least)
+    across = 3 * covariance[X, Y] / first
+    second = math.sqrt(max(3 * covariance[Y, Y] + least - across**2, least))
+    ahead = _look_up(light_map, centre + complex(first, across), work)
+    behind = _look_up(light_map, centre - complex(first, across), work)
+    left, right = (
+        _look_up(light_map, centre + 1j * second, work),
+        _look_up(light_map, centre - 1j * second, work),
+    )
+    bends = ahead + behind - 2 * middle, left + right - 2 * middle
+    by_y = (left - right) / (2 * second)
+    by_point = complex(((ahead - behind) / 2 - by_y * across) / first, by_y)
+
+    gain = mounts.gains[column] * math.exp(mean[LEVEL])
+    of_lamps, daylight, error = gain * math.exp(middle + (bends[0] + bends[1]) / 6), 0.0, 0.0
+    shares = 1.0, lean.real, lean.imag
+    for part in range((len(mean) - DAYLIGHT) // PART):
+        slopes[ERROR + PART * part] = shares[part] * error_sd * (light_map.lean_share if part else 1.0)
+        daylight += shares[part] * mean[DAYLIGHT + PART * part]
+        error += slopes[ERROR + PART * part] * mean[ERROR + PART * part]
+    total = max(of_lamps + daylight, SHIFT / 2)
+    for part in range((len(mean) - DAYLIGHT) // PART):
+        slopes[DAYLIGHT + PART * part] = shares[part] / total
+    slopes[LEVEL] = share = of_lamps / total
+    slopes[X], slopes[Y] = share * by_point.real, share * by_point.imag
+    slopes[HEADING] = share * (1j * (by_point.conjugate() * arm + by_lean.conjugate() * lean)).real
+    return math.log(total) + error, share**2 * (bends[0] ** 2 + bends[1] ** 2) / 9
+
+
+@inner_kernel
+def _look_up(light_map: LightMap, point: complex, work: _Work) -> float:
+    work.point[X], work.point[Y] = point.real, point.imag
+    interpolate(light_map.light, work.lamp, work.point, work.monomials, work.looked_up)
+    return float(work.looked_up[0, pose.LEVEL])
+
+
+@inner_kernel
+def _absorb(
+    mean: Floats, covariance: Floats, slopes: Floats, miss: float, noise: float, work: _Work
+) -> tuple[float, float]:
+    """Take one column, in place. Return the cost of its miss, and the variance that was expected of that."""
+    shared = work.shared
+    for row in range(len(mean)):
+        shared[row] = inner(covariance[row], slopes)
+    variance = inner(slopes, shared) + noise
+    miss2 = miss**2 / variance
+    widened = variance * widening(miss2)
+    if miss2 > _JUMP_Z**2:
+        for state in (LEVEL, DAYLIGHT):
+            covariance[state, state] += miss**2 / 2
+            shared[state] += miss**2 / 2 * slopes[state]
+            widened += miss**2 / 2 * slopes[state] ** 2
+    add_scaled(mean, miss / widened, shared)
+    for row in range(len(mean)):
+        add_scaled(covariance[row], -shared[row] / widened, shared)
+    return student(miss2), variance

@@ -1,0 +1,97 @@
+"""Keeping a mixture of places fine enough to follow the light, and small enough to be quick."""
+
+import math
+
+import numpy as np
+
+from luxfix.arrays import Floats, Ints
+from luxfix.compiled import kernel
+from luxfix.linear import add_scaled
+from luxfix.places.filters import HEADING, STEADINESS, TURN_SDS_RAD, Places, X, Y
+
+HEADINGS = 16  # side by side: over 4 m, each one's doubt spreads it across about a cell
+_DROPPED_SHARE = 1e-7  # of the weight: places that together have less never recover
+_WIDEST, _SPLIT_SDS = 0.6, 0.75  # cells: a filter with a larger deviation becomes two, so far to each side
+_CONDITIONS = np.indices((len(STEADINESS), len(TURN_SDS_RAD))).reshape(2, -1)
+
+
+def weights_of(places: Places) -> Floats:
+    weights = np.exp((places.costs.min() - places.costs) / 2)
+    return np.asarray(weights / weights.sum())
+
+
+def total_cost(costs: Floats) -> float:
+    """Of all these places together."""
+    return float(costs.min() - 2 * math.log(np.exp((costs.min() - costs) / 2).sum()))
+
+
+def together(*parts: Places) -> Places:
+    return Places._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def switched(places: Places, odds: float) -> Places:
+    """The places under every steadiness of the light and wear of the wheels, at these odds for each change."""
+    rows = np.arange(len(places.costs)).repeat(_CONDITIONS.shape[1])
+    copies, (steadiness, wear) = places.take(rows), np.tile(_CONDITIONS, len(places.costs))
+    changes = (steadiness != copies.steadiness).astype(int) + (wear != copies.wear)
+    return copies._replace(
+        costs=copies.costs - 2 * math.log(odds) * changes, steadiness=steadiness, wear=wear
+    )
+
+
+def reduced(places: Places, pitch_m: float, most: int) -> Places:
+    """Without the hopeless places, and with one filter for those that share a cell and their conditions."""
+    weights = weights_of(places)
+    order = np.argsort(weights)
+    kept = order[max(np.searchsorted(np.cumsum(weights[order]), _DROPPED_SHARE), len(order) - most) :]
+    poses = places.means[kept, : HEADING + 1]
+    cells = np.floor(
+        np.column_stack([poses[:, :HEADING] / pitch_m, poses[:, HEADING] / math.tau % 1 * HEADINGS])
+    )
+    labels = *(cells - cells.min(axis=0)).astype(np.int64).T, *(part[kept] for part in places[3:])
+    keys = np.ravel_multi_index(labels, [int(label.max()) + 1 for label in labels])
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    means, covariances, totals = moments(places, kept, groups, weights, len(firsts))
+    return Places(means, covariances, -2 * np.log(totals), *(part[kept[firsts]] for part in places[3:]))
+
+
+@kernel
+def moments(
+    places: Places, rows: Ints, groups: Ints, weights: Floats, count: int
+) -> tuple[Floats, Floats, Floats]:
+    """The mean, the covariance and the weight of each group of these rows."""
+    size = places.means.shape[1]
+    means, covariances, totals = np.zeros((count, size)), np.zeros((count, size, size)), np.zeros(count)
+    apart = np.empty(size)
+    for row, group in zip(rows, groups):  # noqa: B905
+        totals[group] += weights[row]
+        share = weights[row] / totals[group]
+        for state in range(size):
+            apart[state] = places.means[row, state] - means[group, state]
+        apart[HEADING] = (apart[HEADING] + math.pi) % math.tau - math.pi
+        add_scaled(means[group], share, apart)
+        for first in range(size):
+            for second in range(size):
+                own = places.covariances[row, first, second] + (1 - share) * apart[first] * apart[second]
+                covariances[group, first, second] += share * (own - covariances[group, first, second])
+    return means, covariances, totals
+
+
+def split(places: Places, pitch_m: float) -> Places:
+    """With two filters, side by side, for each that is too wide for the light to be nearly linear over it."""
+    xx, xy, yy = (places.covariances[:, row, column] for row, column in ((X, X), (X, Y), (Y, Y)))
+    shapes = (xx - yy) / 2 + 1j * xy  # its angle is twice that of the longest axis
+    variances = (xx + yy) / 2 + np.abs(shapes)
+    if not len(wide := np.flatnonzero(variances > (_WIDEST * pitch_m) ** 2)):
+        return places
+    angles = np.angle(shapes[wide]) / 2
+    steps = np.matvec(
+        places.covariances[wide, :, :HEADING], np.column_stack([np.cos(angles), np.sin(angles)])
+    )
+    steps *= _SPLIT_SDS / np.sqrt(variances[wide, None])
+    places = places.take(np.r_[: len(variances), wide])
+    for halves, side in ((wide, 1), (np.arange(len(wide)) + len(variances), -1)):
+        places.means[halves] += side * steps
+        places.covariances[halves] -= steps[:, :, None] * steps[:, None]
+        places.costs[halves] += 2 * math.log(2)
+    return places
