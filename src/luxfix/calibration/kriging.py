@@ -28,14 +28,14 @@ class Sizes(NamedTuple):
     fine: float = 0.02
     stretch: float = 0.01
     drift: float = 0.01
-    position_m: float = 0.02
+    position_m: float = 0.025
     noise: float = 0.005
     broad_m: float = 2.5
     fine_m: float = 0.5
     stretch_m: float = 0.7
 
 
-_GUESS_SDS = np.array([1.5] * 6 + [0.5] * 3)  # of their logarithms
+_GUESS_SDS = np.array([1.5, 1.5, 1.5, 1.5, 0.5, 1.5, 0.5, 0.5, 0.5])  # of their logarithms
 
 
 class Passes(NamedTuple):
@@ -78,13 +78,13 @@ def _inverted(parts: list[Floats]) -> tuple[Floats, float]:
     return lower + np.tril(lower, -1).T, 2 * float(np.log(factor.diagonal()).sum())
 
 
-def _on_plane(points: Complexes) -> Floats:
+def on_plane(points: Complexes) -> Floats:
     return np.column_stack([points.real, points.imag])
 
 
 def samples_of(points: Complexes) -> list[Ints]:
     """Patches of neighbouring rows, and rows from all over the floor."""
-    count, places = min(_SAMPLE_ROWS, len(points)), _on_plane(points)
+    count, places = min(_SAMPLE_ROWS, len(points)), on_plane(points)
     centres = np.linspace(0, len(points), min(_SAMPLES, len(points) // count) + 1, endpoint=False)[1:]
     patches = KDTree(places).query(places[centres.astype(int)], count)[1] if len(points) > count else []
     return [*patches, np.linspace(0, len(points) - 1, count).astype(int)]
@@ -124,7 +124,7 @@ def regression(rows: Passes, values: Floats, causes: Floats, sds: Floats, sizes:
 
 def _by_area(points: Complexes) -> Ints:
     """The rows, in an order in which those that follow each other are near."""
-    return np.asarray(KDTree(_on_plane(points), _REGRESSION_ROWS // 4).indices)
+    return np.asarray(KDTree(on_plane(points), _REGRESSION_ROWS // 4).indices)
 
 
 def kriged(
@@ -134,7 +134,7 @@ def kriged(
 
     Each tile of the floor is fitted on the nearest `count` rows. Also each row's squared miss of that term, in deviations, from what all the others predict.
     """
-    count, tree = min(count, len(values)), KDTree(_on_plane(rows.points))
+    count, tree = min(count, len(values)), KDTree(on_plane(rows.points))
     reach_m = float(np.median(tree.query(tree.data[:: 1 + len(values) // 200], [count])[0]))
     side_m = max(reach_m, math.sqrt(np.ptp(nodes.real) * np.ptp(nodes.imag) / _MOST_TILES))
     cells = np.round(np.r_[nodes, rows.points] / side_m)

@@ -5,18 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
+from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 
 from luxfix.arrays import Complexes, Floats
-from luxfix.calibration.kriging import Passes, Sizes, kriged, likeliest_sizes, regression
-from luxfix.factors.outliers import TAILS
+from luxfix.calibration.kriging import Passes, Sizes, kriged, likeliest_sizes, on_plane, regression
+from luxfix.factors.outliers import TAILS, TOO_BRIGHT
 from luxfix.factors.wheels import VEHICLE_SDS, Vehicle
 from luxfix.site.fields import TERM_COUNTS, Field
 from luxfix.site.frame import on_floor
-from luxfix.site.light_map import LightMap, leans_at, monomials_at, polynomials_through
+from luxfix.site.light_map import LightMap, leans_at, monomials_at, on_lattice, polynomials_through
 from luxfix.site.pose import X, Y
 from luxfix.site.receiver import Mounts
 
 _TILE_ROWS = 250, 1000  # that a tile is fitted on, in the first round and in the last
+_ROUGH_M, _ROUGH_PRIOR_ROWS = 0.5, 2.0  # how far roughness reaches, and what the usual one counts for
+_LOGGED_SD_M = 0.02  # of a lidar's positions
+_SD_FOR_EACH_METRE = 0.2  # from the drive: the map's error is smooth there, and passes for a shift
 _LEARNED_TERMS = TERM_COUNTS[2]  # a ring's readings show the first two harmonics of the lean
 
 
@@ -54,23 +59,26 @@ def mapped(rows: Logged, physics: LightMap) -> LightMap:
         means, variances, wild = kriged(passes, misses, sizes, nodes, _TILE_ROWS[last])
         light = field._replace(values=field.values.copy())
         light.values.reshape(len(nodes), -1)[:, : misses.shape[1]] += means
-        wildness = np.maximum(wild * passes.wildness / TAILS, 1.0)
-        passes = passes._replace(gradients=_gradients(light, passes.points), wildness=wildness)
+        wild *= passes.wildness
+        mounts = mounts._replace(gains=mounts.gains * np.exp(gains))
+        mounts = mounts._replace(gains=mounts.gains * np.exp(_gains(_misses_by_column(rows, light, mounts))))
+        passes = passes._replace(gradients=_gradients(light, passes.points), wildness=np.maximum(wild / TAILS, 1.0))
     # The physics is unsure too, but only where the rows have not corrected it.
     unknown = variances / (sizes.broad**2 + sizes.fine**2)
     variances += unknown * physics.variance.values.ravel() + sizes.stretch**2
     variances += (sizes.position_m * abs(_gradients(light, nodes))) ** 2
     by_lean = misses[:, 1:3] - _values(light, passes.points)[:, 1:3] + _values(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
-    variance = field._replace(values=variances.reshape(*field.values.shape[:4], 1).astype(np.float32))
+    variances *= _roughness(field, rows.points, wild)
+    variance, gaps_m = on_lattice(field, variances), KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
     return physics._replace(
         light=light,
         variance=variance,
-        mounts=mounts._replace(gains=mounts.gains * np.exp(gains)),
+        position_sd_m=on_lattice(field, np.hypot(_LOGGED_SD_M, _SD_FOR_EACH_METRE * gaps_m)),
+        mounts=mounts,
         error_length_m=max(sizes.stretch_m, sizes.fine_m),
         lean_share=max(lean_sd / math.sqrt(np.median(_values(variance, passes.points))), 1.0),
         noise_sd=math.hypot(sizes.noise, leftover),
-        position_sd_m=math.hypot(physics.position_sd_m, sizes.position_m),
     )
 
 
@@ -79,18 +87,36 @@ def _misses(rows: Logged, field: Field, mounts: Mounts) -> tuple[Floats, Floats,
 
     Also the logarithm of each photodiode's gain beyond its own, and the deviation of what neither explains.
     """
-    arms = leans_at(mounts._replace(normals=mounts.positions), rows.headings)
-    monomials = monomials_at(mounts, rows.headings, field.values.shape[-1])
-    misses = (
-        rows.light - np.log(mounts.gains) - np.vecdot(_values(field, rows.points[:, None] + arms), monomials)
-    )
-    common = np.median(misses, axis=1)
-    gains = np.median(misses - common[:, None], axis=0) + np.median(common)
+    misses = _misses_by_column(rows, field, mounts)
+    monomials, gains = monomials_at(mounts, rows.headings, field.values.shape[-1]), np.median(misses)
     polynomials = polynomials_through(monomials[..., :_LEARNED_TERMS], misses - gains)
     # What is left of the first harmonic is noise to a track, whose errors have no more terms.
     leftover = misses - gains - np.matvec(monomials[..., :_LEARNED_TERMS], polynomials)
     leftover += np.matvec(monomials[..., 3:_LEARNED_TERMS], np.diff(polynomials[:, 3:], axis=0, prepend=0))
     return polynomials, gains, math.sqrt(np.mean(leftover**2))
+
+
+def _misses_by_column(rows: Logged, field: Field, mounts: Mounts) -> Floats:
+    points = rows.points[:, None] + leans_at(mounts._replace(normals=mounts.positions), rows.headings)
+    monomials = monomials_at(mounts, rows.headings, field.values.shape[-1])
+    return np.asarray(rows.light - np.log(mounts.gains) - np.vecdot(_values(field, points), monomials))
+
+
+def _gains(misses: Floats) -> Floats:
+    """The logarithm of each photodiode's gain over the others'."""
+    return np.asarray(np.median(misses - misses.mean(axis=1, keepdims=True), axis=0))
+
+
+def _roughness(field: Field, points: Complexes, misses: Floats) -> Floats:
+    """The mean near each node of the rows' squared misses, which the edges of shadows raise. Far off, it is 1."""
+    shape, pitch = field.values.shape[:2], field.pitch[:2]
+    edges = [field.low[axis] + pitch[axis] * (np.arange(shape[axis] + 1) - 0.5) for axis in (X, Y)]
+    sums, counts = (
+        gaussian_filter(np.histogram2d(points.real, points.imag, edges, weights=weights)[0], _ROUGH_M / pitch)
+        for weights in (np.minimum(misses, TOO_BRIGHT**2), None)
+    )
+    prior = _ROUGH_PRIOR_ROWS * pitch.prod() / (math.tau * _ROUGH_M**2)
+    return np.asarray((sums + prior) / (counts + prior)).ravel()
 
 
 def _values(field: Field, points: Complexes) -> Floats:

@@ -9,42 +9,41 @@ from scipy.ndimage import distance_transform_edt
 
 from luxfix import progress
 from luxfix.arrays import Floats
-from luxfix.calibration import first_guess, stages
+from luxfix.calibration import stages
 from luxfix.calibration.conformal import upper_bound
-from luxfix.calibration.extent import usual_facing
-from luxfix.calibration.hyperparameters import settle
+from luxfix.calibration.drive import Drive
+from luxfix.calibration.growing_path import grown_path
 from luxfix.calibration.job import Job
 from luxfix.calibration.mapping import Logged, mapped
 from luxfix.calibration.posterior import Calibration, with_posterior
 from luxfix.calibration.reckoning import Reckoning
 from luxfix.calibration.scene_alone import from_scene_alone
+from luxfix.calibration.summed_lamps import first_lamps, fitted_lamps, no_lamps
 from luxfix.errors import InputError
-from luxfix.factors.wheels import effort_m
+from luxfix.factors.wheels import Vehicle, effort_m
 from luxfix.places import filters
 from luxfix.places.hindsight import in_hindsight
-from luxfix.places.search import Found, Row, Search
+from luxfix.places.search import Row, Search
+from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.records import Survey
 from luxfix.sensors.odometry import Travel
-from luxfix.site import changes
-from luxfix.site.fields import Field, values_at
+from luxfix.site.fields import uniform_field, values_at
 from luxfix.site.frame import on_floor
-from luxfix.site.lamps import dimmed
-from luxfix.site.light_map import LightMap, blank_map, in_logs, tabulated
+from luxfix.site.light_map import LightMap, blank_map, in_logs, on_lattice, tabulated
 from luxfix.site.model import Site
-from luxfix.site.nominal import plain_optics, wired
 from luxfix.site.optics import in_the_open
-from luxfix.site.pose import Z, wrapped
+from luxfix.site.pose import HEADING, LEVEL, X, Y, Z, wrapped
 from luxfix.site.receiver import Mounts
 
 _SPACING_M = 0.2  # between the rows that are used: closer ones repeat each other
 _LONGEST_STRIDE_M = 0.6  # rows further apart are stops, or belong to different drives
 _FEWEST_ROWS = 30
 _MARGIN_M = 0.6  # beyond the drive and the lamps, if no plan shows the walls
-_DRAWN_ERROR, _DRAWN_ERROR_LENGTH_M, _DRAWN_NOISE = 0.05, 1.0, 0.01  # of light that was never measured
-_PATH_ROUNDS = 3  # of finding the path and fitting the lamps to it
+_DRAWN_ERROR_LENGTH_M, _DRAWN_NOISE = 1.0, 0.01  # of light that was never measured
+_DRAWN_POSITION_SD_M = 0.08  # of lamps that are hung with a tape measure, and aimed by eye
+_KEYFRAME_M = 0.3  # between the rows of a drive without positions
 _LEAST_FOUND = 0.6  # of a drive without positions
 _CHECKED_M, _CHECKED_EVERY, _MOST_CHECKED = 20.0, 5, 12  # stretches that are left out and tracked
-_TYPICAL_DROP_M = 2.5
 
 
 def is_ordinary(job: Job) -> bool:
@@ -92,11 +91,11 @@ def _is_a_drive(points: Floats) -> bool:
     return len(points) > _FEWEST_ROWS and bool(np.median(abs(np.diff(points))) < _LONGEST_STRIDE_M)
 
 
-def _spaced(points: Floats) -> list[int]:
+def _spaced(points: Floats, spacing_m: float = _SPACING_M) -> list[int]:
     """The rows that are each a step from the last one taken."""
     rows, places = [0], points.tolist()
     for row, point in enumerate(places):
-        if abs(point - places[rows[-1]]) > _SPACING_M:
+        if abs(point - places[rows[-1]]) > spacing_m:
             rows.append(row)
     return rows
 
@@ -119,25 +118,14 @@ def _thinned(survey: Survey, levels: stages.Levels) -> tuple[Survey, Logged]:
     return survey, Logged(points, np.radians(degrees), in_logs(survey.readings), _is_a_drive(points))
 
 
-def _site(job: Job, survey: Survey, levels: stages.Levels, rounds: int = stages.ROUNDS // 2) -> Site:
-    """The lamps fitted to the rows. Without a table, there is one lamp that gives no light."""
+def _site(job: Job, survey: Survey, levels: stages.Levels) -> Site:
+    """The lamps, fitted to rows of signals."""
     survey = survey.take(np.random.default_rng(job.seed).permutation(len(survey)))
     if job.lamps:
-        nominal, source = first_guess.nominal_optics(job, job.lamps, survey)
+        problem = fitted_lamps(job, first_lamps(job, survey, levels.floor))
     else:
-        above = survey.positions.mean(axis=0, keepdims=True) + _TYPICAL_DROP_M * usual_facing(job)
-        nominal, source = (
-            wired(plain_optics(above, _TYPICAL_DROP_M, usual_facing(job)), None, job.receiver),
-            "table",
-        )
-    # A sum shows little of any one lamp's beam or aim.
-    problem = first_guess.coarse(first_guess.begin(nominal, survey, levels.floor, source))
-    if job.lamps and rounds:
-        problem = settle(replace(problem, shares=problem.independence), problem.priors, rounds)
-    site = with_posterior(stages.bare_site(job, problem, levels), problem, None)
-    if job.lamps:
-        return site
-    return site._replace(optics=dimmed(site.optics, np.array([changes.DARK_LAMP_GAIN])))
+        problem = no_lamps(job, survey, levels.floor)
+    return with_posterior(stages.bare_site(replace(job, survey=survey), problem, levels), problem, None)
 
 
 def _as_drawn(site: Site, job: Job) -> LightMap:
@@ -151,16 +139,12 @@ def _as_drawn(site: Site, job: Job) -> LightMap:
     if job.scene:
         free &= job.scene.is_free(job.frame.back(nodes).clip(*job.scene.bounds))
     off_floor_m = distance_transform_edt(~free.reshape(shape[:2]), light.pitch[:Z])
-    variance = values_at(site.uncertainty, nodes) + _DRAWN_ERROR**2 if job.lamps else 0 * off_floor_m
+    variance = values_at(site.uncertainty, nodes) * bool(job.lamps)
     level = Mounts(np.zeros((1, 3)), site.optics.facing[None], np.ones(1))
 
-    def on_lattice(values: Floats) -> Field:
-        return light._replace(values=values.reshape(shape).astype(np.float32))
-
     mounts = site.optics.mounts if site.optics.oriented else level
-    return LightMap(
-        light, on_lattice(variance), on_lattice(off_floor_m), mounts, _DRAWN_ERROR_LENGTH_M, 1.0, _DRAWN_NOISE
-    )
+    fields = on_lattice(light, variance), on_lattice(light, off_floor_m), uniform_field(_DRAWN_POSITION_SD_M)
+    return LightMap(light, *fields, mounts, _DRAWN_ERROR_LENGTH_M, 1.0, _DRAWN_NOISE)
 
 
 def _tracked_stretches(rows: Logged, physics: LightMap, seed: int) -> tuple[Floats, Floats]:
@@ -196,65 +180,76 @@ def _tracked_stretches(rows: Logged, physics: LightMap, seed: int) -> tuple[Floa
 
 
 def _without_positions(job: Job, levels: stages.Levels) -> Calibration:
-    """Find the path on the lamps as they are written down, fit them to it, and repeat."""
-    assert job.drive
-    log, reckoning = job.drive.rows, job.drive.reckoning
-    if not (job.lamps and reckoning):
+    """Find the path and the lamps together, and map the light along that path."""
+    drive = _from_the_start(job)
+    assert drive.reckoning
+    signals = replace(drive.rows, readings=drive.rows.readings / levels.unit)
+    problem = grown_path(job, replace(drive, rows=signals), levels.floor)
+    assert problem.wheels
+    poses, vehicle = problem.poses, problem.wheels.vehicle[: Vehicle.GYRO_BIAS]
+    found = replace(drive.rows, positions=poses[:, :LEVEL], heading_deg=np.degrees(poses[:, HEADING]))
+    survey, rows = _thinned(found, levels)
+    site = _site(job, survey, levels)
+    physics = _as_drawn(site, job)
+    # The search knows the lamps but not that path, so it shows how far the path may be off, or that it slipped.
+    known = np.full((len(poses), 3), np.nan)
+    known[0] = poses[0, [X, Y, HEADING]]
+    again = in_hindsight(
+        Search(physics, None, vehicle), _rows_of(drive.reckoning, in_logs(signals.readings), known)
+    )
+    points = on_floor(poses)
+    gaps = [
+        abs(complex(*each.mean[:2]) - point) if each and each.is_sure else np.inf
+        for each, point in zip(again, points, strict=True)
+    ]
+    agreed = np.array(gaps) < MAX_RADIUS_M
+    if agreed.mean() < _LEAST_FOUND:
         raise InputError(
-            f"{log.source} has one channel and no positions, so it needs --lamps TABLE, and wheels as distance "
-            "and turn_deg. Or give x and y in each row, as from a robot's lidar."
+            f"The light and the wheels of {found.source} tell where only {agreed.mean():.0%} of its rows were. "
+            "Check the start and the lamp table, give yaw_deg in the first row, and drive without daylight."
         )
-    kept = np.union1d(_spaced(reckoning.points), np.flatnonzero(job.drive.surveyed)[:1])
-    log, reckoning = log.take(kept), reckoning.take(kept)
-    headings = np.full(len(log), np.nan) if log.heading_deg is None else np.radians(log.heading_deg)
-    known = np.column_stack([log.positions[:, :Z], headings])
-    steps = _rows_of(reckoning, in_logs(log.readings / levels.unit), known)
-    # Any rows spread under the lamps will do to set the gain, since the search finds the level.
-    rng, corners = np.random.default_rng(job.seed), np.quantile(job.lamps.positions[:, :Z], [0, 1], axis=0)
-    anywhere = np.column_stack([rng.uniform(*corners, (len(log), 2)), log.positions[:, Z]])
-    survey = replace(
-        log, positions=anywhere, readings=log.readings / levels.unit, heading_deg=np.zeros(len(log))
+    survey, rows = _thinned(found.take(agreed), levels)
+    light_map = mapped(rows._replace(is_drive=False), physics)
+    spread_m = math.sqrt(
+        np.median([each.covariance[0, 0] + each.covariance[1, 1] for each in again if each]) / 2
     )
-    site = _site(replace(job, survey=survey), survey, levels, rounds=0)
-    first = _as_drawn(site, job)
-    light_map = first._replace(
-        variance=first.variance._replace(values=0 * first.variance.values + _DRAWN_ERROR**2)
+    doubt = light_map.position_sd_m
+    light_map = light_map._replace(position_sd_m=on_lattice(doubt, np.hypot(doubt.values, spread_m)))
+    median_m = 2 * math.sqrt(math.log(2)) * spread_m  # the map and the track each err by that along each axis
+    notes = (
+        _describe(light_map, rows),
+        f"The path was found. Expect a median error of {100 * median_m:.0f} cm.",
     )
-    for _ in progress.track(range(_PATH_ROUNDS), "Finding the path"):
-        found = [each for part in steps for each in in_hindsight(Search(light_map), part)]
-        sure = np.array([bool(each and each.is_sure) for each in found])
-        if sure.mean() < _LEAST_FOUND:
-            raise InputError(
-                f"The light and the wheels of {log.source} tell where only {sure.mean():.0%} of its rows were. "
-                "Give x, y and yaw_deg in the first row, check the lamp table, and drive without daylight."
-            )
-        path: list[Found] = [each for each in found if each and each.is_sure]
-        states, survey = np.array([each.mean for each in path]), log.take(sure)
-        positions = np.column_stack([states[:, : filters.HEADING], survey.positions[:, Z]])
-        survey = replace(survey, positions=positions, heading_deg=np.degrees(states[:, filters.HEADING]))
-        survey, rows = _thinned(survey, levels)
-        site = _site(replace(job, survey=survey), survey, levels)
-        spread_m = math.sqrt(np.median([each.covariance[0, 0] + each.covariance[1, 1] for each in path]) / 2)
-        light_map = mapped(
-            rows._replace(is_drive=False), _as_drawn(site, job)._replace(position_sd_m=spread_m)
-        )
-    vehicle = np.median(states[:, filters.DISTANCE_SCALE : filters.LEVEL], axis=0)
-    median_m = math.sqrt(2 * math.log(2)) * math.hypot(spread_m, light_map.position_sd_m)
-    promise = f"The path of {sure.mean():.0%} of the drive was found. Expect a median error of {100 * median_m:.0f} cm."
-    notes = _describe(light_map, rows), promise
     return Calibration(site, None, median_m, None, notes, survey.positions, vehicle, light_map=light_map)
 
 
-def _rows_of(reckoning: Reckoning, light: Floats, known: Floats) -> list[list[Row]]:
-    """The rows of each stretch that has all of its odometry."""
+def _from_the_start(job: Job) -> Drive:
+    """Keyframes from the first row that has a position, for as long as the wheels go on."""
+    assert job.drive
+    drive = job.drive
+    if not (job.lamps and drive.reckoning and drive.surveyed.any()):
+        raise InputError(
+            f"{drive.rows.source} has one channel, so it needs x and y in each row, as from a robot's lidar. Or "
+            "give them in the first row alone, with the wheels as distance and turn_deg, and --lamps TABLE."
+        )
+    start, stretches = int(drive.surveyed.argmax()), drive.reckoning.stretches
+    rows = start + np.array(_spaced(drive.reckoning.points[start:], _KEYFRAME_M))
+    rows = rows[stretches[rows] == stretches[start]]
+    if len(rows) < _FEWEST_ROWS:
+        raise InputError(
+            f"The wheels of {drive.rows.source} go on for only {_KEYFRAME_M * len(rows):.0f} m from its first "
+            "position. Drive all over the floor from there, with distance and turn_deg in each row."
+        )
+    return drive.take(rows)
+
+
+def _rows_of(reckoning: Reckoning, light: Floats, known: Floats) -> list[Row]:
     parts = (reckoning.points, reckoning.headings, reckoning.paths)
     shifts, turns, paths = (np.diff(each, prepend=each[0]) for each in parts)
     drives = map(
         Travel, (shifts * np.exp(1j * (turns - reckoning.headings))).tolist(), turns.tolist(), paths.tolist()
     )
-    rows = [Row(drive, 0.0, *own) for drive, *own in zip(drives, light, known, strict=True)]
-    ends = [0, *np.flatnonzero(np.diff(reckoning.stretches)) + 1, len(rows)]
-    return [rows[first:last] for first, last in zip(ends, ends[1:], strict=False)]
+    return [Row(drive, 0.0, *own) for drive, *own in zip(drives, light, known, strict=True)]
 
 
 def _describe(light_map: LightMap, rows: Logged) -> str:

@@ -14,8 +14,8 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.compiled import inner_kernel, kernel
-from luxfix.factors.outliers import student, tail_weights, widening
-from luxfix.factors.wheels import SLIP_M, chord, effort_m
+from luxfix.factors.outliers import OUTLIER_DENSITY, student, tail_weights, widening
+from luxfix.factors.wheels import chord, effort_m
 from luxfix.linear import add_scaled, clear, inner
 from luxfix.sensors.odometry import Travel
 from luxfix.site import pose
@@ -31,12 +31,14 @@ PART = 2  # from one part's DAYLIGHT and ERROR to the next one's
 # How steady the light is, from as calibrated to near windows or under lamps that have changed. Each row has
 # the factor on the map's error, the deviation of the daylight's change in a metre, and those of the daylight
 # and of the level at first.
-STEADINESS = np.array([(0.7, 0.003, 0.02, 0.04), (1.0, 0.03, 0.2, 0.3), (2.5, 0.12, 0.5, 0.45)])
+STEADINESS = np.array([(1.0, 0.003, 0.02, 0.04), (1.3, 0.03, 0.2, 0.3), (2.5, 0.15, 0.5, 0.45)])
 ERROR_FACTOR, DAYLIGHT_STEP, FIRST_DAYLIGHT, FIRST_LEVEL = range(4)
 TURN_SDS_RAD = np.array([0.008, 0.02, 0.05])  # after an effort of one metre, from good wheels to worn ones
+_SLIP_M = 0.45  # wheels whose heading errs by a radian also slip this far
 _LEVEL_STEP = 0.003  # in a metre: lamps warm up and the mains sags
 _DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
 _JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
+_ROUGH_SHARE = 0.3  # of the map's error, that is new in each reading: the edges of shadows are sharp
 _BODY_M = 0.1  # how far the floor's edge, as a plan has it, may be off
 _OFF_FLOOR_COST = 40.0  # for each metre driven well inside an obstacle, or beyond the map
 
@@ -83,8 +85,8 @@ def drive_on(places: Places, drive: Travel, effort: float, error_length_m: float
                 covariance[row, column] *= kept[row] * kept[column]
         turn_variance = TURN_SDS_RAD[places.wear[index]] ** 2 * spread
         covariance[HEADING, HEADING] += turn_variance
-        covariance[X, X] += SLIP_M**2 * turn_variance
-        covariance[Y, Y] += SLIP_M**2 * turn_variance
+        covariance[X, X] += _SLIP_M**2 * turn_variance
+        covariance[Y, Y] += _SLIP_M**2 * turn_variance
         covariance[LEVEL, LEVEL] += _LEVEL_STEP**2 * effort
         for part in range(0, size - DAYLIGHT, PART):
             step = STEADINESS[places.steadiness[index], DAYLIGHT_STEP]
@@ -132,7 +134,7 @@ class _Work(NamedTuple):
 
 
 @kernel
-def read_light(places: Places, light_map: LightMap, light: Floats, driven_m: float) -> Floats:
+def read_light(places: Places, light_map: LightMap, light: Floats, driven_m: float, trust: float) -> Floats:
     """Update each filter and its cost, in place. Return each one's misfit for a column. NaN is not measured."""
     size, columns, terms = places.means.shape[1], len(light), light_map.light.values.shape[4]
     looked_up = np.zeros((1, pose.OFFSET))
@@ -147,18 +149,23 @@ def read_light(places: Places, light_map: LightMap, light: Floats, driven_m: flo
             expected[column], bend = _expect(
                 light_map, column, mean, covariance, error_sd, work, slopes[column]
             )
-            variances[column] = bend + (max(factor, 1.0) * light_map.noise_sd) ** 2
+            variances[column] = (
+                bend + (factor * light_map.noise_sd) ** 2 + (_ROUGH_SHARE * error_sd) ** 2 / columns
+            )
         for row in range(size):
             before[row] = mean[row]
+        cost, jumps = 0.0, places.steadiness[index] == len(STEADINESS) - 1
         for column in range(columns):
             if math.isfinite(light[column]):
                 miss = light[column] - expected[column] - inner(slopes[column], mean)
                 miss += inner(slopes[column], before)
-                misfit, variance = _absorb(mean, covariance, slopes[column], miss, variances[column], work)
+                misfit, variance = _absorb(
+                    mean, covariance, slopes[column], miss, variances[column], jumps, work
+                )
                 misfits[index] += misfit / columns
-                places.costs[index] += misfit + math.log(variance)
+                cost -= 2 * math.log(math.exp(-misfit / 2) / math.sqrt(variance) + OUTLIER_DENSITY)
         off2 = _off_floor_m(light_map, mean) ** 2 / (_BODY_M**2 + covariance[X, X] + covariance[Y, Y])
-        places.costs[index] += _OFF_FLOOR_COST * driven_m * off2 / (off2 + _JUMP_Z**2)
+        places.costs[index] += trust * cost + _OFF_FLOOR_COST * driven_m * off2 / (off2 + _JUMP_Z**2)
     return misfits
 
 
@@ -241,7 +248,7 @@ def _look_up(light_map: LightMap, point: complex, work: _Work) -> float:
 
 @inner_kernel
 def _absorb(
-    mean: Floats, covariance: Floats, slopes: Floats, miss: float, noise: float, work: _Work
+    mean: Floats, covariance: Floats, slopes: Floats, miss: float, noise: float, jumps: bool, work: _Work
 ) -> tuple[float, float]:
     """Take one column, in place. Return the cost of its miss, and the variance that was expected of that."""
     shared = work.shared
@@ -250,7 +257,7 @@ def _absorb(
     variance = inner(slopes, shared) + noise
     miss2 = miss**2 / variance
     widened = variance * widening(miss2)
-    if miss2 > _JUMP_Z**2:
+    if jumps and miss2 > _JUMP_Z**2:
         for state in (LEVEL, DAYLIGHT):
             covariance[state, state] += miss**2 / 2
             shared[state] += miss**2 / 2 * slopes[state]

@@ -9,8 +9,8 @@ from luxfix.compiled import kernel
 from luxfix.linear import add_scaled
 from luxfix.places.filters import HEADING, STEADINESS, TURN_SDS_RAD, Places, X, Y
 
-HEADINGS = 16  # side by side: over 4 m, each one's doubt spreads it across about a cell
-_DROPPED_SHARE = 1e-7  # of the weight: places that together have less never recover
+HEADINGS = 12  # side by side: over 4 m, each one's doubt spreads it across about a cell
+_DROPPED_SHARE = 1e-6  # of the weight: places that together have less never recover
 _WIDEST, _SPLIT_SDS = 0.6, 0.75  # cells: a filter with a larger deviation becomes two, so far to each side
 _CONDITIONS = np.indices((len(STEADINESS), len(TURN_SDS_RAD))).reshape(2, -1)
 

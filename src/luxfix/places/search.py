@@ -29,14 +29,15 @@ from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.positioning.solution import radius_of
 from luxfix.sensors.odometry import Travel
 from luxfix.site import changes
-from luxfix.site.fields import lattice, values_at
+from luxfix.site.fields import lattice, nearest_value, values_at
 from luxfix.site.frame import on_floor
 from luxfix.site.light_map import LightMap
 from luxfix.site.pose import wrapped
 
-_PITCH_M = 0.4  # of the cells: the light of a ceiling is nearly linear over this
+_TRUST = 0.6
+_PITCH_M = 0.5  # of the cells: the light of a ceiling is nearly linear over this
 _MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 200 MB at most; and so few that they cost no time
-_STRIDE_M = 0.12  # between the readings that are used: closer ones repeat each other
+_STRIDE_M = 0.25  # between the readings that are used: closer ones repeat each other
 _SUDDEN_CHANGE = 0.1  # of the light, which is looked at even if the wheels stand still
 _M_PER_S = 0.03  # the drive that counts for as much as a second of waiting, in which daylight changes too
 _SWITCH_M = 300.0  # of driving, for each change in how steady the light is or how the wheels grip
@@ -45,9 +46,9 @@ _KNOWN_SDS = 0.05, 0.05, math.radians(3)  # of a mark on the floor, and of a hea
 _RULED_OUT_SHARE = 0.002  # of the weight: a track asks again at every row, so this is far under a radius's 5%
 _SAME_PLACE_M, _SAME_HEADING_RAD = 0.8, 0.8  # filters that are this near to the best are not its rivals
 # For each metre. The map errs a little at each place, so chance alone would in time choose among look-alikes.
-_LOOKALIKE_ALLOWANCE = 1.5
+_LOOKALIKE_ALLOWANCE = 0.7
 _CARRIED_COST = 10.0  # of being anywhere else, once the light has stopped fitting
-_CHALLENGE_M = 2.0  # of driving, between two such searches of the whole floor
+_CHALLENGE_M = 4.0  # of driving, between two such searches of the whole floor
 
 
 class Row(NamedTuple):
@@ -71,8 +72,8 @@ class Found(NamedTuple):
     @property
     def position_covariance(self) -> Floats:
         """(3, 3), with what no reading can show."""
-        covariance = np.zeros((3, 3))
-        covariance[:2, :2] = self.covariance[:2, :2] + self.light_map.position_sd_m**2 * np.eye(2)
+        covariance, unseen_m = np.zeros((3, 3)), nearest_value(self.light_map.position_sd_m, 0, self.mean)
+        covariance[:2, :2] = self.covariance[:2, :2] + unseen_m**2 * np.eye(2)
         return self.light_map.radius_scale**2 * covariance
 
     @property
@@ -124,8 +125,9 @@ class Search:
         self._seconds += seconds
         effort = effort_m(drive.path, drive.turn) + _M_PER_S * self._seconds
         # A large search takes longer strides, so that it keeps up.
-        patience = max(len(self.places.costs) / _FEW_PLACES, 1.0) ** (1 / 3)
-        if effort < patience * _STRIDE_M and not np.any(abs(light - self._light) > patience * _SUDDEN_CHANGE):
+        patience = max(len(self.places.costs) / _FEW_PLACES, 1.0) ** (1 / 5)
+        sudden = abs(drive.path) < _STRIDE_M / 4 and np.any(abs(light - self._light) > _SUDDEN_CHANGE)
+        if effort < patience * _STRIDE_M and not sudden:
             ahead = self._alone(self._found)
             f.drive_on(ahead, drive, effort, self.map.error_length_m)
             return self._found._replace(mean=ahead.means[0], covariance=ahead.covariances[0])
@@ -140,7 +142,7 @@ class Search:
         for state in np.flatnonzero(np.isfinite(row.known)).tolist():
             f.take_known(places, state, row.known[state], _KNOWN_SDS[state])
         before, light = total_cost(places.costs), row.light
-        misfits = f.read_light(places, self.map, light, driven_m)
+        misfits = f.read_light(places, self.map, light, driven_m, _TRUST)
         self._drive, self._seconds, self._light = Travel(), 0.0, light
         self._since_challenge_m += driven_m
         # Page's cumulative sum of the evidence that the light no longer fits. Unsteady light counts too.
@@ -151,7 +153,7 @@ class Search:
             others = self._anywhere(None)
             others.costs[:] += before + _CARRIED_COST
             others.challengers[:] = True
-            f.read_light(others, self.map, light, 0.0)
+            f.read_light(others, self.map, light, 0.0, _TRUST)
             places, self._since_challenge_m, self._evidence = together(places, others), 0.0, 0.0
         self.places = places = reduced(places, self._pitch_m, _MOST_PLACES)
         self._found = self._judged(places, _LOOKALIKE_ALLOWANCE * driven_m)

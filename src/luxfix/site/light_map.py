@@ -28,11 +28,11 @@ class LightMap(NamedTuple):
     light: Field  # a polynomial in a photodiode's lean along x and y, if any of them leans
     variance: Field  # of the light's error, which is the same for `error_length_m` of a drive
     off_floor_m: Field  # the distance to the nearest place where a cart can be
+    position_sd_m: Field  # along each axis: how far the map itself may lie off, which no reading can show
     mounts: Mounts  # the photodiodes, from the point that was logged. There is at least one
     error_length_m: float
     lean_share: float  # the deviation of the error that depends on the lean, over that of the rest
     noise_sd: float  # of the error that is new in each reading
-    position_sd_m: float = 0.0  # along each axis: of the map's own positions, which no reading can show
     radius_scale: float = 1.0  # what stretches left out showed that radii must be multiplied by
 
 
@@ -42,6 +42,11 @@ def blank_map(bounds: Floats, optics: Optics) -> Field:
     nodes, pitch = lattice(bounds, _PITCH_M, min(_MOST_NODES, _MOST_PATHS // paths))
     terms = len(POWERS) if optics.oriented else 1
     return Field(bounds[0].copy(), pitch, np.zeros((*nodes.shape[:3], 1, terms), np.float32))
+
+
+def on_lattice(field: Field, values: Floats) -> Field:
+    """A field with one of these values at each node of another."""
+    return field._replace(values=values.reshape(*field.values.shape[:4], 1).astype(np.float32))
 
 
 def in_logs(signals: Floats) -> Floats:

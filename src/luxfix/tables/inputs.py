@@ -18,7 +18,6 @@ from luxfix.tables.lamp_columns import kindred_columns, lamp_columns
 from luxfix.tables.limits import check_lamp_count, check_size
 from luxfix.tables.reading import (
     is_stream,
-   
     read_lamps,
     read_odometry,
     read_readings,
