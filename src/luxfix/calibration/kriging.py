@@ -132,7 +132,8 @@ def kriged(
 ) -> tuple[Floats, Floats, Floats]:
     """For (rows, terms) values: the map at each node, and the first term's variance there.
 
-    Each tile of the floor is fitted on the nearest `count` rows. Also each row's squared miss of that term, in deviations, from what all the others predict.
+    Each tile of the floor is fitted on the nearest `count` rows. The third result is each row's squared miss
+    of the first term, in deviations, from what all the others predict.
     """
     count, tree = min(count, len(values)), KDTree(on_plane(rows.points))
     reach_m = float(np.median(tree.query(tree.data[:: 1 + len(values) // 200], [count])[0]))

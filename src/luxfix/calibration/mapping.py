@@ -8,7 +8,7 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
-from luxfix.arrays import Complexes, Floats
+from luxfix.arrays import Bools, Complexes, Floats
 from luxfix.calibration.kriging import Passes, Sizes, kriged, likeliest_sizes, on_plane, regression
 from luxfix.factors.outliers import TAILS, TOO_BRIGHT
 from luxfix.factors.wheels import VEHICLE_SDS, Vehicle
@@ -31,24 +31,34 @@ class Logged(NamedTuple):
     points: Complexes
     headings: Floats
     light: Floats  # (rows, photodiodes), in logs
-    is_drive: bool  # or else they are stops, whose headings say nothing of where the sensor is
+    position_sd_m: float = _LOGGED_SD_M
+    has_arm: bool = False  # whether the sensor may be off these points, to a side that turns with the heading
+
+    def take(self, rows: Bools) -> "Logged":
+        return self._replace(points=self.points[rows], headings=self.headings[rows], light=self.light[rows])
 
 
-def mapped(rows: Logged, physics: LightMap) -> LightMap:
-    """The map that the physics gives, corrected by these rows, and with the errors that they show."""
+def share_explained(rows: Logged, physics: LightMap) -> float:
+    """Of the variance of the rows' light."""
+    return float(1 - _misses_by_column(rows, physics.light, physics.mounts).var() / rows.light.var())
+
+
+def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
+    """The map that the physics gives, corrected by these rows, and with the errors that they show.
+
+    A `quick` one stops after the first round.
+    """
     field, mounts, sizes = physics.light, physics.mounts, Sizes()
     nodes, facing = on_floor(field.nodes.reshape(-1, 3)), np.exp(1j * rows.headings)
     along_m = np.cumsum(abs(np.diff(rows.points, prepend=rows.points[0])))
-    passes = Passes(rows.points, along_m, np.zeros(len(along_m), complex), np.ones(len(along_m)))
+    passes = Passes(rows.points, along_m, _gradients(field, rows.points), np.ones(len(along_m)))
     # The first round gives the light's gradients and the outliers, which the second allows for.
-    for last in (False, True):
+    for last in (False,) if quick else (False, True):
         misses, gains, leftover = _misses(rows, field, mounts)
         centre = mounts.positions.mean(axis=0)
         passes = passes._replace(points=rows.points + facing * complex(centre[X], centre[Y]))
         sizes = likeliest_sizes(passes, misses[:, 0], sizes)
-        if (
-            last and rows.is_drive
-        ):  # a sensor that is off the point logged, or slow, reads another place's light
+        if last and rows.has_arm:  # a slow sensor too reads the light of another place
             by_arm = passes.gradients * facing.conj()
             causes = np.column_stack([by_arm.real, by_arm.imag])
             arm = regression(passes, misses[:, 0], causes, VEHICLE_SDS[Vehicle.LEVER_FORWARD :][:2], sizes)
@@ -62,11 +72,13 @@ def mapped(rows: Logged, physics: LightMap) -> LightMap:
         wild *= passes.wildness
         mounts = mounts._replace(gains=mounts.gains * np.exp(gains))
         mounts = mounts._replace(gains=mounts.gains * np.exp(_gains(_misses_by_column(rows, light, mounts))))
-        passes = passes._replace(gradients=_gradients(light, passes.points), wildness=np.maximum(wild / TAILS, 1.0))
+        passes = passes._replace(
+            gradients=_gradients(light, passes.points), wildness=np.maximum(wild / TAILS, 1.0)
+        )
     # The physics is unsure too, but only where the rows have not corrected it.
     unknown = variances / (sizes.broad**2 + sizes.fine**2)
     variances += unknown * physics.variance.values.ravel() + sizes.stretch**2
-    variances += (sizes.position_m * abs(_gradients(light, nodes))) ** 2
+    variances += (max(sizes.position_m, rows.position_sd_m) * abs(_gradients(light, nodes))) ** 2
     by_lean = misses[:, 1:3] - _values(light, passes.points)[:, 1:3] + _values(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
     variances *= _roughness(field, rows.points, wild)
@@ -74,7 +86,7 @@ def mapped(rows: Logged, physics: LightMap) -> LightMap:
     return physics._replace(
         light=light,
         variance=variance,
-        position_sd_m=on_lattice(field, np.hypot(_LOGGED_SD_M, _SD_FOR_EACH_METRE * gaps_m)),
+        position_sd_m=on_lattice(field, np.hypot(rows.position_sd_m, _SD_FOR_EACH_METRE * gaps_m)),
         mounts=mounts,
         error_length_m=max(sizes.stretch_m, sizes.fine_m),
         lean_share=max(lean_sd / math.sqrt(np.median(_values(variance, passes.points))), 1.0),
@@ -82,13 +94,13 @@ def mapped(rows: Logged, physics: LightMap) -> LightMap:
     )
 
 
-def _misses(rows: Logged, field: Field, mounts: Mounts) -> tuple[Floats, Floats, float]:
+def _misses(rows: Logged, field: Field, mounts: Mounts) -> tuple[Floats, float, float]:
     """What the rows read beyond a field, as (rows, terms) polynomials in the lean.
 
-    Also the logarithm of each photodiode's gain beyond its own, and the deviation of what neither explains.
+    Also the logarithm of a gain that all of them have, and the deviation of what neither explains.
     """
     misses = _misses_by_column(rows, field, mounts)
-    monomials, gains = monomials_at(mounts, rows.headings, field.values.shape[-1]), np.median(misses)
+    monomials, gains = monomials_at(mounts, rows.headings, field.values.shape[-1]), float(np.median(misses))
     polynomials = polynomials_through(monomials[..., :_LEARNED_TERMS], misses - gains)
     # What is left of the first harmonic is noise to a track, whose errors have no more terms.
     leftover = misses - gains - np.matvec(monomials[..., :_LEARNED_TERMS], polynomials)
@@ -108,7 +120,7 @@ def _gains(misses: Floats) -> Floats:
 
 
 def _roughness(field: Field, points: Complexes, misses: Floats) -> Floats:
-    """The mean near each node of the rows' squared misses, which the edges of shadows raise. Far off, it is 1."""
+    """The mean of the squared misses near each node, which the edges of shadows raise. Far off, it is 1."""
     shape, pitch = field.values.shape[:2], field.pitch[:2]
     edges = [field.low[axis] + pitch[axis] * (np.arange(shape[axis] + 1) - 0.5) for axis in (X, Y)]
     sums, counts = (
@@ -131,4 +143,4 @@ def _values(field: Field, points: Complexes) -> Floats:
 def _gradients(field: Field, points: Complexes) -> Complexes:
     step = 2 * field.pitch[X]
     by_x, by_y = (_values(field, points + way) - _values(field, points - way) for way in (step, 1j * step))
-    return np.asarray(by_x[:, 0] + 1j * by_y[:, 0]) / (2 * step)
+    return np.asarray((by_x[:, 0] + 1j * by_y[:, 0]) / (2 * step))

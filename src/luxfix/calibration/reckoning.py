@@ -32,10 +32,10 @@ class Reckoning:
     def take(self, rows: Ints | Bools) -> Self:
         return type(self)(*(each[rows] for each in vars(self).values()))
 
-    def wheels(self, longest_m: float = np.inf, most_rows: int = CHAIN_ROWS) -> Wheels:
+    def wheels(self, longest_m: float = np.inf) -> Wheels:
         """The factors. Chains are kept short, since each ties together all the lamps along it."""
         rows = np.arange(len(self.points))
-        linked = (np.diff(self.stretches, prepend=-1) == 0) & (rows % most_rows > 0)
+        linked = (np.diff(self.stretches, prepend=-1) == 0) & (rows % CHAIN_ROWS > 0)
         linked &= np.diff(self.paths // longest_m, prepend=0) == 0
         shifts = np.diff(self.points, prepend=0) * np.exp(-1j * np.roll(self.headings, 1))
         paths, seconds, turns, missed = (

@@ -18,11 +18,13 @@ from luxfix.methods.preparation import checked_anchors, job_of, job_without_rows
 from luxfix.methods.registry import method_class
 from luxfix.methods.training import train, train_on_twin
 from luxfix.methods.twin import Twin
-from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings
+from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey, photodiodes_in
 from luxfix.scene import Scene
 from luxfix.scene.floor_plan import FloorPlan
 from luxfix.site.detector import saturation
 from luxfix.tables import Source, as_list, as_logs, as_odometry
+
+_BAND_CORRELATION, _FEWEST_FOR_BANDS = 0.7, 12  # bands differ only by the lamps' colours; and rows to show it
 
 
 def fit_method(
@@ -85,6 +87,12 @@ def fit_method(
             "same all along a curve. The method twin can follow a drive by it, with wheels."
         )
 
+    if kind is Twin and not lamps and (bands := _bands(used)):
+        raise InputError(
+            f"{', '.join(bands)} in {used.source} rise and fall together, as a colour sensor's bands do. "
+            f"They are sums of the same lamps, not lamps. Choose one, as with --columns {bands[0]}."
+        )
+
     space, source = "3D" if job.dims == 3 else "one plane", f"{rows:,} rows" if rows else "the scene"
     findings = [f"{method}, {space}, from {source} of {describe_lamps(job.lamp_names, job.lamps, receiver)}"]
     unclipped = sum(len(log) if log.clipped is None else int(np.sum(~log.clipped)) for log in logs)
@@ -118,6 +126,17 @@ def fit_method(
         receiver=receiver,
         floor_plan=job.floor_plan,
     )
+
+
+def _bands(rows: Survey) -> tuple[str, ...]:
+    """The columns, if all of them follow each other. Lamps at different places never do."""
+    readings = rows.readings[:: 1 + len(rows) // RESIDUAL_ROWS]
+    readings = readings[np.isfinite(readings).all(axis=1)]
+    if len(rows.lamp_names) < 2 or len(readings) < _FEWEST_FOR_BANDS or photodiodes_in(rows.lamp_names):
+        return ()
+    if not readings.std(axis=0).all():
+        return ()
+    return rows.lamp_names if np.corrcoef(readings.T).min() > _BAND_CORRELATION else ()
 
 
 def _why_no_gyro(job: Job) -> str:

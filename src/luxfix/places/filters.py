@@ -58,16 +58,23 @@ class Places(NamedTuple):
 
 
 def state_size(light_map: LightMap) -> int:
-    return DAYLIGHT + PART * min(light_map.light.values.shape[-1], 3)
+    return first_mode(light_map) + light_map.light.values.shape[3] - 1
+
+
+@inner_kernel
+def first_mode(light_map: LightMap) -> int:
+    """Where the state has the weights of the ways in which the light may differ, after all the parts."""
+    return DAYLIGHT + PART * min(int(light_map.light.values.shape[4]), 3)
 
 
 @kernel
-def drive_on(places: Places, drive: Travel, effort: float, error_length_m: float) -> None:
+def drive_on(places: Places, drive: Travel, effort: float, light_map: LightMap) -> None:
     """Take each filter through a drive, in place. The light has had `effort` metres in which to change."""
     size, spread = places.means.shape[1], effort_m(drive.path, drive.turn)
     slopes, moved, kept = np.zeros((3, LEVEL)), np.empty((3, size)), np.ones(size)
-    kept[DAYLIGHT::PART] = math.exp(-effort / _DAYLIGHT_LENGTH_M)
-    kept[ERROR::PART] = math.exp(-effort / error_length_m)
+    modes = first_mode(light_map)
+    kept[DAYLIGHT:modes:PART] = math.exp(-effort / _DAYLIGHT_LENGTH_M)
+    kept[ERROR:modes:PART] = math.exp(-effort / light_map.error_length_m)
     for index in range(len(places.costs)):
         mean, covariance = places.means[index], places.covariances[index]
         _move(mean, drive, slopes)
@@ -88,7 +95,7 @@ def drive_on(places: Places, drive: Travel, effort: float, error_length_m: float
         covariance[X, X] += _SLIP_M**2 * turn_variance
         covariance[Y, Y] += _SLIP_M**2 * turn_variance
         covariance[LEVEL, LEVEL] += _LEVEL_STEP**2 * effort
-        for part in range(0, size - DAYLIGHT, PART):
+        for part in range(0, modes - DAYLIGHT, PART):
             step = STEADINESS[places.steadiness[index], DAYLIGHT_STEP]
             covariance[DAYLIGHT + part, DAYLIGHT + part] += step**2 * effort
             covariance[ERROR + part, ERROR + part] += 1 - kept[ERROR] ** 2
@@ -126,7 +133,7 @@ def _move(mean: Floats, drive: Travel, slopes: Floats) -> None:
 
 
 class _Work(NamedTuple):
-    lamp: Ints
+    lamps: Ints
     point: Floats
     monomials: Floats
     looked_up: Floats
@@ -135,10 +142,13 @@ class _Work(NamedTuple):
 
 @kernel
 def read_light(places: Places, light_map: LightMap, light: Floats, driven_m: float, trust: float) -> Floats:
-    """Update each filter and its cost, in place. Return each one's misfit for a column. NaN is not measured."""
+    """Update each filter and its cost, in place. Return each one's misfit for a column.
+
+    A column that is NaN was not measured. The light's cost is multiplied by `trust`.
+    """
     size, columns, terms = places.means.shape[1], len(light), light_map.light.values.shape[4]
-    looked_up = np.zeros((1, pose.OFFSET))
-    work = _Work(np.zeros(1, np.int64), np.zeros(3), np.zeros((3, terms)), looked_up, np.zeros(size))
+    looked_up = np.zeros((light_map.light.values.shape[3], pose.OFFSET))
+    work = _Work(np.arange(len(looked_up)), np.zeros(3), np.zeros((3, terms)), looked_up, np.zeros(size))
     slopes, expected, variances = np.zeros((columns, size)), np.zeros(columns), np.zeros(columns)
     misfits, before = np.zeros(len(places.costs)), np.zeros(size)
     for index in range(len(misfits)):
@@ -207,17 +217,22 @@ def _expect(
     lean = facing * complex(mounts.normals[column, X], mounts.normals[column, Y])
     centre, least = complex(mean[X], mean[Y]) + arm, light_map.light.pitch[X] ** 2
     fill_monomials(lean.real, lean.imag, work.monomials)
-    middle = _look_up(light_map, centre, work)
-    by_lean = complex(work.looked_up[0, pose.TILT_A], work.looked_up[0, pose.TILT_B])
+    middle = _look_up(light_map, centre, mean, work)
+    by_lean, modes = (
+        complex(work.looked_up[0, pose.TILT_A], work.looked_up[0, pose.TILT_B]),
+        first_mode(light_map),
+    )
+    for mode in range(modes, len(mean)):
+        slopes[mode] = work.looked_up[mode - modes + 1, pose.LEVEL]
     # The columns of the Cholesky factor of three times the covariance.
     first = math.sqrt(3 * covariance[X, X] + least)
     across = 3 * covariance[X, Y] / first
     second = math.sqrt(max(3 * covariance[Y, Y] + least - across**2, least))
-    ahead = _look_up(light_map, centre + complex(first, across), work)
-    behind = _look_up(light_map, centre - complex(first, across), work)
+    ahead = _look_up(light_map, centre + complex(first, across), mean, work)
+    behind = _look_up(light_map, centre - complex(first, across), mean, work)
     left, right = (
-        _look_up(light_map, centre + 1j * second, work),
-        _look_up(light_map, centre - 1j * second, work),
+        _look_up(light_map, centre + 1j * second, mean, work),
+        _look_up(light_map, centre - 1j * second, mean, work),
     )
     bends = ahead + behind - 2 * middle, left + right - 2 * middle
     by_y = (left - right) / (2 * second)
@@ -226,23 +241,27 @@ def _expect(
     gain = mounts.gains[column] * math.exp(mean[LEVEL])
     of_lamps, daylight, error = gain * math.exp(middle + (bends[0] + bends[1]) / 6), 0.0, 0.0
     shares = 1.0, lean.real, lean.imag
-    for part in range((len(mean) - DAYLIGHT) // PART):
+    for part in range((modes - DAYLIGHT) // PART):
         slopes[ERROR + PART * part] = shares[part] * error_sd * (light_map.lean_share if part else 1.0)
         daylight += shares[part] * mean[DAYLIGHT + PART * part]
         error += slopes[ERROR + PART * part] * mean[ERROR + PART * part]
     total = max(of_lamps + daylight, SHIFT / 2)
-    for part in range((len(mean) - DAYLIGHT) // PART):
+    for part in range((modes - DAYLIGHT) // PART):
         slopes[DAYLIGHT + PART * part] = shares[part] / total
     slopes[LEVEL] = share = of_lamps / total
+    for mode in range(modes, len(mean)):
+        slopes[mode] *= share
     slopes[X], slopes[Y] = share * by_point.real, share * by_point.imag
     slopes[HEADING] = share * (1j * (by_point.conjugate() * arm + by_lean.conjugate() * lean)).real
     return math.log(total) + error, share**2 * (bends[0] ** 2 + bends[1] ** 2) / 9
 
 
 @inner_kernel
-def _look_up(light_map: LightMap, point: complex, work: _Work) -> float:
+def _look_up(light_map: LightMap, point: complex, mean: Floats, work: _Work) -> float:
     work.point[X], work.point[Y] = point.real, point.imag
-    interpolate(light_map.light, work.lamp, work.point, work.monomials, work.looked_up)
+    interpolate(light_map.light, work.lamps, work.point, work.monomials, work.looked_up)
+    for mode, weight in enumerate(mean[first_mode(light_map) :]):
+        add_scaled(work.looked_up[0], weight, work.looked_up[mode + 1])
     return float(work.looked_up[0, pose.LEVEL])
 
 

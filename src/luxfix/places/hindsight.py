@@ -20,26 +20,35 @@ def in_hindsight(search: Search, rows: Sequence[Row]) -> list[Found | None]:
     there = [search.update(row) for row in progress.track(rows, "Tracking, row")]
     back = there[-1:]
     for later, row in progress.track(zip(rows[:0:-1], rows[-2::-1], strict=True), "Tracking back, row"):
-        shift, turn, path = later.drive
-        undone = Travel(-shift * cmath.rect(1.0, -turn), -turn, -path)
+        undone = later.drive and _undone(later.drive)
         back.append(search.update(row._replace(drive=undone, seconds=later.seconds)))
     return [_joined(*both) for both in zip(there, reversed(back), strict=True)]
 
 
+def _undone(drive: Travel) -> Travel:
+    return Travel(-drive.shift * cmath.rect(1.0, -drive.turn), -drive.turn, -drive.path)
+
+
 def _joined(first: Found | None, second: Found | None) -> Found | None:
-    if not first or (second and second.is_sure and not first.is_sure):
-        return second
-    if not (second and second.is_sure):
-        return first
+    if not (first and second):
+        return first or second
     apart, (own, other) = (second.mean - first.mean)[_POSE], (each.covariance for each in (first, second))
     apart[HEADING] = wrapped(apart[HEADING])
     distance_m = float(np.linalg.norm(apart[:HEADING]))
-    if distance_m > first.radius95 + second.radius95:  # as when it was carried, which each way notices late
-        return first._replace(reach_m=distance_m + second.radius95)
+    if not (first.fits and second.fits and distance_m < first.own_radius + second.own_radius):
+        better = min(first, second, key=lambda each: (not each.is_sure, -each.share))
+        better = better._replace(share=better.share / 2)  # the other way has half of the say
+        # Both may be sure where it was carried, which each way notices late.
+        return (
+            better._replace(reach_m=distance_m + second.radius95)
+            if first.is_sure and second.is_sure
+            else better
+        )
     gain = own[_POSE, _POSE] @ np.linalg.inv((own + other)[_POSE, _POSE])
     mean, joint = first.mean.copy(), own.copy()
     mean[_POSE] += gain @ apart
     # The two ways share the map's errors, so they are joined by covariance intersection.
     joint[_POSE, _POSE] = 2 * gain @ other[_POSE, _POSE]
     narrowest = min((joint, own, other), key=lambda each: radius_of(np.pad(each[:HEADING, :HEADING], (0, 1))))
-    return first._replace(mean=mean, covariance=narrowest)
+    surer = max(first, second, key=lambda each: each.share)
+    return surer._replace(mean=mean, covariance=narrowest)

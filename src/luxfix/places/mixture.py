@@ -30,7 +30,7 @@ def together(*parts: Places) -> Places:
 
 
 def switched(places: Places, odds: float) -> Places:
-    """The places under every steadiness of the light and wear of the wheels, at these odds for each change."""
+    """The places under every steadiness of the light and wear of the wheels, at these odds for a change."""
     rows = np.arange(len(places.costs)).repeat(_CONDITIONS.shape[1])
     copies, (steadiness, wear) = places.take(rows), np.tile(_CONDITIONS, len(places.costs))
     changes = (steadiness != copies.steadiness).astype(int) + (wear != copies.wear)
@@ -52,7 +52,9 @@ def reduced(places: Places, pitch_m: float, most: int) -> Places:
     keys = np.ravel_multi_index(labels, [int(label.max()) + 1 for label in labels])
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     means, covariances, totals = moments(places, kept, groups, weights, len(firsts))
-    return Places(means, covariances, -2 * np.log(totals), *(part[kept[firsts]] for part in places[3:]))
+    rows = kept[firsts]
+    conditions = places.steadiness[rows], places.wear[rows], places.challengers[rows]
+    return Places(means, covariances, -2 * np.log(totals), *conditions)
 
 
 @kernel

@@ -34,7 +34,7 @@ from luxfix.site.frame import on_floor
 from luxfix.site.light_map import LightMap
 from luxfix.site.pose import wrapped
 
-_TRUST = 0.6
+_TRUST = 0.6  # of the light's evidence among places: real errors are smoother than the filters suppose
 _PITCH_M = 0.5  # of the cells: the light of a ceiling is nearly linear over this
 _MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 200 MB at most; and so few that they cost no time
 _STRIDE_M = 0.25  # between the readings that are used: closer ones repeat each other
@@ -48,16 +48,23 @@ _SAME_PLACE_M, _SAME_HEADING_RAD = 0.8, 0.8  # filters that are this near to the
 # For each metre. The map errs a little at each place, so chance alone would in time choose among look-alikes.
 _LOOKALIKE_ALLOWANCE = 0.7
 _CARRIED_COST = 10.0  # of being anywhere else, once the light has stopped fitting
+_BLIND_SDS = 0.5, 0.5, 0.7  # of x, y and the heading, in a second for which the wheels are missing
+_BLIND_ROW_S, _MOST_BLIND_S = (
+    0.2,
+    3.0,
+)  # that a row without a time counts for; and after which the place is lost
+_CALIBRATING_WHEELS = 0.4  # of the usual doubt of wheels: with more, a rough map could bend the path at will
 _CHALLENGE_M = 4.0  # of driving, between two such searches of the whole floor
 
 
 class Row(NamedTuple):
     """A reading, with what led to it."""
 
-    drive: Travel | None  # without it, the search starts again
+    drive: Travel | None  # None where the wheels are missing
     seconds: float
     light: Floats  # in logs; NaN is not measured
     known: Floats  # x, y and the heading, as far as something else gives them
+    light_map: LightMap | None = None  # in place of the search's own, from this row on
 
 
 class Found(NamedTuple):
@@ -66,6 +73,7 @@ class Found(NamedTuple):
     mean: Floats  # the state at the likeliest place
     covariance: Floats
     reach_m: float  # from there round every other place that is not ruled out; 0 if there is none
+    share: float  # of the weight, that the likeliest place has
     fits: bool  # whether the recent light is explained
     light_map: LightMap
 
@@ -77,8 +85,12 @@ class Found(NamedTuple):
         return self.light_map.radius_scale**2 * covariance
 
     @property
+    def own_radius(self) -> float:
+        return radius_of(self.position_covariance)
+
+    @property
     def radius95(self) -> float:
-        return max(radius_of(self.position_covariance), self.reach_m)
+        return max(self.own_radius, self.reach_m)
 
     @property
     def is_sure(self) -> bool:
@@ -86,15 +98,26 @@ class Found(NamedTuple):
 
 
 class Search:
-    """Takes each reading with the drive that led to it. `vehicle` has the wheels' errors, if they are known."""
+    """Takes each reading with the drive that led to it. `vehicle` has the wheels' errors, if known.
+
+    A drive for `calibrating` is taken to have steady light and fair wheels, and is never carried off.
+    """
+
+    _found: Found
+    _light: Floats  # that was read last
 
     def __init__(
-        self, light_map: LightMap, start: Floats | None = None, vehicle: Floats | None = None
+        self,
+        light_map: LightMap,
+        start: Floats | None = None,
+        vehicle: Floats | None = None,
+        calibrating: bool = False,
     ) -> None:
         self.map, size = light_map, f.state_size(light_map)
         self._first_mean, self._first_sds = np.zeros(size), np.zeros(size)
         self._first_sds[f.DISTANCE_SCALE : f.LEVEL] = UNCHECKED_SCALE_SD, *VEHICLE_SDS[1 : Vehicle.GYRO_BIAS]
-        self._first_sds[f.ERROR :: f.PART] = 1.0
+        self._first_sds[f.ERROR :: f.PART] = self._first_sds[f.first_mode(light_map) :] = 1.0
+        self._calibrating = calibrating
         if vehicle is not None:
             self._first_mean[f.DISTANCE_SCALE : f.LEVEL] = vehicle
         floor = light_map.off_floor_m
@@ -106,18 +129,20 @@ class Search:
         """Forget the place. The receiver is near this x and y, or else anywhere."""
         self.places: Places | None = None
         self._start, self._drive, self._seconds, self._light = start, Travel(), 0.0, np.zeros(0)
-        self._evidence = self._since_challenge_m = 0.0
+        self._evidence, self._since_challenge_m, self._blind_s = 0.0, math.inf, 0.0
 
     def update(self, row: Row) -> Found | None:
         """The place after a row. There is none until some light is read."""
-        drive, seconds, light, known = row
+        drive, seconds, light, known, light_map = row
+        self.map = light_map or self.map
         if drive is None and self.places is not None:
-            self.restart()
+            return self._without_wheels(self.places, seconds or _BLIND_ROW_S)
         if drive is None or self.places is None:
-            if not np.isfinite(light).any():
+            if drive is None or not np.isfinite(light).any():
                 return None
             self._read(self._anywhere(known if np.isfinite(known[X]) else self._start), row, 0.0)
             return self._found
+        self._blind_s = 0.0
         shift, turn, path = self._drive
         self._drive = drive = Travel(
             shift + drive.shift * cmath.rect(1, turn), turn + drive.turn, path + drive.path
@@ -127,16 +152,36 @@ class Search:
         # A large search takes longer strides, so that it keeps up.
         patience = max(len(self.places.costs) / _FEW_PLACES, 1.0) ** (1 / 5)
         sudden = abs(drive.path) < _STRIDE_M / 4 and np.any(abs(light - self._light) > _SUDDEN_CHANGE)
-        if effort < patience * _STRIDE_M and not sudden:
-            ahead = self._alone(self._found)
-            f.drive_on(ahead, drive, effort, self.map.error_length_m)
-            return self._found._replace(mean=ahead.means[0], covariance=ahead.covariances[0])
+        if effort < patience * _STRIDE_M and not sudden and not np.isfinite(known[X]):
+            return self._moved_on(effort)
         places = self.places
-        if len(places.costs) < _FEW_PLACES and effort:  # all of them or none, so that no place gains by it
+        # All places switch or none does, so that none gains by it.
+        if len(places.costs) < _FEW_PLACES and effort and not self._calibrating:
             places = reduced(switched(places, min(effort / _SWITCH_M, 1.0)), self._pitch_m, _MOST_PLACES)
-        f.drive_on(places, drive, effort, self.map.error_length_m)
+        f.drive_on(places, drive, effort, self.map)
         self._read(split(places, self._pitch_m), row, abs(drive.path))
         return self._found
+
+    def _without_wheels(self, places: Places, seconds: float) -> Found | None:
+        """The receiver may have gone on at any pace, so the doubt grows as the time does."""
+        growth = np.square(_BLIND_SDS) * ((self._blind_s + seconds) ** 2 - self._blind_s**2)
+        self._blind_s += seconds
+        if self._blind_s > _MOST_BLIND_S:
+            self.restart()
+            return None
+        pose, covariance = np.arange(HEADING + 1), self._found.covariance.copy()
+        places.covariances[:, pose, pose] += growth
+        covariance[pose, pose] += growth
+        self._found = self._found._replace(covariance=covariance)
+        return self._moved_on(0.0)
+
+    def _moved_on(self, effort: float) -> Found:
+        """The last place found, after the drive since then."""
+        assert self.places is not None
+        found, best = self._found, self.places.take(np.array([self.places.costs.argmin()]))
+        best.means[0], best.covariances[0] = found.mean, found.covariance
+        f.drive_on(best, self._drive, effort, self.map)
+        return found._replace(mean=best.means[0], covariance=best.covariances[0])
 
     def _read(self, places: Places, row: Row, driven_m: float) -> None:
         for state in np.flatnonzero(np.isfinite(row.known)).tolist():
@@ -148,7 +193,7 @@ class Search:
         # Page's cumulative sum of the evidence that the light no longer fits. Unsteady light counts too.
         misfits += 2 * np.log(STEADINESS[places.steadiness, f.ERROR_FACTOR])
         self._evidence += float(weights_of(places) @ misfits) - 2 * COST_PER_LAMP
-        self._evidence = min(max(self._evidence, 0.0), changes.DECISIVE_COST)
+        self._evidence = 0.0 if self._calibrating else min(max(self._evidence, 0.0), changes.DECISIVE_COST)
         if self._evidence >= changes.DECISIVE_COST and self._since_challenge_m > _CHALLENGE_M:
             others = self._anywhere(None)
             others.costs[:] += before + _CARRIED_COST
@@ -164,7 +209,7 @@ class Search:
         near = abs(points - points[best]) < _SAME_PLACE_M
         near &= abs(wrapped(places.means[:, HEADING] - places.means[best, HEADING])) < _SAME_HEADING_RAD
         rows, rivals = np.flatnonzero(near), np.flatnonzero(~near)
-        (mean,), (covariance,), _ = moments(places, rows, 0 * rows, weights, 1)
+        (mean,), (covariance,), (share,) = moments(places, rows, 0 * rows, weights, 1)
         reach_m = 0.0
         if weights[rivals].sum() > _RULED_OUT_SHARE:
             sds = np.sqrt(places.covariances[rivals, X, X] + places.covariances[rivals, Y, Y])
@@ -173,10 +218,13 @@ class Search:
             reach_m = float(reaches[order][np.argmax(np.cumsum(weights[rivals][order]) > _RULED_OUT_SHARE)])
         if places.challengers[best]:
             places.challengers[:] = False
-        # A rival recovers unless it keeps fitting worse, and a challenger fades unless it keeps fitting better.
+        # A rival recovers unless it keeps fitting worse. A challenger fades unless it keeps fitting better.
         behind = (places.costs - places.costs[best]).clip(max=allowance)
         places.costs[:] += np.where(places.challengers, allowance, -behind * ~near)
-        return Found(mean, covariance, reach_m, self._evidence < changes.DECISIVE_COST, self.map)
+        # Unsteady light explains any place for a while, so the challengers must have had their chance.
+        on_trial = places.steadiness[best] > 0 and self._since_challenge_m < _CHALLENGE_M
+        fits = self._evidence < changes.DECISIVE_COST and not on_trial
+        return Found(mean, covariance, reach_m, share, fits, self.map)
 
     def _anywhere(self, start: Floats | None) -> Places:
         """Places all over the floor, or round a start, that face every way. Their weights add up to 1."""
@@ -191,13 +239,12 @@ class Search:
             self._pitch_m / 2 if start is None else _START_SD_M,
             math.pi / HEADINGS,
         )
-        sds[:, f.DAYLIGHT :: f.PART] = STEADINESS[steadiness, f.FIRST_DAYLIGHT, None]
+        sds[:, f.DAYLIGHT : f.first_mode(self.map) : f.PART] = STEADINESS[steadiness, f.FIRST_DAYLIGHT, None]
         sds[:, f.LEVEL] = STEADINESS[steadiness, f.FIRST_LEVEL]
         covariances = sds[:, None] ** 2 * np.eye(sds.shape[1])
         costs, wear = np.full(len(rows), 2 * math.log(len(rows))), np.full(len(rows), len(TURN_SDS_RAD) - 1)
+        if self._calibrating:  # the level is unknown, and the light steady
+            wear, steadiness = np.ones_like(wear), np.zeros_like(steadiness)
+            covariances[:, f.DISTANCE_SCALE : f.LEVER_FORWARD] *= _CALIBRATING_WHEELS**2
+            covariances[:, f.LEVEL, f.LEVEL] = changes.LEVEL.service_sd**2
         return Places(means, covariances, costs, steadiness, wear, np.zeros(len(rows), bool))
-
-    def _alone(self, found: Found) -> Places:
-        assert self.places is not None
-        best = self.places.take(self.places.costs.argmin(keepdims=True))
-        return best._replace(means=found.mean[None].copy(), covariances=found.covariance[None].copy())

@@ -16,7 +16,7 @@ from luxfix.site.receiver import Mounts
 from luxfix.site.signals import expected_signals
 
 SHIFT = 0.1  # signal: under this, a reading's error no longer shrinks with it
-_PITCH_M = 0.08  # half the width of a shadow's edge
+PITCH_M = 0.08  # half the width of a shadow's edge
 _MOST_NODES, _MOST_PATHS = 150_000, 150_000_000  # a model file's share, and some seconds of tabulating
 _HEADINGS = 9  # at which leaning photodiodes are tabulated: a quartic has four harmonics
 _LEAST_SINGULAR_VALUE = 0.03  # of the largest: photodiodes that lean alike cannot tell some terms apart
@@ -25,7 +25,9 @@ _LEAST_SINGULAR_VALUE = 0.03  # of the largest: photodiodes that lean alike cann
 class LightMap(NamedTuple):
     """What a receiver on one plane reads anywhere, and how far that can be trusted."""
 
-    light: Field  # a polynomial in a photodiode's lean along x and y, if any of them leans
+    # A polynomial in a photodiode's lean along x and y, if any leans. Its first "lamp" is the light. While a
+    # site is being calibrated there are more: ways in which the light may differ, each by one deviation.
+    light: Field
     variance: Field  # of the light's error, which is the same for `error_length_m` of a drive
     off_floor_m: Field  # the distance to the nearest place where a cart can be
     position_sd_m: Field  # along each axis: how far the map itself may lie off, which no reading can show
@@ -36,10 +38,10 @@ class LightMap(NamedTuple):
     radius_scale: float = 1.0  # what stretches left out showed that radii must be multiplied by
 
 
-def blank_map(bounds: Floats, optics: Optics) -> Field:
+def blank_map(bounds: Floats, optics: Optics, pitch_m: float = PITCH_M) -> Field:
     """Zeros, on a lattice as fine as can be afforded, with a term for each that the lean calls for."""
     paths = len(optics.gains) * optics.photodiodes * (_HEADINGS if optics.oriented else 1)
-    nodes, pitch = lattice(bounds, _PITCH_M, min(_MOST_NODES, _MOST_PATHS // paths))
+    nodes, pitch = lattice(bounds, pitch_m, min(_MOST_NODES, _MOST_PATHS // paths))
     terms = len(POWERS) if optics.oriented else 1
     return Field(bounds[0].copy(), pitch, np.zeros((*nodes.shape[:3], 1, terms), np.float32))
 
@@ -72,9 +74,9 @@ def polynomials_through(monomials: Floats, values: Floats) -> Floats:
     return np.asarray(np.matvec(inverse, values) / sizes)
 
 
-def tabulated(optics: Optics, bounds: Floats) -> Field:
+def tabulated(optics: Optics, like: Field) -> Field:
     """The light of lamps that all share one channel, for photodiodes with a gain of 1."""
-    field, mounts = blank_map(bounds, optics), optics.mounts
+    field, mounts = like._replace(values=np.zeros_like(like.values)), optics.mounts
     nodes, terms = field.nodes.reshape(-1, 3), field.values.shape[-1]
     headings = np.arange(_HEADINGS if optics.oriented else 1) * math.tau / _HEADINGS
     centred = mounts._replace(positions=mounts.positions * (np.arange(3) == Z), gains=mounts.gains**0)

@@ -44,8 +44,8 @@ def signals_of(block: Block, lamps: dict[str, int], dbm: bool) -> Readings:
 
 
 def _heading(block: Block, columns: tuple[str, ...]) -> Floats | None:
-    """The yaw, which matters to several photodiodes. Poses give theirs too, if it is plain."""
-    if columns:
+    """The yaw, which matters to several photodiodes. Poses and summed light give it if it is plain."""
+    if len(columns) > 1:
         return heading_of(block) if photodiodes_in(columns) else None
     return plain_heading(block)
 

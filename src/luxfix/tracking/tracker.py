@@ -104,9 +104,7 @@ class Tracker:
         self.searcher = None  # of the whole floor, under ordinary lamps
         self._needs_wheels = twin is not None and twin.needs_wheels
         if twin and twin.light_map:
-            self.searcher = Searcher(
-                twin, _hint(start, locator), locator.plane_z, locator.max_radius, self._warn
-            )
+            self.searcher = Searcher(twin, _hint(start, locator), locator.plane_z, locator.max_radius)
 
     @property
     def learned(self) -> Learned | None:

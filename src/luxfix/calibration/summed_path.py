@@ -1,0 +1,153 @@
+"""The path of a drive under summed light, from a known start.
+
+A sum of beams can peak under the lamps or between them. So at first the search over places learns the beam as
+it goes, on more and more of the drive. Then each stretch is tracked again and again on a map made of the
+others, which closes the drive's loops.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from luxfix import progress
+from luxfix.arrays import Floats, Ints
+from luxfix.calibration.drive import Drive
+from luxfix.calibration.first_guess import nominal_optics
+from luxfix.calibration.job import Job
+from luxfix.calibration.mapping import Logged, mapped
+from luxfix.calibration.problem import Problem
+from luxfix.calibration.reckoning import Reckoning
+from luxfix.calibration.stages import Levels
+from luxfix.calibration.summed_lamps import first_lamps, fitted_lamps, physical_map, site_of
+from luxfix.errors import InputError
+from luxfix.places.filters import DISTANCE_SCALE, HEADING, LEVEL
+from luxfix.places.hindsight import in_hindsight
+from luxfix.places.search import Found, Row, Search
+from luxfix.records import POSITION_SD, Survey
+from luxfix.sensors.odometry import Travel
+from luxfix.site.beams import bent
+from luxfix.site.frame import on_floor
+from luxfix.site.light_map import LightMap, in_logs, on_lattice, tabulated
+from luxfix.site.pose import Z
+
+_FIRST_ROWS = 300  # some 90 m, in the first round. Each later one has twice as many
+_FIRST_ERROR = 0.07  # of the light, besides the beams: shadows, reflections and unequal lamps
+_BEND_SD = 0.3  # how far a beam may be from the written one, at first
+_MODES = 8  # the ways in which a beam can change the map most
+_PITCH_M = 0.15  # of the maps, which are no sharper than the path
+_SWEEPS, _FOLDS, _STRETCH_ROWS = 4, 4, 40
+_LIKELY = 0.6  # the share of the weight that a row's place needs, to count in the next round
+_FEWEST_ROWS, _LEAST_SURE = 30, 0.6  # to go on with; and the share of all rows, in the end
+
+
+class Path(NamedTuple):
+    """The rows whose poses were found."""
+
+    rows: Ints
+    survey: Survey  # with their `position_sd`
+    vehicle: Floats
+    sure_share: float  # of all rows
+
+    @property
+    def logged(self) -> Logged:
+        survey = self.survey
+        assert survey.heading_deg is not None
+        sd_m = float(survey.extras[POSITION_SD].median())
+        return Logged(
+            on_floor(survey.positions), np.radians(survey.heading_deg), in_logs(survey.readings), sd_m
+        )
+
+
+def found_path(job: Job, drive: Drive, levels: Levels) -> Path:
+    """For keyframes of signals with wheels, of which the first has a position."""
+    assert drive.reckoning and job.lamps
+    log, rng = drive.rows, np.random.default_rng(job.seed)
+    headings = np.full(len(log), np.nan) if log.heading_deg is None else np.radians(log.heading_deg)
+    rows = _rows_of(drive.reckoning, in_logs(log.readings), np.column_stack([log.positions[:, :Z], headings]))
+    # Any rows spread under the lamps will do to set the first gain.
+    low, high = np.quantile(job.lamps.positions[:, :Z], [0, 1], axis=0)
+    anywhere = _at(log, rng.uniform(low, high, (len(log), 2)), np.zeros(len(log)))
+    nominal = nominal_optics(job, job.lamps, anywhere)
+    problem = first_lamps(job, nominal, anywhere, levels.floor).sample()
+    problem = replace(problem, per_lamp=0 * problem.per_lamp)
+    site = site_of(job, anywhere, problem, levels)
+    floor, growing = site.bounds, max(math.ceil(math.log2(len(rows) / _FIRST_ROWS)), 0) + 1
+    paths: list[Path] = []
+    for turn in progress.track(range(growing + _SWEEPS), "Finding the path"):
+        physics = physical_map(job, site._replace(area=floor), _PITCH_M)
+        if turn < growing:
+            maps = [_with_modes(physics, problem, _BEND_SD / (1 + turn))] * _FOLDS
+        else:
+            path = max(paths[growing - 1 :][-2:], key=lambda each: each.sure_share)
+            others = (path.logged.take(_folds(path.rows) != fold) for fold in range(_FOLDS))
+            maps = [mapped(each, physics, quick=True) for each in others]
+        folds = _folds(np.arange(min(_FIRST_ROWS * 2**turn, len(rows))))
+        taken = [row._replace(light_map=maps[fold]) for row, fold in zip(rows, folds, strict=False)]
+        paths.append(path := _path(log, in_hindsight(Search(maps[0], calibrating=True), taken)))
+        shuffled = path.survey.take(rng.permutation(len(path.rows)))
+        problem = fitted_lamps(job, first_lamps(job, nominal, shuffled, levels.floor))
+        site = site_of(job, path.survey, problem, levels)
+    path = max(paths[-2:], key=lambda each: each.sure_share)
+    if path.sure_share < _LEAST_SURE:
+        raise _not_found(log, path.sure_share)
+    return path
+
+
+def _folds(rows: Ints) -> Ints:
+    return rows // _STRETCH_ROWS % _FOLDS
+
+
+def _path(log: Survey, found: list[Found | None]) -> Path:
+    likely = {row: each for row, each in enumerate(found) if each and each.share > _LIKELY}
+    sure_share = sum(each.is_sure for each in likely.values()) / len(log)
+    rows, states = np.array(list(likely), int), np.array([each.mean for each in likely.values()])
+    if len(rows) < _FEWEST_ROWS or len(np.unique(_folds(rows))) < 2:
+        raise _not_found(log, sure_share)
+    survey = _at(log.take(rows), states[:, :HEADING], states[:, HEADING])
+    survey.extras[POSITION_SD] = [
+        math.sqrt(np.trace(each.covariance[:2, :2]) / 2) for each in likely.values()
+    ]
+    return Path(rows, survey, np.median(states[:, DISTANCE_SCALE:LEVEL], axis=0), sure_share)
+
+
+def _not_found(log: Survey, share: float) -> InputError:
+    return InputError(
+        f"The light and the wheels of {log.source} tell where only {share:.0%} of its rows were. Check the "
+        "start and the lamp table, and drive further, without daylight. Give yaw_deg in the first row and a "
+        "--floor-plan, or x and y in more rows."
+    )
+
+
+def _at(log: Survey, points: Floats, headings: Floats) -> Survey:
+    positions = np.column_stack([points, log.positions[:, Z]])
+    return replace(log, positions=positions, heading_deg=np.degrees(headings), extras=log.extras.copy())
+
+
+def _rows_of(reckoning: Reckoning, light: Floats, known: Floats) -> list[Row]:
+    parts = reckoning.points, reckoning.headings, reckoning.paths
+    shifts, turns, paths = (np.diff(each, prepend=each[0]) for each in parts)
+    shifts *= np.exp(1j * (turns - reckoning.headings))
+    drives: list[Travel | None] = list(map(Travel, shifts.tolist(), turns.tolist(), paths.tolist()))
+    for row in np.flatnonzero(np.diff(reckoning.stretches)) + 1:
+        drives[row] = None
+    return [Row(drive, 0.0, own, pose) for drive, own, pose in zip(drives, light, known, strict=True)]
+
+
+def _with_modes(physics: LightMap, problem: Problem, bend_sd: float) -> LightMap:
+    """The map, with the principal components of what bends of this deviation would change in it."""
+    field = physics.light
+    physics = physics._replace(
+        variance=on_lattice(field, np.full(physics.variance.values.shape, _FIRST_ERROR**2))
+    )
+    if not len(problem.kinds):
+        return physics
+    bends = bend_sd * np.eye(problem.per_kind.shape[1])[:, None].repeat(len(problem.per_kind), axis=1)
+    bends[:, :, 0] /= 4  # the first changes the beam's order, by far more than a ring does
+    changes = np.array([tabulated(bent(problem.optics, each), field).values - field.values for each in bends])
+    common = changes[..., 0, 0]
+    common -= common.mean(axis=(1, 2, 3), keepdims=True)  # which the level takes up
+    axes = np.linalg.svd(common.reshape(len(bends), -1), full_matrices=False)[0][:, :_MODES]
+    values = np.concatenate([field.values, *np.tensordot(axes.T, changes, 1)], axis=3)
+    return physics._replace(light=field._replace(values=values.astype(np.float32)))
