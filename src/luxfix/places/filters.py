@@ -58,7 +58,7 @@ class Places(NamedTuple):
 
 
 def state_size(light_map: LightMap) -> int:
-    return first_mode(light_map) + light_map.light.values.shape[3] - 1
+    return first_mode(light_map) + int(light_map.light.values.shape[3]) - 1
 
 
 @inner_kernel

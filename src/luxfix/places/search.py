@@ -38,7 +38,8 @@ _TRUST = 0.6  # of the light's evidence among places: real errors are smoother t
 _PITCH_M = 0.5  # of the cells: the light of a ceiling is nearly linear over this
 _MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 200 MB at most; and so few that they cost no time
 _STRIDE_M = 0.25  # between the readings that are used: closer ones repeat each other
-_SUDDEN_CHANGE = 0.1  # of the light, which is looked at even if the wheels stand still
+_STANDING_M, _SUDDEN_Z = 0.002, 4.0  # a cart that rolls less stands; light that then changes by more is news
+_SUDDEN_EVIDENCE = 2 * changes.DECISIVE_COST  # of such news: no good reading outweighs it
 _M_PER_S = 0.03  # the drive that counts for as much as a second of waiting, in which daylight changes too
 _SWITCH_M = 300.0  # of driving, for each change in how steady the light is or how the wheels grip
 _START_SD_M = 0.3  # of a start that is pointed out on a plan
@@ -104,7 +105,7 @@ class Search:
     """
 
     _found: Found
-    _light: Floats  # that was read last
+    _light: Floats  # when it last moved or was read
 
     def __init__(
         self,
@@ -130,6 +131,7 @@ class Search:
         self.places: Places | None = None
         self._start, self._drive, self._seconds, self._light = start, Travel(), 0.0, np.zeros(0)
         self._evidence, self._since_challenge_m, self._blind_s = 0.0, math.inf, 0.0
+        self._disturbed = False
 
     def update(self, row: Row) -> Found | None:
         """The place after a row. There is none until some light is read."""
@@ -142,7 +144,14 @@ class Search:
                 return None
             self._read(self._anywhere(known if np.isfinite(known[X]) else self._start), row, 0.0)
             return self._found
-        self._blind_s = 0.0
+        self._blind_s, change = 0.0, np.abs(light - self._light)
+        if effort_m(drive.path, drive.turn) > _STANDING_M:
+            self._evidence, self._disturbed = max(self._evidence, _SUDDEN_EVIDENCE * self._disturbed), False
+            self._light = light
+        else:  # someone leans over it, or has picked it up
+            self._disturbed = bool(np.any(change > _SUDDEN_Z * self.map.noise_sd)) and not self._calibrating
+        if self._disturbed:
+            return self._moved_on(0.0)._replace(fits=False)
         shift, turn, path = self._drive
         self._drive = drive = Travel(
             shift + drive.shift * cmath.rect(1, turn), turn + drive.turn, path + drive.path
@@ -151,8 +160,7 @@ class Search:
         effort = effort_m(drive.path, drive.turn) + _M_PER_S * self._seconds
         # A large search takes longer strides, so that it keeps up.
         patience = max(len(self.places.costs) / _FEW_PLACES, 1.0) ** (1 / 5)
-        sudden = abs(drive.path) < _STRIDE_M / 4 and np.any(abs(light - self._light) > _SUDDEN_CHANGE)
-        if effort < patience * _STRIDE_M and not sudden and not np.isfinite(known[X]):
+        if effort < patience * _STRIDE_M and not np.isfinite(known[X]):
             return self._moved_on(effort)
         places = self.places
         # All places switch or none does, so that none gains by it.
@@ -181,7 +189,8 @@ class Search:
         found, best = self._found, self.places.take(np.array([self.places.costs.argmin()]))
         best.means[0], best.covariances[0] = found.mean, found.covariance
         f.drive_on(best, self._drive, effort, self.map)
-        return found._replace(mean=best.means[0], covariance=best.covariances[0])
+        fits = found.fits and self._evidence < changes.DECISIVE_COST
+        return found._replace(mean=best.means[0], covariance=best.covariances[0], fits=fits)
 
     def _read(self, places: Places, row: Row, driven_m: float) -> None:
         for state in np.flatnonzero(np.isfinite(row.known)).tolist():
