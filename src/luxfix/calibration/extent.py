@@ -8,6 +8,7 @@ from luxfix.records import Survey
 from luxfix.site.pose import Z
 
 SEARCH_MARGIN = 0.5  # heights that the search reaches beyond the lamps and the survey
+SUMMED_MARGIN = 0.1  # heights that it reaches above and below a survey of summed light
 LAMP_CLEARANCE = 0.15  # heights: closer to the lamps, they are not points
 
 
@@ -27,6 +28,11 @@ def lean_sd(survey: Survey) -> float:
     """The deviation, along one axis, of the survey's normals from the vertical."""
     across = np.zeros(1) if survey.normals is None else np.nan_to_num(survey.normals[:, :2])
     return float(np.sqrt(np.mean(across**2)))
+
+
+def is_summed(job: Job) -> bool:
+    """Whether several lamps are all on one channel. Each reading of theirs fits other heights too."""
+    return job.lamps is not None and job.lamps.shared and len(job.lamps.channel_names) == 1
 
 
 def usual_area(job: Job, lamps: Floats, positions: Floats) -> Floats:
@@ -54,4 +60,6 @@ def search_bounds(job: Job, lamps: Floats, height: float, positions: Floats) -> 
     )
     if job.dims == 2:
         bounds[:, Z] = np.median(positions[:, Z])
+    elif is_summed(job) and job.survey.dims == 3:
+        bounds[:, Z] = np.quantile(positions[:, Z], [0, 1]) + SUMMED_MARGIN * height * np.array([-1, 1])
     return bounds
