@@ -18,7 +18,7 @@ from luxfix.arrays import Complexes, Floats, Ints
 _MOST_TILES, _REGRESSION_ROWS = 200, 300
 _VARIANCE_PITCH_M = 0.25  # it costs far more than the mean, and needs less detail
 _SAMPLES, _SAMPLE_ROWS = 6, 160  # patches of the floor that the sizes of the errors are learned from
-_DRIFT_LENGTH_M, _POSITION_LENGTH_M = 30.0, 5.0  # of a drive
+DRIFT_LENGTH_M, _POSITION_LENGTH_M = 30.0, 5.0  # of a drive
 
 
 class Sizes(NamedTuple):
@@ -65,7 +65,7 @@ def _parts(rows: Passes, sizes: Sizes) -> list[Floats]:
         np.exp(-along / sizes.stretch_m),
         (rows.gradients[:, None] * rows.gradients.conj()).real,
     )
-    shapes = [broad, fine, stretch, np.exp(-along / _DRIFT_LENGTH_M)]
+    shapes = [broad, fine, stretch, np.exp(-along / DRIFT_LENGTH_M)]
     shapes += [aligned * np.exp(-along / _POSITION_LENGTH_M), np.diag(rows.wildness)]
     shapes += [by_broad / 2, by_fine / 2, stretch * along / (2 * sizes.stretch_m)]
     return [sd**2 * shape for sd, shape in zip((*sizes[:6], *sizes[:3]), shapes, strict=True)]

@@ -9,7 +9,15 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from luxfix.arrays import Bools, Complexes, Floats
-from luxfix.calibration.kriging import Passes, Sizes, kriged, likeliest_sizes, on_plane, regression
+from luxfix.calibration.kriging import (
+    DRIFT_LENGTH_M,
+    Passes,
+    Sizes,
+    kriged,
+    likeliest_sizes,
+    on_plane,
+    regression,
+)
 from luxfix.factors.outliers import TAILS, TOO_BRIGHT
 from luxfix.factors.wheels import VEHICLE_SDS, Vehicle
 from luxfix.site.fields import TERM_COUNTS, Field
@@ -21,6 +29,7 @@ from luxfix.site.receiver import Mounts
 _TILE_ROWS = 250, 1000  # that a tile is fitted on, in the first round and in the last
 _ROUGH_M, _ROUGH_PRIOR_ROWS = 0.5, 2.0  # how far roughness reaches, and what the usual one counts for
 _LOGGED_SD_M = 0.02  # of a lidar's positions
+_SHORT_SHARE = 0.4  # of an error in the position, that comes and goes too fast for a track to follow
 _SD_FOR_EACH_METRE = 0.2  # from the drive: the map's error is smooth there, and passes for a shift
 _LEARNED_TERMS = TERM_COUNTS[2]  # a ring's readings show the first two harmonics of the lean
 
@@ -78,7 +87,9 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     # The physics is unsure too, but only where the rows have not corrected it.
     unknown = variances / (sizes.broad**2 + sizes.fine**2)
     variances += unknown * physics.variance.values.ravel() + sizes.stretch**2
-    variances += (max(sizes.position_m, rows.position_sd_m) * abs(_gradients(light, nodes))) ** 2
+    variances += (
+        max(_SHORT_SHARE * sizes.position_m, rows.position_sd_m) * abs(_gradients(light, nodes))
+    ) ** 2
     by_lean = misses[:, 1:3] - _values(light, passes.points)[:, 1:3] + _values(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
     variances *= _roughness(field, rows.points, wild)
@@ -90,6 +101,7 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
         mounts=mounts,
         error_length_m=max(sizes.stretch_m, sizes.fine_m),
         lean_share=max(lean_sd / math.sqrt(np.median(_values(variance, passes.points))), 1.0),
+        level_step=max(sizes.drift * math.sqrt(2 / DRIFT_LENGTH_M), physics.level_step),
         noise_sd=math.hypot(sizes.noise, leftover),
     )
 

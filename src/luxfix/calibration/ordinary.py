@@ -20,9 +20,9 @@ from luxfix.calibration.summed_lamps import first_lamps, fitted_lamps, no_lamps,
 from luxfix.calibration.summed_path import found_path
 from luxfix.errors import InputError
 from luxfix.factors.wheels import effort_m
-from luxfix.places import filters
 from luxfix.places.search import Row, Search
 from luxfix.records import Survey
+from luxfix.rehearsal.wheels import WheelErrors
 from luxfix.sensors.odometry import Travel
 from luxfix.site.frame import on_floor
 from luxfix.site.light_map import LightMap, in_logs
@@ -34,7 +34,8 @@ _LONGEST_STRIDE_M = 0.6  # rows further apart are stops, or belong to different 
 _FEWEST_ROWS = 30
 _LEAST_EXPLAINED = 0.3  # of the light's variance: the lamps' gains alone explain this much of any light
 _KEYFRAME_M = 0.3  # between the rows of a drive without positions
-_CHECKED_M, _CHECKED_EVERY, _MOST_CHECKED = 20.0, 5, 12  # stretches that are left out and tracked
+_CHECKED_M, _CHECKED_EVERY, _MOST_CHECKED = 25.0, 4, 12  # stretches that are left out and tracked
+_COVERED = 0.99  # of their rows, by the radius. Errors come in runs, so a dozen stretches show few of them
 
 
 def is_ordinary(job: Job) -> bool:
@@ -76,7 +77,7 @@ def from_ordinary(job: Job) -> Calibration:
     notes.append(_describe(light_map, rows))
     if not len(errors):
         return Calibration(site, None, None, None, tuple(notes), light_map=light_map)
-    light_map = light_map._replace(radius_scale=max(upper_bound(ratios), 1.0))
+    light_map = light_map._replace(radius_scale=max(upper_bound(ratios, _COVERED), 1.0))
     median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
     promise = (
         f"With ordinary wheels, expect a median error of {100 * median:.1f} cm, 90% within "
@@ -131,7 +132,7 @@ def _site(job: Job, survey: Survey, levels: stages.Levels) -> Site:
 def _tracked_stretches(rows: Logged, physics: LightMap, seed: int) -> tuple[Floats, Floats]:
     """The errors of tracks along stretches that a map has not seen, and the same over their radii.
 
-    Each starts at its true pose, with wheels that are made from the positions.
+    Each starts at its true pose, with the wheels of another cart, which are made from the positions.
     """
     strides = abs(np.diff(rows.points, prepend=rows.points[0]))
     stretches = (np.cumsum(strides.clip(max=_LONGEST_STRIDE_M)) // _CHECKED_M).astype(int)
@@ -146,10 +147,11 @@ def _tracked_stretches(rows: Logged, physics: LightMap, seed: int) -> tuple[Floa
         known = np.full(3, np.nan)
         if not held[row - 1] or strides[row] > _LONGEST_STRIDE_M:
             search.restart()
-            known = np.array([point.real, point.imag, heading])
+            known, wheels = np.array([point.real, point.imag, heading]), WheelErrors.drawn(rng)
         turn = float(wrapped(heading - before))
-        stray = filters.TURN_SDS_RAD[1] * math.sqrt(effort_m(strides[row], turn)) * rng.standard_normal()
-        shift = (point - rows.points[row - 1]) * cmath.rect(1.0, stray - before)
+        stray = wheels.stray_rad * math.sqrt(effort_m(strides[row], turn)) * rng.standard_normal()
+        stray += (wheels.turn_scale - 1) * turn + wheels.drift_rad_per_m * strides[row]
+        shift = (point - rows.points[row - 1]) * cmath.rect(wheels.distance_scale, stray - before)
         found = search.update(Row(Travel(shift, turn + stray, strides[row]), 0.0, rows.light[row], known))
         if found and found.is_sure:
             errors.append(abs(complex(*found.mean[:2]) - point))

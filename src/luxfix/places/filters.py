@@ -35,7 +35,6 @@ STEADINESS = np.array([(1.0, 0.003, 0.02, 0.04), (1.3, 0.03, 0.2, 0.3), (2.5, 0.
 ERROR_FACTOR, DAYLIGHT_STEP, FIRST_DAYLIGHT, FIRST_LEVEL = range(4)
 TURN_SDS_RAD = np.array([0.008, 0.02, 0.05])  # after an effort of one metre, from good wheels to worn ones
 _SLIP_M = 0.45  # wheels whose heading errs by a radian also slip this far
-_LEVEL_STEP = 0.003  # in a metre: lamps warm up and the mains sags
 _DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
 _JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
 _ROUGH_SHARE = 0.3  # of the map's error, that is new in each reading: the edges of shadows are sharp
@@ -94,7 +93,7 @@ def drive_on(places: Places, drive: Travel, effort: float, light_map: LightMap) 
         covariance[HEADING, HEADING] += turn_variance
         covariance[X, X] += _SLIP_M**2 * turn_variance
         covariance[Y, Y] += _SLIP_M**2 * turn_variance
-        covariance[LEVEL, LEVEL] += _LEVEL_STEP**2 * effort
+        covariance[LEVEL, LEVEL] += light_map.level_step**2 * effort
         for part in range(0, modes - DAYLIGHT, PART):
             step = STEADINESS[places.steadiness[index], DAYLIGHT_STEP]
             covariance[DAYLIGHT + part, DAYLIGHT + part] += step**2 * effort
@@ -111,7 +110,7 @@ def _move(mean: Floats, drive: Travel, slopes: Floats) -> None:
         facing * complex(mean[LEVER_FORWARD], mean[LEVER_LEFT]),
     )
     shift = (1 + mean[DISTANCE_SCALE]) * rolled + (swing - 1) * lever
-    by_turn, by_lever = 1j * (rolled + swing * lever), (swing - 1) * facing
+    by_turn, by_lever = 1j * (shift + lever), (swing - 1) * facing
     by_state = (
         1 + 0j,
         1j,

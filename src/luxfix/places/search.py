@@ -47,7 +47,7 @@ _KNOWN_SDS = 0.05, 0.05, math.radians(3)  # of a mark on the floor, and of a hea
 _RULED_OUT_SHARE = 0.002  # of the weight: a track asks again at every row, so this is far under a radius's 5%
 _SAME_PLACE_M, _SAME_HEADING_RAD = 0.8, 0.8  # filters that are this near to the best are not its rivals
 # For each metre. The map errs a little at each place, so chance alone would in time choose among look-alikes.
-_LOOKALIKE_ALLOWANCE = 0.7
+_LOOKALIKE_ALLOWANCE = 0.35
 _CARRIED_COST = 10.0  # of being anywhere else, once the light has stopped fitting
 _BLIND_SDS = 0.5, 0.5, 0.7  # of x, y and the heading, in a second for which the wheels are missing
 _BLIND_ROW_S, _MOST_BLIND_S = (
@@ -55,6 +55,7 @@ _BLIND_ROW_S, _MOST_BLIND_S = (
     3.0,
 )  # that a row without a time counts for; and after which the place is lost
 _CALIBRATING_WHEELS = 0.4  # of the usual doubt of wheels: with more, a rough map could bend the path at will
+_UNSTEADY_COSTS = np.array([0.0, changes.COMMON_COST, changes.UNUSUAL_COST])
 _CHALLENGE_M = 4.0  # of driving, between two such searches of the whole floor
 
 
@@ -252,6 +253,7 @@ class Search:
         sds[:, f.LEVEL] = STEADINESS[steadiness, f.FIRST_LEVEL]
         covariances = sds[:, None] ** 2 * np.eye(sds.shape[1])
         costs, wear = np.full(len(rows), 2 * math.log(len(rows))), np.full(len(rows), len(TURN_SDS_RAD) - 1)
+        costs += _UNSTEADY_COSTS[steadiness]
         if self._calibrating:  # the level is unknown, and the light steady
             wear, steadiness = np.ones_like(wear), np.zeros_like(steadiness)
             covariances[:, f.DISTANCE_SCALE : f.LEVER_FORWARD] *= _CALIBRATING_WHEELS**2

@@ -35,6 +35,7 @@ class LightMap(NamedTuple):
     error_length_m: float
     lean_share: float  # the deviation of the error that depends on the lean, over that of the rest
     noise_sd: float  # of the error that is new in each reading
+    level_step: float = 0.003  # the deviation of the level's change in a metre, as lamps warm up
     radius_scale: float = 1.0  # what stretches left out showed that radii must be multiplied by
 
 

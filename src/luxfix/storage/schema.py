@@ -79,6 +79,7 @@ LIGHT_MAP: Schema = {
     "error_length_m": "error_length_m",
     "lean_error_share": "lean_share",
     "log_noise_sd": "noise_sd",
+    "log_level_step": "level_step",
     "position_sd_m": ("position_sd_m", FIELD),
     "radius_scale": "radius_scale",
 }
