@@ -30,7 +30,7 @@ def tracked(locator, log, smooth=False):
 
 
 def scores(tracks):
-    """Errors are of all rows from each track's first `ok` one on. Misleading is of all rows from the first."""
+    """Errors are of all rows from each track's first `ok` one on. Misleading is a share of every row."""
     firsts = np.array([track["driven"][track["ok"]].min() for track in tracks])
     found = pd.concat([track[track["ok"].cummax()] for track in tracks])
     return {
@@ -101,7 +101,7 @@ def workshop(seed, leaning):
 
 @cache
 def calibrated(seed, leaning, way):
-    """From 400 m in the workshop as built: with `positions`, those and a `table`, or a table and a `start`."""
+    """From 400 m as built: with `positions`, with those and a `table`, or with a table and a `start`."""
     log, lamps = log_of(workshop(seed, leaning), 400, seed), luxfix.preset("workshop").lamp_table()
     if way == "start":
         log.loc[1:, ["x", "y", "yaw_deg"]] = np.nan
@@ -171,18 +171,22 @@ def particle_filter(locator, log, count):
                     0, count - 1
                 )
                 x, y, heading, drift, level = (each[rows] for each in (x, y, heading, drift, level))
-                x, y, weights = *([x, y] + rng.normal(0, 0.02, (2, count))), np.full(count, 1 / count)
+                x, y, weights = (
+                    *(np.array([x, y]) + rng.normal(0, 0.02, (2, count))),
+                    np.full(count, 1 / count),
+                )
         found.append((weights @ x, weights @ y))
     return np.hypot(*(found - log[["x", "y"]].to_numpy()).T)
 
 
 def hall(seed):
-    """2,000 m² under 125 lamps."""
+    """2,000 m² under 120 lamps."""
+    kind = {"channel": "light", "half_power_deg": 45, "power_w": 20}
     lamps = [
-        {"name": f"L{row}_{column}", "position": [2 + 4 * column, 2 + 4 * row, 3.8], "channel": "light", "half_power_deg": 45, "power_w": 20}
+        kind | {"name": f"L{row}_{column}", "position": [3 + 4 * column, 2 + 4 * row, 3.8]}
         for row in range(10)
         for column in range(12)
-    ]  # fmt: skip
+    ]
     plain = {"room.size": [50.0, 40.0, 4.0], "obstacles": [], "lamps": lamps}
     return luxfix.as_built(luxfix.preset("workshop").with_changes(plain), seed)
 

@@ -29,7 +29,7 @@ from luxfix.site.signals import expected_signals
 
 _LONGEST_CHAIN = 1.2  # heights of drive, in a building whose lamps are not all seen at once
 _FIRST_FLIGHT_HEIGHT = 0.3  # of the lamps', for a flight that gives no height
-_ORDERS_TRIED = 1.0, 3.0, 10.0  # half-power angles of 60°, 37° and 21°
+ORDERS_TRIED = 1.0, 3.0, 10.0  # half-power angles of 60°, 37° and 21°
 # A lamp this far under the strongest may be hidden, so it counts for less.
 _FAINT_ROOT, _FAINT_WEIGHT = 0.3, 0.1
 _ROWS_FOR_PEAK = 100  # a lamp's peak is the brightest of this many rows, so that a glitch is not taken for it
@@ -111,7 +111,7 @@ def best_cells(
     parts = np.array_split(np.arange(len(roots)), 1 + len(roots) // ROUGH_ROWS)
     # A lamp's peak is its gain if the drive passed under it. If not, the lamps are better taken as equal.
     gain_sets = peaks, np.full(len(peaks), np.quantile(peaks, 0.75))
-    for order, gains in product((1.0,) if nominal.reflections.values.size else _ORDERS_TRIED, gain_sets):
+    for order, gains in product((1.0,) if nominal.reflections.values.size else ORDERS_TRIED, gain_sets):
         optics = nominal._replace(orders=order * nominal.orders)
         cells = np.sqrt(expected_signals(optics, poses_at(nodes)))
         cells = np.maximum(cells * gains / (cells.max(axis=0) + 1e-30), np.sqrt(lowest))

@@ -29,7 +29,7 @@ from luxfix.site.receiver import Mounts
 _TYPICAL_DROP_M = 2.5
 _MARGIN_M = 0.6  # beyond the drive and the lamps, if no plan shows the walls
 _DRAWN_ERROR_LENGTH_M, _DRAWN_NOISE = 1.0, 0.01  # of light that was never measured
-_DRAWN_POSITION_SD_M = 0.08  # of lamps that are hung with a tape measure, and aimed by eye
+DRAWN_POSITION_SD_M = 0.08  # of lamps that are hung with a tape measure, and aimed by eye
 
 
 def first_lamps(job: Job, nominal: tuple[Optics, str], survey: Survey, floor: float) -> Problem:
@@ -86,5 +86,5 @@ def physical_map(job: Job, site: Site, pitch_m: float = PITCH_M) -> LightMap:
     level = Mounts(np.zeros((1, 3)), site.optics.facing[None], np.ones(1))
 
     mounts = site.optics.mounts if site.optics.oriented else level
-    fields = on_lattice(light, variance), on_lattice(light, off_floor_m), uniform_field(_DRAWN_POSITION_SD_M)
+    fields = on_lattice(light, variance), on_lattice(light, off_floor_m), uniform_field(DRAWN_POSITION_SD_M)
     return LightMap(light, *fields, mounts, _DRAWN_ERROR_LENGTH_M, 1.0, _DRAWN_NOISE)

@@ -6,6 +6,7 @@ others, which closes the drive's loops.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,12 +16,19 @@ from luxfix import progress
 from luxfix.arrays import Floats, Ints
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.first_guess import nominal_optics
+from luxfix.calibration.first_path import ORDERS_TRIED
 from luxfix.calibration.job import Job
 from luxfix.calibration.mapping import Logged, mapped
 from luxfix.calibration.problem import Problem
 from luxfix.calibration.reckoning import Reckoning
 from luxfix.calibration.stages import Levels
-from luxfix.calibration.summed_lamps import first_lamps, fitted_lamps, physical_map, site_of
+from luxfix.calibration.summed_lamps import (
+    DRAWN_POSITION_SD_M,
+    first_lamps,
+    fitted_lamps,
+    physical_map,
+    site_of,
+)
 from luxfix.errors import InputError
 from luxfix.places.filters import DISTANCE_SCALE, HEADING, LEVEL
 from luxfix.places.hindsight import in_hindsight
@@ -30,6 +38,8 @@ from luxfix.sensors.odometry import Travel
 from luxfix.site.beams import bent
 from luxfix.site.frame import on_floor
 from luxfix.site.light_map import LightMap, in_logs, on_lattice, tabulated
+from luxfix.site.model import Site
+from luxfix.site.optics import Optics
 from luxfix.site.pose import Z
 
 _FIRST_ROWS = 300  # some 90 m, in the first round. Each later one has twice as many
@@ -39,6 +49,7 @@ _MODES = 8  # the ways in which a beam can change the map most
 _PITCH_M = 0.15  # of the maps, which are no sharper than the path
 _SWEEPS, _FOLDS, _STRETCH_ROWS = 4, 4, 40
 _LIKELY = 0.6  # the share of the weight that a row's place needs, to count in the next round
+_HOME_ROWS = 10  # some 3 m from the start
 _FEWEST_ROWS, _LEAST_SURE = 30, 0.6  # to go on with; and the share of all rows, in the end
 
 
@@ -54,7 +65,7 @@ class Path(NamedTuple):
     def logged(self) -> Logged:
         survey = self.survey
         assert survey.heading_deg is not None
-        sd_m = float(survey.extras[POSITION_SD].median())
+        sd_m = math.hypot(survey.extras[POSITION_SD].median(), DRAWN_POSITION_SD_M)
         return Logged(
             on_floor(survey.positions), np.radians(survey.heading_deg), in_logs(survey.readings), sd_m
         )
@@ -66,13 +77,9 @@ def found_path(job: Job, drive: Drive, levels: Levels) -> Path:
     log, rng = drive.rows, np.random.default_rng(job.seed)
     headings = np.full(len(log), np.nan) if log.heading_deg is None else np.radians(log.heading_deg)
     rows = _rows_of(drive.reckoning, in_logs(log.readings), np.column_stack([log.positions[:, :Z], headings]))
-    # Any rows spread under the lamps will do to set the first gain.
-    low, high = np.quantile(job.lamps.positions[:, :Z], [0, 1], axis=0)
-    anywhere = _at(log, rng.uniform(low, high, (len(log), 2)), np.zeros(len(log)))
-    nominal = nominal_optics(job, job.lamps, anywhere)
-    problem = first_lamps(job, nominal, anywhere, levels.floor).sample()
-    problem = replace(problem, per_lamp=0 * problem.per_lamp)
-    site = site_of(job, anywhere, problem, levels)
+    nominal, problem, site = min(
+        _beginnings(job, log, levels), key=lambda each: _surprise(job, *each[1:], rows)
+    )
     floor, growing = site.bounds, max(math.ceil(math.log2(len(rows) / _FIRST_ROWS)), 0) + 1
     paths: list[Path] = []
     for turn in progress.track(range(growing + _SWEEPS), "Finding the path"):
@@ -95,6 +102,28 @@ def found_path(job: Job, drive: Drive, levels: Levels) -> Path:
     return path
 
 
+def _beginnings(job: Job, log: Survey, levels: Levels) -> Iterator[tuple[tuple[Optics, str], Problem, Site]]:
+    """The lamps as they are written down. A table gives no beams, so several are tried."""
+    assert job.lamps
+    # Any rows spread under the lamps will do to set the first gain.
+    low, high = np.quantile(job.lamps.positions[:, :Z], [0, 1], axis=0)
+    anywhere = _at(log, np.random.default_rng(job.seed).uniform(low, high, (len(log), 2)), np.zeros(len(log)))
+    written, source = nominal_optics(job, job.lamps, anywhere)
+    for order in (1.0,) if job.scene else ORDERS_TRIED:
+        nominal = written._replace(orders=order * written.orders), source
+        problem = first_lamps(job, nominal, anywhere, levels.floor).sample()
+        problem = replace(problem, per_lamp=0 * problem.per_lamp)
+        yield nominal, problem, site_of(job, anywhere, problem, levels)
+
+
+def _surprise(job: Job, problem: Problem, site: Site, rows: list[Row]) -> float:
+    physics = physical_map(job, site._replace(area=site.bounds), 2 * _PITCH_M)
+    search = Search(_with_modes(physics, problem, _BEND_SD), calibrating=True)
+    for row in rows[:_FIRST_ROWS]:
+        search.update(row)
+    return search.surprise
+
+
 def _folds(rows: Ints) -> Ints:
     return rows // _STRETCH_ROWS % _FOLDS
 
@@ -102,6 +131,8 @@ def _folds(rows: Ints) -> Ints:
 def _path(log: Survey, found: list[Found | None]) -> Path:
     likely = {row: each for row, each in enumerate(found) if each and each.share > _LIKELY}
     sure_share = sum(each.is_sure for each in likely.values()) / len(log)
+    # A path can fit its own map well and yet lie elsewhere. The way back then misses the start.
+    sure_share *= np.mean([row in likely for row in range(_HOME_ROWS)]) > 0.5
     rows, states = np.array(list(likely), int), np.array([each.mean for each in likely.values()])
     if len(rows) < _FEWEST_ROWS or len(np.unique(_folds(rows))) < 2:
         raise _not_found(log, sure_share)

@@ -24,7 +24,8 @@ from luxfix.scene.floor_plan import FloorPlan
 from luxfix.site.detector import saturation
 from luxfix.tables import Source, as_list, as_logs, as_odometry
 
-_BAND_CORRELATION, _FEWEST_FOR_BANDS = 0.7, 12  # bands differ only by the lamps' colours; and rows to show it
+_BAND_SHARE_RANGE = 3.0  # a band's share of the light changes only with the lamps' colours, and so by less
+_FEWEST_FOR_BANDS = 12  # rows
 
 
 def fit_method(
@@ -129,14 +130,16 @@ def fit_method(
 
 
 def _bands(rows: Survey) -> tuple[str, ...]:
-    """The columns, if all of them follow each other. Lamps at different places never do."""
+    """The columns, if all of them follow each other, as lamps that hang apart over the rows never do."""
     readings = rows.readings[:: 1 + len(rows) // RESIDUAL_ROWS]
     readings = readings[np.isfinite(readings).all(axis=1)]
     if len(rows.lamp_names) < 2 or len(readings) < _FEWEST_FOR_BANDS or photodiodes_in(rows.lamp_names):
         return ()
-    if not readings.std(axis=0).all():
+    if not (readings.std(axis=0).all() and (readings > 0).all()):
         return ()
-    return rows.lamp_names if np.corrcoef(readings.T).min() > _BAND_CORRELATION else ()
+    least, most = np.quantile(readings / readings.sum(axis=1, keepdims=True), [0.05, 0.95], axis=0)
+    together = np.corrcoef(readings.T).min() > 0 and np.max(most / least) < _BAND_SHARE_RANGE
+    return rows.lamp_names if together else ()
 
 
 def _why_no_gyro(job: Job) -> str:

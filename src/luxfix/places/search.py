@@ -133,6 +133,7 @@ class Search:
         self._start, self._drive, self._seconds, self._light = start, Travel(), 0.0, np.zeros(0)
         self._evidence, self._since_challenge_m, self._blind_s = 0.0, math.inf, 0.0
         self._disturbed = False
+        self.surprise = 0.0  # the cost of all its readings, by which maps are compared
 
     def update(self, row: Row) -> Found | None:
         """The place after a row. There is none until some light is read."""
@@ -210,6 +211,7 @@ class Search:
             others.challengers[:] = True
             f.read_light(others, self.map, light, 0.0, _TRUST)
             places, self._since_challenge_m, self._evidence = together(places, others), 0.0, 0.0
+        self.surprise += total_cost(places.costs) - before
         self.places = places = reduced(places, self._pitch_m, _MOST_PLACES)
         self._found = self._judged(places, _LOOKALIKE_ALLOWANCE * driven_m)
 

@@ -1,0 +1,115 @@
+"""Calibrating under lamps that all share one channel."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
+
+import luxfix
+from luxfix.calibration.kriging import Passes, Sizes, kriged, on_plane
+from luxfix.records import IMU
+
+PLACES = [(1.2, 1.1), (3.6, 1.3), (5.9, 1.0), (1.4, 3.8), (3.9, 3.6), (6.0, 4.0)]
+POWERS_W = 20, 14, 24, 16, 22, 12
+POSE = ["x", "y", "yaw_deg"]
+SIDES = np.exp(2j * np.pi * np.arange(5) / 5)
+RING = luxfix.Photodiodes(
+    tuple("ABCDE"), np.zeros((5, 3)), np.column_stack([SIDES.real / 2, SIDES.imag / 2, [0.75**0.5] * 5])
+)
+
+
+@pytest.fixture(scope="module")
+def room():
+    kind = {"half_power_deg": 35, "channel": "light"}
+    lamps = [
+        kind | {"name": f"L{number}", "position": [*place, 2.6], "power_w": power}
+        for number, (place, power) in enumerate(zip(PLACES, POWERS_W, strict=True), 1)
+    ]
+    return luxfix.preset("workshop").with_changes(
+        {"obstacles": [], "lamps": lamps, "room.size": [7.0, 5.0, 2.8]}
+    )
+
+
+@pytest.fixture(scope="module")
+def building(room):
+    return luxfix.as_built(room, 1)
+
+
+def log_of(building, metres, seed):
+    return luxfix.simulate_drive(building, metres, seed=seed).to_frame().drop(columns=list(IMU))
+
+
+def tracked(locator, log):
+    """The errors of the `ok` rows, the metres driven before the first, and the shares `ok` and misleading."""
+    fixes = luxfix.Tracker(locator).track(log.drop(columns=POSE, errors="ignore"))
+    errors, ok = np.hypot(*(fixes.positions[:, :2] - log[["x", "y"]].to_numpy()).T), fixes.status == "ok"
+    first_m = log["distance"].abs().cumsum().to_numpy()[ok][0]
+    return errors[ok], first_m, ok[ok.argmax() :].mean(), np.mean(ok & (errors > fixes.radius95))
+
+
+def test_kriging_is_scikit_learns_gaussian_process():
+    rng = np.random.default_rng(0)
+    points, nodes = (rng.uniform(0, 4, (count, 2)) @ [1, 1j] for count in (80, 12))
+    values, sizes = np.sin(points.real) * np.cos(points.imag), Sizes(0.5, 0.1, 0, 0, 0, 0.05, 2.0, 0.4)
+    means, variances, _ = kriged(
+        Passes(points, np.arange(80.0), 0 * points, np.ones(80)), values[:, None], sizes, nodes, 80
+    )
+    kernel = 0.5**2 * Matern(2.0, nu=2.5) + 0.1**2 * Matern(0.4, nu=2.5)
+    peer = GaussianProcessRegressor(kernel, alpha=0.05**2, optimizer=None).fit(on_plane(points), values)
+    expected, sds = peer.predict(on_plane(nodes), return_std=True)
+    np.testing.assert_allclose(means[:, 0], expected, atol=1e-8)
+    np.testing.assert_allclose(variances, sds**2, atol=1e-8)
+
+
+@pytest.mark.slow
+def test_a_sensor_ahead_of_the_point_that_a_lidar_logs_is_found_and_that_point_is_tracked(building):
+    def logged_behind(log):
+        behind = 0.2 * np.exp(1j * np.radians(log["yaw_deg"].to_numpy()))
+        return log.assign(x=log["x"] - behind.real, y=log["y"] - behind.imag)
+
+    locator = luxfix.fit(logged_behind(log_of(building, 150, 0)))
+    assert locator.model.light_map.mounts.positions[0, :2] == pytest.approx([0.2, 0.0], abs=0.06)
+    errors, first_m, ok, misleading = tracked(locator, logged_behind(log_of(building, 50, 1)))
+    assert np.median(errors) < 0.1 and first_m < 15 and ok > 0.9 and misleading <= 0.05
+
+
+@pytest.mark.slow
+def test_a_lamp_table_and_a_known_start_are_enough(room, building):
+    log = log_of(building, 120, 0)
+    log.loc[1:, POSE] = np.nan
+    locator = luxfix.fit(log, lamps=room.lamp_table().to_frame().drop(columns="channel"))
+    errors, _, ok, misleading = tracked(locator, log_of(building, 50, 1))
+    assert np.median(errors) < 0.25 and ok > 0.9 and misleading <= 0.05
+    assert 1 / 2.5 < locator.model.median_error_m / np.median(errors) < 2.5
+
+
+@pytest.mark.slow
+def test_a_ring_gives_the_place_to_5_cm_and_the_heading_to_2_degrees(room):
+    building = luxfix.as_built(room.with_photodiodes(RING), 1)
+    locator = luxfix.fit(log_of(building, 120, 0), lamps=room.lamp_table(), receiver=RING)
+    errors, first_m, ok, misleading = tracked(locator, log := log_of(building, 30, 1))
+    assert np.median(errors) < 0.05 and first_m < 5 and ok > 0.95 and misleading <= 0.05
+    headings = luxfix.Tracker(locator).track(log.drop(columns=POSE)).heading_deg
+    assert np.nanmedian(abs((headings - log["yaw_deg"] + 180) % 360 - 180)) < 2
+
+
+def test_a_drive_with_no_start_is_told_what_it_needs(room, building):
+    with pytest.raises(luxfix.InputError, match="give them in the first row alone"):
+        luxfix.fit(log_of(building, 15, 0).drop(columns=POSE), lamps=room.lamp_table())
+
+
+def test_the_bands_of_a_colour_sensor_are_not_taken_for_lamps(building):
+    log = log_of(building, 15, 0)
+    light, tint = log.pop("light"), 0.03 * log["x"]
+    with pytest.raises(luxfix.InputError, match="colour sensor's bands"):
+        luxfix.fit(log.assign(red=light * (0.3 + tint), green=0.5 * light, blue=light * (0.4 - tint)))
+
+
+@pytest.mark.slow
+def test_the_measured_lobby_is_found_by_its_summed_light(shared):
+    locator = luxfix.fit(shared / "lobby/total/survey.csv")
+    runs = [tracked(locator, pd.read_csv(shared / f"lobby/total/run_{number}.csv")) for number in (1, 2, 3)]
+    # The trial's particle filter had a mean of 20 cm.
+    assert np.concatenate([errors for errors, *_ in runs]).mean() < 0.2
+    assert np.mean([misleading for *_, misleading in runs]) <= 0.05
