@@ -46,7 +46,7 @@ _FIRST_ROWS = 300  # some 90 m, in the first round. Each later one has twice as 
 _FIRST_ERROR = 0.07  # of the light, besides the beams: shadows, reflections and unequal lamps
 _BEND_SD = 0.3  # how far a beam may be from the written one, at first
 _MODES = 8  # the ways in which a beam can change the map most
-_PITCH_M = 0.15  # of the maps, which are no sharper than the path
+_PITCH_M = 0.15  # of the maps, which are no sharper than the path; and twice that while it grows
 _SWEEPS, _FOLDS, _STRETCH_ROWS = 4, 4, 40
 _LIKELY = 0.6  # the share of the weight that a row's place needs, to count in the next round
 _HOME_ROWS = 10  # some 3 m from the start
@@ -83,7 +83,7 @@ def found_path(job: Job, drive: Drive, levels: Levels) -> Path:
     floor, growing = site.bounds, max(math.ceil(math.log2(len(rows) / _FIRST_ROWS)), 0) + 1
     paths: list[Path] = []
     for turn in progress.track(range(growing + _SWEEPS), "Finding the path"):
-        physics = physical_map(job, site._replace(area=floor), _PITCH_M)
+        physics = physical_map(job, site._replace(area=floor), _PITCH_M * (2 if turn < growing else 1))
         if turn < growing:
             maps = [_with_modes(physics, problem, _BEND_SD / (1 + turn))] * _FOLDS
         else:

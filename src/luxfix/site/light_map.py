@@ -18,7 +18,8 @@ from luxfix.site.signals import expected_signals
 SHIFT = 0.1  # signal: under this, a reading's error no longer shrinks with it
 PITCH_M = 0.08  # half the width of a shadow's edge
 _MOST_NODES, _MOST_PATHS = 150_000, 150_000_000  # a model file's share, and some seconds of tabulating
-_HEADINGS = 9  # at which leaning photodiodes are tabulated: a quartic has four harmonics
+_LEANS = 20  # at which leaning photodiodes are tabulated, to fit a quartic's fifteen terms
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))  # between headings, so that no ring's own symmetry repeats one
 _LEAST_SINGULAR_VALUE = 0.03  # of the largest: photodiodes that lean alike cannot tell some terms apart
 
 
@@ -41,10 +42,14 @@ class LightMap(NamedTuple):
 
 def blank_map(bounds: Floats, optics: Optics, pitch_m: float = PITCH_M) -> Field:
     """Zeros, on a lattice as fine as can be afforded, with a term for each that the lean calls for."""
-    paths = len(optics.gains) * optics.photodiodes * (_HEADINGS if optics.oriented else 1)
+    paths = len(optics.gains) * optics.photodiodes * len(_headings(optics))
     nodes, pitch = lattice(bounds, pitch_m, min(_MOST_NODES, _MOST_PATHS // paths))
     terms = len(POWERS) if optics.oriented else 1
     return Field(bounds[0].copy(), pitch, np.zeros((*nodes.shape[:3], 1, terms), np.float32))
+
+
+def _headings(optics: Optics) -> Floats:
+    return _GOLDEN_ANGLE * np.arange(math.ceil(_LEANS / optics.photodiodes) if optics.oriented else 1)
 
 
 def on_lattice(field: Field, values: Floats) -> Field:
@@ -79,7 +84,7 @@ def tabulated(optics: Optics, like: Field) -> Field:
     """The light of lamps that all share one channel, for photodiodes with a gain of 1."""
     field, mounts = like._replace(values=np.zeros_like(like.values)), optics.mounts
     nodes, terms = field.nodes.reshape(-1, 3), field.values.shape[-1]
-    headings = np.arange(_HEADINGS if optics.oriented else 1) * math.tau / _HEADINGS
+    headings = _headings(optics)
     centred = mounts._replace(positions=mounts.positions * (np.arange(3) == Z), gains=mounts.gains**0)
     monomials = (
         monomials_at(mounts, headings, terms).reshape(-1, terms) if optics.oriented else np.ones((1, 1))
