@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from luxfix import progress
-from luxfix.arrays import Complexes, Floats
+from luxfix.arrays import Complexes, Floats, Ints
 from luxfix.calibration import first_guess, gauge
+from luxfix.calibration.continuity import along_the_wheels
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.extent import search_bounds, usual_facing
 from luxfix.calibration.first_guess import ROUGH_ROWS, ROUGH_STEPS
@@ -22,7 +24,7 @@ from luxfix.calibration.solver import descend
 from luxfix.positioning.search import CELL_PITCH, MOST_CELL_VALUES
 from luxfix.site.fields import lattice
 from luxfix.site.frame import on_floor, with_floor
-from luxfix.site.optics import Optics, in_the_open
+from luxfix.site.optics import Optics
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, X, Z, poses_at
 from luxfix.site.signals import expected_signals
@@ -88,40 +90,63 @@ def _under_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Floats:
     nominal, source = first_guess.nominal_optics(job, job.lamps, replace(rows, positions=plane))
     bounds = search_bounds(replace(job, dims=2), nominal.positions, nominal.height, plane)
     sample = np.arange(0, len(rows), 1 + len(rows) // max(2 * ROUGH_ROWS, 3 * len(job.lamps.names)))
-    starts, trials = [], []
-    for optics, cells in progress.track(
-        best_cells(nominal, bounds, rows.readings, floor), "Finding the path"
-    ):
-        start = first_guess.begin(optics, replace(rows, positions=with_floor(plane, cells)), floor, source)
-        starts.append(_coarse(let_go(start, replace(drive, reckoning=None), job)))
-        trials.append(descend(starts[-1].take(sample), ROUGH_STEPS))
-    start, best = min(zip(starts, trials, strict=True), key=lambda pair: pair[1].cost)
-    return descend(replace(start, common=best.common, per_lamp=best.per_lamp), ROUGH_STEPS).poses[:, :LEVEL]
+
+    def started(optics: Optics, points: Complexes, drive: Drive) -> Problem:
+        start = first_guess.begin(optics, replace(rows, positions=with_floor(plane, points)), floor, source)
+        return _coarse(let_go(start, drive, job))
+
+    trials = []
+    for match in progress.track(matches(nominal, bounds, rows.readings, floor), "Finding the path"):
+        start = started(match.optics, match.best_points(), replace(drive, reckoning=None))
+        trials.append((match, start, descend(start.take(sample), ROUGH_STEPS)))
+    match, start, best = min(trials, key=lambda trial: trial[2].cost)
+    solved = descend(replace(start, common=best.common, per_lamp=best.per_lamp), ROUGH_STEPS)
+    if drive.reckoning:
+        gauge.check_odometry(on_floor(solved.poses), drive)
+    if drive.reckoning and job.lamps.shared:  # distant places then read alike, and a row alone cannot choose
+        points = along_the_wheels(match.nodes, match.costs, drive.reckoning)
+        solved = descend(started(match.optics, points, drive), ROUGH_STEPS)
+    return solved.poses[:, :LEVEL]
 
 
-def best_cells(
-    nominal: Optics, bounds: Floats, signals: Floats, floor: float
-) -> Iterator[tuple[Optics, Complexes]]:
-    """For each plausible beam and set of gains, the optics and the cell that best matches each row."""
-    most = MOST_CELL_VALUES // len(nominal.gains)
-    nodes = lattice(bounds, CELL_PITCH * nominal.height, most)[0].reshape(-1, 3)
-    nodes, lowest = nodes[in_the_open(nominal, nodes)], max(floor, 0.0)
-    roots, peaks = np.sqrt(np.fmax(signals, lowest)), _peak_roots(signals)
-    weights = np.where(roots > _FAINT_ROOT * roots.max(axis=1, keepdims=True), 1.0, _FAINT_WEIGHT)
-    parts = np.array_split(np.arange(len(roots)), 1 + len(roots) // ROUGH_ROWS)
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The roots of the rows' signals, beside those that some optics give on a lattice."""
+
+    optics: Optics
+    nodes: Complexes  # (x, y)
+    cells: Floats  # (nodes, channels)
+    roots: Floats
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return np.asarray(self.cells.T**2)
+
+    def costs(self, rows: int | Ints) -> Floats:
+        """The weighted squares by which these rows miss each node."""
+        roots = self.roots[rows]
+        weights = np.where(roots > _FAINT_ROOT * roots.max(axis=-1, keepdims=True), 1.0, _FAINT_WEIGHT)
+        own = np.sum(weights * roots**2, axis=-1, keepdims=True)
+        return np.asarray(weights @ self._squares - 2 * (weights * roots) @ self.cells.T + own)
+
+    def best_points(self) -> Complexes:
+        """For each row by itself."""
+        parts = np.array_split(np.arange(len(self.roots)), 1 + len(self.roots) // ROUGH_ROWS)
+        return np.concatenate([self.nodes.ravel()[self.costs(rows).argmin(axis=1)] for rows in parts])
+
+
+def matches(nominal: Optics, bounds: Floats, signals: Floats, floor: float) -> Iterator[Match]:
+    """One for each plausible beam and set of gains."""
+    nodes = lattice(bounds, CELL_PITCH * nominal.height, MOST_CELL_VALUES // len(nominal.gains))[0]
+    lowest, peaks = max(floor, 0.0), _peak_roots(signals)
+    roots = np.sqrt(np.fmax(signals, lowest))
     # A lamp's peak is its gain if the drive passed under it. If not, the lamps are better taken as equal.
     gain_sets = peaks, np.full(len(peaks), np.quantile(peaks, 0.75))
-    for order, gains in product((1.0,) if nominal.reflections.values.size else _ORDERS_TRIED, gain_sets):
+    for order, gains in product(_ORDERS_TRIED, gain_sets):
         optics = nominal._replace(orders=order * nominal.orders)
-        cells = np.sqrt(expected_signals(optics, poses_at(nodes)))
+        cells = np.sqrt(expected_signals(optics, poses_at(nodes.reshape(-1, 3))))
         cells = np.maximum(cells * gains / (cells.max(axis=0) + 1e-30), np.sqrt(lowest))
-        best = np.concatenate(
-            [
-                np.argmin(weights[rows] @ cells.T**2 - 2 * (weights * roots)[rows] @ cells.T, axis=1)
-                for rows in parts
-            ]
-        )
-        yield optics, on_floor(nodes[best])
+        yield Match(optics, on_floor(nodes.reshape(-1, 3)).reshape(nodes.shape[:2]), cells, roots)
 
 
 def _without_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Floats:

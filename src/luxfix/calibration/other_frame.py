@@ -13,7 +13,7 @@ from luxfix.arrays import Complexes
 from luxfix.calibration import first_guess, frames
 from luxfix.calibration.extent import search_bounds
 from luxfix.calibration.first_guess import ROUGH_ROWS
-from luxfix.calibration.first_path import best_cells
+from luxfix.calibration.first_path import matches
 from luxfix.calibration.headings import by_channel
 from luxfix.calibration.job import Job
 from luxfix.calibration.stages import Levels
@@ -83,8 +83,8 @@ def _rough_frames(job: Job, floor: float) -> list[Frame]:
     bounds = search_bounds(replace(job, dims=2), nominal.positions, nominal.height, beneath)
     targets, reach_m = on_floor(job.survey.positions), _AGREEING * nominal.height
     return [
-        _agreed(cells, targets, reach_m)
-        for _, cells in best_cells(nominal, bounds, job.survey.readings, floor)
+        _agreed(match.best_points(), targets, reach_m)
+        for match in matches(nominal, bounds, job.survey.readings, floor)
     ]
 
 

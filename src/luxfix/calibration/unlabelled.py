@@ -28,7 +28,6 @@ from luxfix.calibration.survey import from_survey
 from luxfix.errors import InputError
 from luxfix.factors.wheels import Vehicle
 from luxfix.positioning.solver import Positioner
-from luxfix.site.frame import on_floor
 from luxfix.site.model import Site
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, X, Z
@@ -99,8 +98,6 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         job = _surveyed_at(
             first_path(replace(job, survey=drive.rows, scene=None), drive, levels.floor), job, drive
         )
-        if job.lamps and drive.reckoning:
-            gauge.check_odometry(on_floor(job.survey.positions), drive)
         order = np.random.default_rng(job.seed).permutation(len(drive.rows))
         first, wiring = first_guess.of(job, job.survey.take(order), levels.floor)
         problem, of_drawing = _solved(_started(first.take(np.argsort(order)), drive, job), job, frame, levels)
