@@ -1,6 +1,7 @@
 """What the errors of held-out rows promise of new ones."""
 
 import numpy as np
+from scipy.special import chdtri
 
 from luxfix.arrays import Floats, Ints
 from luxfix.positioning.solution import NORMAL_95
@@ -10,6 +11,7 @@ from luxfix.positioning.solution import NORMAL_95
 _MEDIAN_LOG_SD, _MEDIAN_LOG_SD_OF_ROW = 0.3, 1.6
 # Rows left out are mostly further off: each leaves a gap in the survey, and many lie at a wall.
 _LEFT_OUT_PESSIMISM = 1.2
+_WILD_MEDIANS = 4.0  # a Gaussian error passes this many times its median once in 60,000 rows
 
 
 def by_turn(scores: Floats, turns: Ints) -> list[Floats]:
@@ -27,6 +29,19 @@ def upper_bound(scores: Floats, share: float = 0.95) -> float:
     if rank <= len(scores):
         return float(np.sort(scores)[rank - 1])
     return float(scores.max() * np.sqrt(-np.log(1 - share) / np.log(len(scores) + 1)))
+
+
+def mean_square(errors: Floats) -> float:
+    """Of errors or their ratios. One that is wildly off has a mistyped position, and says nothing of fixes."""
+    return float(np.mean(np.minimum(errors, _WILD_MEDIANS * np.median(errors)) ** 2))
+
+
+def allowance_for_luck(rows: int) -> float:
+    """The factor on the root mean square of so many errors that reaches the true one at 19 sites of 20.
+
+    An error has two axes, but one mostly leads and its tails are heavy, so it counts as one degree of freedom.
+    """
+    return float(np.sqrt(rows / chdtri(rows, 0.95)))
 
 
 def expectation(errors: Floats) -> str:

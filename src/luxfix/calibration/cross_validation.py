@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.calibration.conformal import by_turn, upper_bound
+from luxfix.calibration.conformal import allowance_for_luck, by_turn, mean_square, upper_bound
 from luxfix.calibration.headings import given_headings
 from luxfix.errors import InputError
 from luxfix.positioning.limits import MAX_RADIUS_M
@@ -17,7 +17,6 @@ from luxfix.site.model import Site
 _SCALE_PRIOR_ROWS = 16  # the posterior's own scale of 1 counts as this many
 _RMS_TO_95 = 1.8  # the 95th percentile of errors with Student's tails, over their root mean square
 _PLAIN_RADIUS = 2.0  # times the radius of a fix's own covariance: a wider one reaches a second solution
-_WILD_MEDIANS = 4.0  # a Gaussian error passes this many times its median once in 60,000 rows
 _SCALE_DECIMALS = 3  # rows left out tell the scale to a few percent
 _QUANTILE_ROWS = 50  # past this many, their own 95th percentile takes over from that estimate of it
 
@@ -61,9 +60,7 @@ def _scale(ratios: Floats) -> float:
     The largest of a few is a matter of luck, so a short survey leans on their root mean square instead.
     """
     count = len(ratios)
-    # A row that is wildly off has a mistyped position, which says nothing of the fixes.
-    scales = _RMS_TO_95 * np.minimum(ratios, _WILD_MEDIANS * np.median(ratios))
-    likeliest = np.sqrt((np.sum(scales**2) + _SCALE_PRIOR_ROWS) / (count + _SCALE_PRIOR_ROWS))
+    squares = count * _RMS_TO_95**2 * mean_square(ratios)
+    likeliest = np.sqrt((squares + _SCALE_PRIOR_ROWS) / (count + _SCALE_PRIOR_ROWS))
     trust = max(1 - _QUANTILE_ROWS / count, 0.0)
-    # With its standard error added, since a radius too small costs more than one as much too large.
-    return float(trust * upper_bound(ratios) + (1 - trust) * likeliest * (1 + count**-0.5))
+    return float(trust * upper_bound(ratios) + (1 - trust) * likeliest * allowance_for_luck(count))

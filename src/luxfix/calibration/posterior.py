@@ -84,12 +84,18 @@ def predictive_uncertainty(
     signals = np.maximum(column_sums(optics, direct * in_view + diffuse), 0.0)
     variances = Slopes.of(problem, poses, None, in_view).variances(linear.covariance)
     if not problem.nominal.reflections.values.size:
-        gaps = nearest_rows(problem.positions, poses[:, :LEVEL], [1])[0] / problem.nominal.height
+        unknown = unknown_between(problem.positions, poses[:, :LEVEL], problem.nominal.height)
         glow = np.maximum(column_sums(optics, diffuse), 0.0)
-        variances += _GAP_ERROR**2 * glow * signals * (1 - np.exp(-((gaps / _GAP_LENGTH) ** 2)))
+        variances += _GAP_ERROR**2 * glow * signals * unknown
     if residual:
         variances += residual.variances(poses[:, :LEVEL], signals)
     return Field(bounds[0].copy(), pitch, relative_by_channel(problem, variances, signals, nodes))
+
+
+def unknown_between(rows: Floats, places: Floats, height: float) -> Floats:
+    """The share of the variance of missing light that these rows leave at each place, as (places, 1)."""
+    gaps = nearest_rows(rows, places, [1])[0] / height
+    return np.asarray(1 - np.exp(-((gaps / _GAP_LENGTH) ** 2)))
 
 
 def relative_by_channel(problem: Problem, variances: Floats, signals: Floats, nodes: Floats) -> Floats:

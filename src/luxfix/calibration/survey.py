@@ -11,6 +11,7 @@ from luxfix.calibration.building import with_building_fitted
 from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
+from luxfix.calibration.gaps import Trial, gap_error, with_gap_error
 from luxfix.calibration.hyperparameters import settle
 from luxfix.calibration.job import Job
 from luxfix.calibration.map_error import beyond_the_rows
@@ -68,16 +69,17 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         noisy = settle(residual.taken_off(problem), first.priors, 3) if residual else problem
         site = with_posterior(stages.bare_site(job, noisy, levels), problem, residual)
 
-        trials = []
-        for rows in progress.track(holdouts(whole.positions, job.seed), "Checking on rows left out"):
+        trials, turns = [], holdouts(whole.positions, job.seed)
+        for rows in progress.track(turns, "Checking on rows left out"):
             rest = problem.take(~rows[kept])
             sample = refit_walls(rest.sample(), job.floor_plan) if len(rest.walls) else rest.sample()
             rest = descend(sample, 4).with_rows_of(rest)
-            trials.append(
-                (with_posterior(site, rest, learn_residual(rest) if residual else None), whole.take(rows))
-            )
-    checked = cross_validate(trials)
-    site = site._replace(radius_scale=checked.radius_scale)
+            without = with_posterior(site, rest, learn_residual(rest) if residual else None)
+            trials.append(Trial(without, rest.positions, problem.take(rows[kept])))
+    error = gap_error(trials)
+    sites = [with_gap_error(trial.site, trial.positions, error) for trial in trials]
+    checked = cross_validate(list(zip(sites, map(whole.take, turns), strict=True)))
+    site = with_gap_error(site, problem.positions, error)._replace(radius_scale=checked.radius_scale)
     correction, share_left = _correction(site, survey) if beyond_physics else (None, 1.0)
     notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest

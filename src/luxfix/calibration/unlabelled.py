@@ -10,7 +10,7 @@ from luxfix import progress
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration import drive_findings, findings, first_guess, gauge, stages
 from luxfix.calibration.building import with_building_fitted
-from luxfix.calibration.conformal import expectation
+from luxfix.calibration.conformal import allowance_for_luck, expectation, mean_square
 from luxfix.calibration.continuity import along_the_likeliest_path
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.first_guess import ROUGH_STEPS
@@ -117,12 +117,9 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
     rms_m = math.sqrt(np.nanmedian(np.trace(covariances, axis1=1, axis2=2)))
     if len(errors):
         median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
-        # What those points show beyond the posterior, and its standard error, no reading can see.
-        site = site._replace(
-            jitter_m=math.sqrt(
-                max(((1 + len(errors) ** -0.5) * median / _MEDIAN_OVER_RMS) ** 2 - rms_m**2, 0.0) / job.dims
-            )
-        )
+        # What those points show beyond the posterior, no reading can see.
+        unseen = allowance_for_luck(len(errors)) ** 2 * mean_square(errors) - rms_m**2
+        site = site._replace(jitter_m=math.sqrt(max(unseen, 0.0) / job.dims))
     else:
         median, p90 = _MEDIAN_OVER_RMS * rms_m, _P90_OVER_RMS * rms_m
     promise = expectation(errors) if len(errors) else drive_findings.expectation(median)

@@ -20,8 +20,10 @@ from luxfix.calibration.problem import Problem
 from luxfix.compiled import kernel
 from luxfix.scene.floor_plan import FloorPlan
 from luxfix.site import changes
+from luxfix.site.fields import Field, values_at
 from luxfix.site.pose import LEVEL, X, Y, Z
 from luxfix.site.walls import NO_WALLS, OPAQUE, PENUMBRA, WALL, Walls, transmission_of, walls_round
+from luxfix.splits import nearest_rows
 
 # From brick to glass. A clearer pane cannot be told from the errors of a beam.
 _TRANSPARENCIES = np.array([OPAQUE, 0.04, 0.12, 0.25, 0.4, 0.55])
@@ -31,22 +33,45 @@ _WALL_COST = 30.0  # of stating a wall's five numbers
 _IN_A_WALL_COST, _CLEARANCE = 15.0, 0.1  # of a row that is within so many heights of a wall
 _UNSPOILT = 0.8  # of a wall's votes: if it gains less, one that was put up meanwhile hides the same light
 _TURNS = 3  # in which the walls are taken down and looked for again, since the first had the others' votes
+_EDGE_DOUBT = 0.6  # of the distance to the nearest row: how far off a shadow's edge is, as for an even spread
+# Points of a Gaussian in the plane with a mean square of 1, set out as a sunflower's seeds are.
+_SCATTER = np.sqrt(-np.log(np.linspace(1, 31, 16) / 32)) * np.exp(1j * math.pi * (3 - 5**0.5) * np.arange(16))
 
 
 def refit_walls(problem: Problem, plan: FloorPlan | None) -> Problem:
     """The problem with the walls that its light now shows: those of the plan that it confirms, and others."""
     paths, height, points = Paths(problem), problem.nominal.height, problem.poses[:, :LEVEL]
     tops = np.median(points[:, Z]) + height * _TOPS
-    kept = [_confirmed(paths, sides, tops) for sides in (_sides_in(plan) if plan else ())]
+    drawn = [_confirmed(paths, sides, tops) for sides in (_sides_in(plan) if plan else ())]
     search = _Search(paths, problem, tops)
-    found = search.grown()
+    found, kept = search.grown(), []
     for turn in range(_TURNS):
         paths.take_down(found[turn::_TURNS])
         kept.append(search.grown())
-    walls, bounds = np.concatenate(kept), np.quantile(points, [0, 1], axis=0)
+    bounds = np.quantile(points, [0, 1], axis=0)
     bounds[:, :Z] += np.array([[-1], [1]]) * SEARCH_MARGIN * height
-    transmission = transmission_of(walls, problem.optics.positions, bounds, height)
-    return replace(problem, walls=walls, nominal=problem.nominal._replace(transmission=transmission))
+    sure, unsure = (
+        transmission_of(np.concatenate([NO_WALLS, *walls]), problem.optics.positions, bounds, height)
+        for walls in (drawn, kept)
+    )
+    transmission = _blurred(unsure, points) if unsure.values.size else sure
+    if sure.values.size and unsure.values.size:
+        transmission.values[:] *= sure.values
+    nominal = problem.nominal._replace(transmission=transmission)
+    return replace(problem, walls=np.concatenate(drawn + kept), nominal=nominal)
+
+
+def _blurred(transmission: Field, points: Floats) -> Field:
+    """The mean over the places where each shadow's edge may be, which is anywhere between the rows.
+
+    A sharp edge at a guessed place would catch the fixes near it, and make them seem precise.
+    """
+    nodes = transmission.nodes.reshape(-1, 3)
+    gaps = nearest_rows(points[:, :Z], nodes[:, :Z], [1])[0]
+    shifts = (_EDGE_DOUBT * gaps * [shift.real, shift.imag, 0] for shift in _SCATTER)
+    total = sum(values_at(transmission, nodes + shift) for shift in shifts)
+    values = np.reshape(total / len(_SCATTER), transmission.values.shape)
+    return transmission._replace(values=values.astype(np.float32))
 
 
 def _sides_in(plan: FloorPlan) -> Walls:
