@@ -27,7 +27,7 @@ from luxfix.splits import nearest_rows
 FAR_FROM_TABLE = 0.13  # heights: four deviations of a lamp's place
 UNMEASURED = (
     "Nothing was measured: the scene is taken as it is written, with readings in watts, and radius95 assumes "
-    "that each lamp is within 4% of it. In another unit, fixes are degraded. A short survey mends both."
+    "that each lamp is about 10% off it. In another unit, fixes are degraded. A short survey mends both."
 )
 CARRIED = (
     "A track tells such places apart by where it came from, but cannot notice being carried from one to the "

@@ -24,6 +24,9 @@ from luxfix.site.signals import expected_signals
 # The errors of a scene that was built to its plan, and never measured.
 _UNMEASURED_LAMP_SD, _UNMEASURED_LEVEL_SD, _UNMEASURED_CONSTANT_SD = 0.04, 0.1, 0.003
 _UNMEASURED_TILT_SDS_RAD = {2: 0.03, 3: 0.1}  # by dimensions: on wheels, or carried by hand
+# The light is weighed for a room that was built with care. The radius must also hold in one from `as_built`,
+# whose lamps' powers are off by 10%. Weights that wide would add half to the first room's errors.
+_AS_BUILT_SCALE = 0.1 / _UNMEASURED_LAMP_SD
 
 
 def from_scene_alone(job: Job) -> Calibration:
@@ -61,7 +64,7 @@ def from_scene_alone(job: Job) -> Calibration:
         jitter_m=0.0,
         lamp_covariances=covariances,
         uncertainty=_uncertainty(job.scene, optics, noise),
-        radius_scale=1.0,
+        radius_scale=_AS_BUILT_SCALE,
     )
     return Calibration(site, None, None, None, (findings.UNMEASURED,))
 
