@@ -132,3 +132,14 @@ def test_the_measured_building_knows_the_error_of_its_map(shared):
     errors = np.linalg.norm((fixes.positions - unseen.positions)[:, :2], axis=1)
     assert np.nanmedian(errors) < 0.35 and np.mean((fixes.status == "ok") & (errors > fixes.radius95)) <= 0.05
     assert np.mean(fixes.status == "ok") > 0.7 and locator.model.median_error_m > np.nanmedian(errors) / 1.5
+
+
+@pytest.mark.slow
+def test_a_walls_guessed_edge_catches_no_fix_in_dimmed_light(shared):
+    folder = shared / "building"
+    locator = luxfix.fit(folder / "survey_50.csv", lamps=folder / "lamps.csv", height=0.8)
+    run = luxfix.read_survey(folder / "drive.csv")
+    rows = run.take(np.flatnonzero(np.arange(len(run)) // 50 % 8 == 1))  # the development stretches
+    fixes = locator.locate(replace(rows, readings=0.7 * rows.readings))
+    errors, ok = np.linalg.norm((fixes.positions - rows.positions)[:, :2], axis=1), fixes.status == "ok"
+    assert np.mean(ok & (errors > fixes.radius95)) <= 0.05 and ok.mean() > 0.4

@@ -24,7 +24,10 @@ from rooms import (
 
 import luxfix
 from luxfix import InputError, Lamps
-from luxfix.channel import grid_poses
+from luxfix.calibration.conformal import allowance_for_luck
+from luxfix.calibration.first_guess import begin
+from luxfix.calibration.gaps import Trial, gap_error
+from luxfix.channel import grid_poses, random_poses
 
 
 def test_planted_lamps_are_recovered():
@@ -106,6 +109,30 @@ def test_a_flat_survey_can_give_3d():
 def test_a_scene_needs_no_survey():
     errors, fixes = located(luxfix.fit(scene=furnished()), rows(furnished(), 300, 2))
     assert np.median(errors) < 0.02 and np.mean(errors <= fixes.radius95) > 0.9
+
+
+def test_a_scene_alone_does_not_mislead_in_the_room_as_built():
+    scene = room(bounces=1)
+    locator = luxfix.fit(scene=scene)
+    for seed in range(4):
+        built = luxfix.as_built(scene, seed)
+        errors, fixes = located(locator, built.simulate(random_poses(built.scene, 200, seed=1)[0], seed=1))
+        assert np.mean((fixes.status == "ok") & (errors > fixes.radius95)) <= 0.05
+
+
+@pytest.mark.parametrize("planted", [0.0, 0.1])
+def test_rows_left_out_show_how_far_off_the_light_is_in_a_gap(planted):
+    site, left_out = fitted().model.site, clean_rows()
+    signals = left_out.with_lamps(fitted().lamp_names).readings / site.unit
+    signals *= np.random.default_rng(0).normal(1, planted, signals.shape)
+    problem = begin(site.optics, replace(left_out, readings=signals), site.noise.floor, "table")
+    far_off = np.array([[30.0, 0, 0.8]])
+    assert gap_error([Trial(site, far_off, problem)]) == pytest.approx(planted, abs=0.025)
+
+
+def test_the_allowance_for_a_short_surveys_luck_holds_at_19_sites_of_20():
+    seen = np.sqrt(np.mean(np.random.default_rng(0).standard_normal((4000, 16)) ** 2, axis=1))
+    assert np.mean(allowance_for_luck(16) * seen >= 1) == pytest.approx(0.95, abs=0.01)
 
 
 def test_a_scene_needs_no_survey_on_the_command_line(run):

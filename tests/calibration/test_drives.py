@@ -8,17 +8,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from rooms import NAMES, PLAN, TABLE, clean_rows, grid_survey, located, median_error, room, rows
+from rooms import CASES, NAMES, PLAN, TABLE, clean_rows, grid_survey, located, median_error, room, rows
 
 import luxfix
 from luxfix import InputError
 from luxfix.calibration.chains import Chains
+from luxfix.calibration.drive import Drive
+from luxfix.calibration.first_path import first_path
+from luxfix.calibration.job import Job
 from luxfix.calibration.map_error import map_radii
 from luxfix.calibration.reckoning import reckoning_of
 from luxfix.factors.wheels import Wheels
 from luxfix.records import Odometry
 from luxfix.rehearsal.routes import loop, tour
 from luxfix.rehearsal.wheels import odometry
+from luxfix.site.noise import NO_FLOOR
 from luxfix.site.pose import POSE
 
 HEIGHT = 0.8
@@ -134,6 +138,28 @@ def test_one_loop_widens_the_map_and_says_where_to_drive():
     assert np.mean((fixes.status == "ok") & (errors > fixes.radius95)) < 0.1
     weak, strong = (np.median(map_radii(each.model.site, test.positions)) for each in (locator, from_table()))
     assert weak > 3 * strong and "Drive across the middle" in locator.summary()
+
+
+def test_the_wheels_tell_aisles_apart_that_read_alike():
+    scene = luxfix.read_scene(CASES / "warehouse/twelve_tones.toml").with_changes({"room.bounces": 0})
+    points, lamps = tour(scene, np.random.default_rng(0), 300, 0.5), scene.lamp_table()
+    log = luxfix.simulate(scene, np.column_stack([points, np.full(len(points), 0.5)]), seed=0)
+    log = replace(
+        log,
+        readings=log.readings / log.readings.max(),
+        positions=log.positions * [np.nan, np.nan, 1],
+        extras=odometry(points, np.random.default_rng(1)),
+    )
+    job = Job(log, dims=2, lamps=lamps.on_channels(log.lamp_names))
+    path = first_path(job, Drive.of([log], None, None), NO_FLOOR)
+    assert np.linalg.norm(path[:, :2] - points, axis=1).max() < 2  # the aisles are 4.7 m apart
+
+
+def test_sixteen_points_and_a_log_of_the_lobby_do_not_mislead(shared):
+    known = pd.read_csv(shared / "lobby/survey_all.csv")
+    log = known.sample(600, random_state=0).drop(columns=["x", "y"])
+    locator = luxfix.fit([shared / "lobby/survey_16.csv", log], lamps=shared / "lobby/lamps.csv")
+    assert luxfix.evaluate(locator, known.sample(500, random_state=1)).scores.coverage95 >= 0.95
 
 
 def test_lamps_far_from_the_drive_are_named_though_they_share_a_channel():

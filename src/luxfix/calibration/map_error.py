@@ -29,8 +29,9 @@ _MAP_DRAWS, _MAP_WAVES = 100, 24  # calibrations imagined, and waves summed for 
 # That light, as shares of what the model has, and the heights over which it changes. From simulated sites.
 _MISSING_OF_DIRECT, _MISSING_OF_DIFFUSE, _MISSING_LIGHT_LENGTH = 0.02, 0.22, 0.7
 # Real missing light is smoother than that imagined, so a fit hides so many times as much of it.
-_HIDDEN_USUALLY, _HIDDEN_AT_MOST = 2.0, 3.0
+_HIDDEN_USUALLY, _HIDDEN_AT_MOST = 2.2, 3.0
 _WITHOUT_A_SCENE = 1.3  # times that imagined: what such a model lacks in a measured room
+_MISFIT_ROWS = 30  # whose mean misfit is known to about a tenth
 _SD_FOR_EACH_METRE = 0.15  # beyond the rows, in simulated rooms and offices
 _POSTERIOR_SCALE = 1.9  # it takes the learned priors as known, and so falls short by this
 
@@ -58,7 +59,8 @@ def map_error(problem: Problem, site: Site, seed: int, framing: Framing | None =
     # Where the light is missing is not known, so half of its effect is spread evenly over the drive.
     squares = np.mean(by_missing**2, axis=(1, 2)) + 1e-30
     usual = np.median(squares[nearest_rows(probe.positions, problem.poses[:, :LEVEL], [1])[1]])
-    errors = share * np.sqrt((1 + usual / squares) / 2)[:, None, None] * by_missing - errors
+    weights = _local_misfit(problem, probe.positions) * (1 + usual / squares) / 2
+    errors = share * np.sqrt(weights)[:, None, None] * by_missing - errors
     site_errors = _POSTERIOR_SCALE * site_errors + share * shifts
     if framing:
         across = framing(_lamp_errors(linear, site_errors), on_floor(probe.positions), on_floor(errors))
@@ -79,6 +81,18 @@ def _share_missing(problem: Problem, imagined_misfit: float) -> float:
     ratio = math.sqrt(misfit / max(imagined_misfit, 1e-30))
     least = 0.0 if problem.nominal.reflections.values.size else min(_WITHOUT_A_SCENE, _HIDDEN_AT_MOST * ratio)
     return max(_HIDDEN_USUALLY * ratio * math.sqrt(problem.shared_error), least)
+
+
+def _local_misfit(problem: Problem, places: Floats) -> Floats:
+    """That of the rows around each place, over the usual: more light is missing where they fit worse.
+
+    It is at least 1, since rows that fit well may only have moved to hide what is missing.
+    """
+    terms, positions = problem.terms, problem.poses[:, :LEVEL]
+    misfits = np.sum(terms["weight"] * terms["error"] ** 2, axis=1)
+    ranks = list(range(1, 1 + min(_MISFIT_ROWS, len(positions))))
+    there, usual = (misfits[nearest_rows(positions, at, ranks)[1]].mean(axis=1) for at in (places, positions))
+    return np.asarray(np.maximum(there / (np.median(usual) + 1e-30), 1.0))
 
 
 def beyond_the_rows(site: Site, positions: Floats) -> Site:

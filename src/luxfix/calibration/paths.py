@@ -15,8 +15,8 @@ _REACH = 6.0  # heights: a lamp further off shows little of where a wall is
 class Paths:
     """Those of a problem, at first with nothing in their way. Near rows count for less, as they err alike."""
 
-    def __init__(self, problem: Problem, penumbra: float = PENUMBRA) -> None:
-        """The `penumbra` is in heights."""
+    def __init__(self, problem: Problem, penumbra: float = PENUMBRA, emphasis: Floats | float = 1.0) -> None:
+        """The `penumbra` is in heights, and the `emphasis` multiplies what each row counts for."""
         optics, poses = unobstructed(problem.optics), problem.poses
         direct, diffuse, margins = light_parts(optics, poses, problem.normals)
         direct *= margins >= 0
@@ -31,7 +31,7 @@ class Paths:
         self._signals = np.bincount(self._readings, (direct + diffuse)[rows, paths]) + measured.shift
         self._roots, self._floor_root = measured.roots.ravel()[numbers], measured.floor_root
         self._variances = measured.variances.ravel()[numbers]
-        self._weights = problem.independence[numbers // optics.columns]
+        self._weights = (emphasis * problem.independence)[numbers // optics.columns]
 
     def crossing(self, walls: Walls) -> Ints:
         """The paths that these walls would dim, were they as high as the lamps."""

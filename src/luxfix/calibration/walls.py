@@ -30,6 +30,8 @@ _TRANSPARENCIES = np.array([OPAQUE, 0.04, 0.12, 0.25, 0.4, 0.55])
 _TOPS = np.array([0.25, 0.4, 0.55, 0.7, 2.0])  # heights above the receiver: of racks, and past any lamp
 _NEIGHBOURS, _ALIGNED_RAD = 8, math.radians(2)  # the lamps that each may be in line with, and how nearly
 _WALL_COST = 30.0  # of stating a wall's five numbers
+# A row with no position has moved to mend a missing wall, which would gain so many times what the row shows.
+_FREE_ROW_VOTES = 2.5
 _IN_A_WALL_COST, _CLEARANCE = 15.0, 0.1  # of a row that is within so many heights of a wall
 _UNSPOILT = 0.8  # of a wall's votes: if it gains less, one that was put up meanwhile hides the same light
 _TURNS = 3  # in which the walls are taken down and looked for again, since the first had the others' votes
@@ -40,7 +42,8 @@ _SCATTER = np.sqrt(-np.log(np.linspace(1, 31, 16) / 32)) * np.exp(1j * math.pi *
 
 def refit_walls(problem: Problem, plan: FloorPlan | None) -> Problem:
     """The problem with the walls that its light now shows: those of the plan that it confirms, and others."""
-    paths, height, points = Paths(problem), problem.nominal.height, problem.poses[:, :LEVEL]
+    paths = Paths(problem, emphasis=np.where(problem.surveyed[:, X], 1.0, _FREE_ROW_VOTES))
+    height, points = problem.nominal.height, problem.poses[:, :LEVEL]
     tops = np.median(points[:, Z]) + height * _TOPS
     drawn = [_confirmed(paths, sides, tops) for sides in (_sides_in(plan) if plan else ())]
     search = _Search(paths, problem, tops)
