@@ -32,14 +32,14 @@ def upper_bound(scores: Floats, share: float = 0.95) -> float:
 
 
 def mean_square(errors: Floats) -> float:
-    """Of errors or their ratios. One that is wildly off has a mistyped position, and says nothing of fixes."""
+    """Of errors or their ratios. One that is wildly off has a mistyped position, so it is clipped."""
     return float(np.mean(np.minimum(errors, _WILD_MEDIANS * np.median(errors)) ** 2))
 
 
 def allowance_for_luck(rows: int) -> float:
     """The factor on the root mean square of so many errors that reaches the true one at 19 sites of 20.
 
-    An error has two axes, but one mostly leads and its tails are heavy, so it counts as one degree of freedom.
+    An error has two axes, but one mostly leads and its tails are heavy. So it is one degree of freedom.
     """
     return float(np.sqrt(rows / chdtri(rows, 0.95)))
 
