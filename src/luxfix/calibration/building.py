@@ -23,6 +23,7 @@ _ROUNDS = 5  # of finding walls and kinds in turn
 # as s. Light comes round walls in ways that the model lacks, so faint readings must not decide.
 _ROUGH_SDS = 0.012, 0.04, 0.05
 _ONE_KIND = 0.015  # of a strong reading: one beam that misses by less would only gain by mending reflections
+_MIMICKING_MOVE = 0.3  # heights: ten times the error of a table
 
 
 def with_building_fitted(problem: Problem, guesses: Priors, job: Job) -> tuple[Problem, list[str]]:
@@ -30,7 +31,7 @@ def with_building_fitted(problem: Problem, guesses: Priors, job: Job) -> tuple[P
     problem, notes = with_drawing_fitted(problem, guesses, job) if job.scene else (problem, [])
     sample, given = problem.sample(), problem.lamps and problem.lamps.kinds
     tabled = len(sample.nominal.luminaires.tables) > 0  # a maker's table knows its beam better
-    finds_kinds = not (given or tabled) and sample.noise.of_strong_reading > _ONE_KIND
+    finds_kinds = not (given or tabled) and not _one_beam_fits(sample, job)
     if finds_kinds:
         sample = regrouped(sample)
     elif given and len(set(given)) > 1 and not tabled:
@@ -45,6 +46,12 @@ def with_building_fitted(problem: Problem, guesses: Priors, job: Job) -> tuple[P
         sample = descend(regrouped(sample) if finds_kinds else sample, 3)
         sample = sample if sample.shares is None else discounted(sample)
     return sample.with_rows_of(problem), notes
+
+
+def _one_beam_fits(problem: Problem, job: Job) -> bool:
+    """Whether it does so with the lamps where their table has them. Far off, they can mimic another beam."""
+    moves = np.linalg.norm(problem.per_lamp[:, POSITION], axis=1) / problem.nominal.height
+    return problem.noise.of_strong_reading <= _ONE_KIND and not (job.lamps and moves.max() > _MIMICKING_MOVE)
 
 
 def _may_have_walls(problem: Problem, job: Job) -> bool:
