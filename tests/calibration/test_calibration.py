@@ -26,7 +26,7 @@ import luxfix
 from luxfix import InputError, Lamps
 from luxfix.calibration.conformal import allowance_for_luck
 from luxfix.calibration.first_guess import begin
-from luxfix.calibration.gaps import Trial, gap_error
+from luxfix.calibration.gaps import GapError, Trial
 from luxfix.channel import grid_poses, random_poses
 
 
@@ -127,7 +127,7 @@ def test_rows_left_out_show_how_far_off_the_light_is_in_a_gap(planted):
     signals *= np.random.default_rng(0).normal(1, planted, signals.shape)
     problem = begin(site.optics, replace(left_out, readings=signals), site.noise.floor, "table")
     far_off = np.array([[30.0, 0, 0.8]])
-    assert gap_error([Trial(site, far_off, problem)]) == pytest.approx(planted, abs=0.025)
+    assert GapError.of([Trial(site, far_off, problem)]).size == pytest.approx(planted, abs=0.025)
 
 
 def test_the_allowance_for_a_short_surveys_luck_holds_at_19_sites_of_20():

@@ -14,7 +14,7 @@ from luxfix.positioning.solver import Positioner
 from luxfix.records import NO_FIX, OK, Survey
 from luxfix.site.model import Site
 
-_SCALE_PRIOR_ROWS = 16  # the posterior's own scale of 1 counts as this many
+_SCALE_PRIOR_ROWS = 2  # what the posterior's own scale of 1 counts as: few, since it came from the same rows
 _RMS_TO_95 = 1.8  # the 95th percentile of errors with Student's tails, over their root mean square
 _PLAIN_RADIUS = 2.0  # times the radius of a fix's own covariance: a wider one reaches a second solution
 _SCALE_DECIMALS = 3  # rows left out tell the scale to a few percent
@@ -59,8 +59,8 @@ def _scale(ratios: Floats) -> float:
 
     The largest of a few is a matter of luck, so a short survey leans on their root mean square instead.
     """
-    count = len(ratios)
+    count, rows = len(ratios), len(ratios) + _SCALE_PRIOR_ROWS
     squares = count * _RMS_TO_95**2 * mean_square(ratios)
-    likeliest = np.sqrt((squares + _SCALE_PRIOR_ROWS) / (count + _SCALE_PRIOR_ROWS))
+    likeliest = np.sqrt((squares + _SCALE_PRIOR_ROWS) / rows)
     trust = max(1 - _QUANTILE_ROWS / count, 0.0)
-    return float(trust * upper_bound(ratios) + (1 - trust) * likeliest * allowance_for_luck(count))
+    return float(trust * upper_bound(ratios) + (1 - trust) * likeliest * allowance_for_luck(rows))

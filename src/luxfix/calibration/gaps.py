@@ -4,7 +4,7 @@ A model with walls or shadows can fit its own rows well and miss badly beside th
 drawn to the nearest row, where it seems to fit.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,29 +28,35 @@ class Trial(NamedTuple):
     left_out: Problem
 
 
-def gap_error(trials: list[Trial]) -> float:
-    """The likeliest relative error of the light far from any row, beyond what the sites allow for."""
-    costs = sum(map(_costs, trials)) + changes.DECISIVE_COST * (_ERRORS_TRIED > 0)
-    return float(_ERRORS_TRIED[np.argmin(costs)])
+class GapError(NamedTuple):
+    """The relative error of the light far from any row, beyond what a site allows for."""
+
+    size: float
+    widest: float  # the share of its variance in the wider gaps that were tried. No gap gets more
+
+    @classmethod
+    def of(cls, trials: list[Trial]) -> Self:
+        """The likeliest, or none if the rows are not decisive."""
+        shares = [unknown_between(rows, left.positions, site.optics.height) for site, rows, left in trials]
+        costs = sum(map(_costs, trials, shares)) + changes.DECISIVE_COST * (_ERRORS_TRIED > 0)
+        return cls(float(_ERRORS_TRIED[np.argmin(costs)]), float(np.quantile(np.concatenate(shares), 0.95)))
+
+    def added_to(self, site: Site, positions: Floats) -> Site:
+        """The site with this much more doubt in its light, away from these positions."""
+        field = site.uncertainty
+        shares = unknown_between(positions, field.nodes.reshape(-1, 3), site.optics.height)
+        added = self.size**2 * np.minimum(shares, self.widest).reshape(*field.values.shape[:3], 1, 1)
+        values = np.minimum(field.values + added, 1.0).astype(np.float32)
+        return site._replace(uncertainty=field._replace(values=values))
 
 
-def with_gap_error(site: Site, positions: Floats, error: float) -> Site:
-    """The site with this much more doubt in its light, away from these positions."""
-    field = site.uncertainty
-    unknown = unknown_between(positions, field.nodes.reshape(-1, 3), site.optics.height)
-    values = field.values + error**2 * unknown.reshape(*field.values.shape[:3], 1, 1)
-    return site._replace(uncertainty=field._replace(values=np.minimum(values, 1.0).astype(np.float32)))
-
-
-def _costs(trial: Trial) -> Floats:
+def _costs(trial: Trial, shares: Floats) -> Floats:
     """Of the light that was left out, under each error tried, weighed as a fix weighs it."""
-    site, positions, rows = trial
+    site, _, rows = trial
     measured = site.noise.measurements(rows.signals)
     terms = compare_rows(site.optics, measured, rows.poses, rows.normals, False, np.empty_like(rows.in_view))
     known = values_at(site.uncertainty, rows.positions).repeat(site.optics.photodiodes, axis=1)
-    relative = known + _ERRORS_TRIED[:, None, None] ** 2 * unknown_between(
-        positions, rows.positions, site.optics.height
-    )
+    relative = known + _ERRORS_TRIED[:, None, None] ** 2 * shares
     variances = 1 + relative * measured.roots**2 / (4 * measured.variances)
     costs = student(terms["error"] ** 2 / variances) + np.log(variances)
     return np.asarray(costs[:, terms["by_signal"] > 0].sum(axis=1))

@@ -62,7 +62,9 @@ def mapped(rows: Logged, physics: LightMap) -> LightMap:
         wild *= passes.wildness
         mounts = mounts._replace(gains=mounts.gains * np.exp(gains))
         mounts = mounts._replace(gains=mounts.gains * np.exp(_gains(_misses_by_column(rows, light, mounts))))
-        passes = passes._replace(gradients=_gradients(light, passes.points), wildness=np.maximum(wild / TAILS, 1.0))
+        passes = passes._replace(
+            gradients=_gradients(light, passes.points), wildness=np.maximum(wild / TAILS, 1.0)
+        )
     # The physics is unsure too, but only where the rows have not corrected it.
     unknown = variances / (sizes.broad**2 + sizes.fine**2)
     variances += unknown * physics.variance.values.ravel() + sizes.stretch**2

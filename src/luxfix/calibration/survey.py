@@ -11,7 +11,7 @@ from luxfix.calibration.building import with_building_fitted
 from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
-from luxfix.calibration.gaps import Trial, gap_error, with_gap_error
+from luxfix.calibration.gaps import GapError, Trial
 from luxfix.calibration.hyperparameters import settle
 from luxfix.calibration.job import Job
 from luxfix.calibration.map_error import beyond_the_rows
@@ -76,10 +76,10 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
             rest = descend(sample, 4).with_rows_of(rest)
             without = with_posterior(site, rest, learn_residual(rest) if residual else None)
             trials.append(Trial(without, rest.positions, problem.take(rows[kept])))
-    error = gap_error(trials)
-    sites = [with_gap_error(trial.site, trial.positions, error) for trial in trials]
+    error = GapError.of(trials)
+    sites = [error.added_to(trial.site, trial.positions) for trial in trials]
     checked = cross_validate(list(zip(sites, map(whole.take, turns), strict=True)))
-    site = with_gap_error(site, problem.positions, error)._replace(radius_scale=checked.radius_scale)
+    site = error.added_to(site, problem.positions)._replace(radius_scale=checked.radius_scale)
     correction, share_left = _correction(site, survey) if beyond_physics else (None, 1.0)
     notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest
