@@ -14,8 +14,8 @@ from luxfix.positioning.solver import Positioner
 from luxfix.records import NO_FIX, OK, Survey
 from luxfix.site.model import Site
 
-_SCALE_PRIOR_ROWS = 2  # what the posterior's own scale of 1 counts as: few, since it came from the same rows
-_RMS_TO_95 = 1.8  # the 95th percentile of errors with Student's tails, over their root mean square
+_SCALE_PRIOR_ROWS = 1  # what the posterior's own scale of 1 counts as: little, as it came from the same rows
+_RMS_TO_95 = 1.73  # the 95th percentile of a Gaussian error in a plane, over its root mean square
 _PLAIN_RADIUS = 2.0  # times the radius of a fix's own covariance: a wider one reaches a second solution
 _SCALE_DECIMALS = 3  # rows left out tell the scale to a few percent
 _QUANTILE_ROWS = 50  # past this many, their own 95th percentile takes over from that estimate of it
