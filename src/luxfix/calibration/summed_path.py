@@ -78,7 +78,7 @@ def found_path(job: Job, drive: Drive, levels: Levels) -> Path:
     headings = np.full(len(log), np.nan) if log.heading_deg is None else np.radians(log.heading_deg)
     rows = _rows_of(drive.reckoning, in_logs(log.readings), np.column_stack([log.positions[:, :Z], headings]))
     nominal, problem, site = min(
-        _beginnings(job, log, levels), key=lambda each: _surprise(job, *each[1:], rows)
+        _beginnings(job, log, levels), key=lambda each: _surprise(job, each[1], each[2], rows)
     )
     floor, growing = site.bounds, max(math.ceil(math.log2(len(rows) / _FIRST_ROWS)), 0) + 1
     paths: list[Path] = []

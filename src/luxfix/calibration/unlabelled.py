@@ -10,7 +10,7 @@ from luxfix import progress
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration import drive_findings, findings, first_guess, gauge, stages
 from luxfix.calibration.building import with_building_fitted
-from luxfix.calibration.conformal import expectation
+from luxfix.calibration.conformal import allowance_for_luck, expectation, mean_square
 from luxfix.calibration.continuity import along_the_likeliest_path
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.first_guess import ROUGH_STEPS
@@ -28,7 +28,6 @@ from luxfix.calibration.survey import from_survey
 from luxfix.errors import InputError
 from luxfix.factors.wheels import Vehicle
 from luxfix.positioning.solver import Positioner
-from luxfix.site.frame import on_floor
 from luxfix.site.model import Site
 from luxfix.site.parameters import Parameter
 from luxfix.site.pose import LEVEL, X, Z
@@ -99,8 +98,6 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         job = _surveyed_at(
             first_path(replace(job, survey=drive.rows, scene=None), drive, levels.floor), job, drive
         )
-        if job.lamps and drive.reckoning:
-            gauge.check_odometry(on_floor(job.survey.positions), drive)
         order = np.random.default_rng(job.seed).permutation(len(drive.rows))
         first, wiring = first_guess.of(job, job.survey.take(order), levels.floor)
         problem, of_drawing = _solved(_started(first.take(np.argsort(order)), drive, job), job, frame, levels)
@@ -120,12 +117,9 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
     rms_m = math.sqrt(np.nanmedian(np.trace(covariances, axis1=1, axis2=2)))
     if len(errors):
         median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
-        # What those points show beyond the posterior, and its standard error, no reading can see.
-        site = site._replace(
-            jitter_m=math.sqrt(
-                max(((1 + len(errors) ** -0.5) * median / _MEDIAN_OVER_RMS) ** 2 - rms_m**2, 0.0) / job.dims
-            )
-        )
+        # What those points show beyond the posterior, no reading can see.
+        unseen = allowance_for_luck(len(errors)) ** 2 * mean_square(errors) - rms_m**2
+        site = site._replace(jitter_m=math.sqrt(max(unseen, 0.0) / job.dims))
     else:
         median, p90 = _MEDIAN_OVER_RMS * rms_m, _P90_OVER_RMS * rms_m
     promise = expectation(errors) if len(errors) else drive_findings.expectation(median)
