@@ -23,6 +23,7 @@ from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey
 from luxfix.scene import Scene, as_scene
 from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
 from luxfix.tables import Source, as_imu, as_list, as_logs, as_odometry
+from luxfix.tracking.searching import light_map_of
 from luxfix.tracking.tracker import smoothed_normals
 
 # Of the rows: the others are taken as level, which a robust fit bears only if they are few.
@@ -160,6 +161,8 @@ def _with_tilts(
 ) -> tuple[Locator, str]:
     """The better of this fit and one with the normals that the smoother finds with it, and why in words."""
     unused = "The IMU's tilts were not used"
+    if light_map_of(level):
+        return level, f"{unused}: a map of summed light is for a level cart."
     if imu.accelerations is None:
         return level, f"{unused}: a gyro alone gives none."
     found = [

@@ -17,7 +17,7 @@ def compile() -> None:
     log.info("Compiling for this machine. This takes about a minute, once.")
     # Numba compiles one function at a time in each process.
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        jobs = [pool.submit(job) for job in (_twin_and_tracker, _simulator_and_baselines)]
+        jobs = [pool.submit(job) for job in (_twin_and_tracker, _simulator_and_baselines, _ordinary_lamps)]
         for job in progress.track(as_completed(jobs), "Compiling, part", len(jobs)):
             job.result()
     log.info("Done.")
@@ -39,6 +39,19 @@ def _twin_and_tracker() -> None:
     tracker.sense((0.0, 0.0, 9.8), (0.0, 0.0, 0.0), 0.0)
     tracker.warm_up()
     tracker.locate(np.r_[readings, 3 * readings])
+
+
+def _ordinary_lamps() -> None:
+    """Map some light along a short drive, and search that map."""
+    import numpy as np
+
+    import luxfix
+    from luxfix.rehearsal.routes import lanes
+
+    path = lanes(np.arange(0, 3, 0.25), np.arange(0, 2, 0.5))
+    light = 3 + np.sin(path).sum(axis=1, keepdims=True)
+    drive = luxfix.Survey(lamp_names=("light",), readings=light, positions=np.pad(path, ((0, 0), (0, 1))))
+    luxfix.Tracker(luxfix.fit(drive)).warm_up()
 
 
 def _simulator_and_baselines() -> None:

@@ -37,10 +37,16 @@ def demo(
     live: Annotated[
         bool, Option("--live", help="Instead, serve the live page, with a simulated cart in a storeroom.")
     ] = False,
+    ordinary: Annotated[
+        bool, Option("--ordinary", help="Like --live, under lamps that are not modulated.")
+    ] = False,
     port: PortOption = ports.PAGE_PORT,
     host: HostOption = ports.PAGE_HOST,
 ) -> None:
     """Try luxfix in a simulated office: calibrate, locate and compare the methods."""
+    if ordinary:
+        _ordinary(folder, host, port)
+        return
     if live:
         _live(folder, host, port)
         return
@@ -117,6 +123,14 @@ def demo(
         "luxfix compare sparse.csv --test test.csv --lamps lamps.csv",
         sep="\n  ",
     )
+
+
+def _ordinary(folder: Path, host: str, port: int) -> None:
+    from luxfix.live.web.ordinary_demo import ordinary_dashboard
+    from luxfix.live.web.serving import open_server, show
+
+    with open_server(host, port) as server:
+        show(server, ordinary_dashboard(folder))
 
 
 def _live(folder: Path, host: str, port: int) -> None:

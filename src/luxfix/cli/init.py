@@ -52,4 +52,5 @@ def init(
     if output.is_file() and output.read_bytes() not in (b"", text.encode()):
         raise InputError(f"{output} exists, and its edits would be lost. Delete it or choose another name.")
     write_text(output, text)
-    log.info("Wrote %s. Next: luxfix simulate %s --grid 0.25 -o survey.csv", output, output)
+    rows = "--grid 0.25 -o survey.csv" if len(room.column_names) > 1 else "--drive 300 -o drive.csv"
+    log.info("Wrote %s. Next: luxfix simulate %s %s", output, output, rows)

@@ -130,6 +130,8 @@ def locate(
     from luxfix.files import check_outputs
     from luxfix.methods.loading import load
     from luxfix.ros2 import trajectories
+    from luxfix.tracking.fleet import check_for_model
+    from luxfix.tracking.searching import needs_wheels
 
     inputs = [Path(name) for name in (readings, stream.odometry, stream.imu) if name and not _is_link(name)]
     check_outputs([output, stream.learned], [model, *inputs, stream.mqtt_ca, stream.mqtt_password_file])
@@ -145,7 +147,9 @@ def locate(
         raise InputError("--smooth needs one receiver's whole recorded run, not a stream. Use --track.")
     live = followed or (tables.is_stream(readings) and not smooth)
     locator = load(model).with_max_radius(max_radius)
-    if stream.track and not (live or smooth):  # each receiver of a recorded fleet needs a track of its own
+    check_for_model(locator, stream.each_alone, stream.learned)
+    # Each receiver of a recorded fleet needs a track of its own.
+    if (stream.track or needs_wheels(locator)) and not (live or smooth):
         chunks = tables.iter_readings(named(Path(readings), stream.names), locator.lamp_names, dbm=stream.dbm)
         live = any(chunk.fleet_column for chunk in islice(chunks, 1))
     if live:
@@ -211,7 +215,7 @@ def _recorded_frames(
         if not tracked:
             return locator.locate(chunk) if options.each_alone else trackers.locate(locator, chunk)
         if not (odometry or imu):
-            check_motion(chunk)
+            check_motion(chunk, locator)
         return trackers.of(name_of(chunk), locator).track(chunk)
 
     if smooth:

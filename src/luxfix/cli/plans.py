@@ -39,6 +39,7 @@ def plan(
 ) -> None:
     """Map a scene's light, and the best accuracy that it allows."""
     from luxfix import planning
+    from luxfix.report import ordinary_plan
     from luxfix.report import plan_words as words
     from luxfix.scene import as_scene
 
@@ -57,6 +58,10 @@ def plan(
         save_report(plan_report(result, scene.stem), report, figures)
     if as_json:
         print_json(result.summary())
+    elif isinstance(result, planning.OrdinaryPlan):
+        print(ordinary_plan.verdict(result), "", sep="\n")
+        print_table(ordinary_plan.outlook_table(result))
+        print("", ordinary_plan.light(result), sep="\n")
     else:
         print(*words.verdict(result), "", sep="\n")
         print_table(words.accuracy_table(result))

@@ -127,11 +127,13 @@ def evaluate(
         result = scoring.evaluate_fixes(found, test, name=fixes.name, dims=dims)
     else:
         from luxfix.methods.loading import load
+        from luxfix.tracking.searching import needs_wheels
 
         locator = load(files[0]).with_max_radius(max_radius)
         lamp_table = lamp_table or locator.lamps
         rows = (read_readings if truth else read_survey)(tested, locator.lamp_names, dbm=dbm)
-        if not (truth or locator.receiver) and (track or smooth or odometry or imu or start):
+        moving = track or smooth or odometry or imu or start or needs_wheels(locator)
+        if moving and not (truth or locator.receiver):
             rows = scoring.with_true_heading(rows, tested)
         rows = on_truths_clock(rows, truth_offset)
         wheels = read_odometry(odometry) if odometry else None

@@ -24,6 +24,7 @@ from luxfix.methods.preparation import unclipped
 from luxfix.records import Survey
 from luxfix.splits import PARTS, held_out, is_a_walk, places
 from luxfix.tables import Source, as_survey
+from luxfix.tracking.searching import needs_wheels
 
 log = logging.getLogger(__name__)
 
@@ -193,6 +194,11 @@ class Experiment:
             locator = Unsurveyed.of(method, chosen, self.equipment, self.scored, dims)
         else:
             locator = fit(survey, method=method, settings=settings, **options)
+            if needs_wheels(locator):
+                raise InputError(
+                    "summed light locates only a drive, and methods are compared on single readings. "
+                    "Use fit, and then evaluate on another drive."
+                )
         return locator, perf_counter() - start
 
 

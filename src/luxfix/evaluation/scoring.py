@@ -131,7 +131,8 @@ def evaluate(
     truth : table, optional
         True positions, joined to the readings by `t`.
     track : bool
-        Score a `Tracker`. It runs through every reading, and is scored where there is a truth.
+        Score a `Tracker`. It runs through every reading, and is scored where there is a truth. A model of
+        ordinary lamps that needs wheels is always tracked.
     smooth : bool
         Score the smoothed track.
     odometry, imu, start
@@ -208,32 +209,35 @@ def _evaluate_locator(
     each_alone: bool,
 ) -> Evaluation:
     from luxfix import tracking
-    from luxfix.tracking.fleet import Trackers, check_each_alone
+    from luxfix.tracking.fleet import Trackers, check_each_alone, check_for_model
+    from luxfix.tracking.searching import needs_wheels
     from luxfix.tracking.tracker import check_motion
 
     check_each_alone(each_alone, track or smooth, None)
-    dims = dims or locator.dims
+    check_for_model(locator, each_alone, None)
+    dims, moving = dims or locator.dims, track or smooth or needs_wheels(locator)
     if truth is None:
         table, test = test, as_survey(test, locator.lamp_names, "the test table")
-        if (track or smooth) and not (locator.receiver or isinstance(table, Readings)):
+        if moving and not (locator.receiver or isinstance(table, Readings)):
             test = with_true_heading(test, table)
         scored = np.ones(len(test), bool)
     else:
-        scored, test = match_truth(as_readings(test, locator.lamp_names), truth, track or smooth)
+        scored, test = match_truth(as_readings(test, locator.lamp_names), truth, moving)
     check_truth(test.take(scored), dims)
     if dims == 3 and not (locator.dims == 3 or locator.has_z):
         raise InputError("The model gives no height, so its errors cannot be 3D. Leave out --3d.")
     test = test.with_lamps(locator.lamp_names)
     if find_heading:
-        _check_heading(locator, test, track or smooth)
-    given = bool(locator.receiver) and test.heading_deg is not None and not (find_heading or track or smooth)
+        _check_heading(locator, test, moving)
+    given = bool(locator.receiver) and test.heading_deg is not None and not (find_heading or moving)
     seen = test if given else replace(test, heading_deg=None)
     # The first call compiles or loads kernels, which a running system has long since paid for.
-    locator.locate(seen.take(np.arange(0, len(test), max(1, len(test) // _WARM_UP_ROWS))))
-    tracker = tracking.Tracker(locator, **aids) if track or smooth else None
+    if not needs_wheels(locator):
+        locator.locate(seen.take(np.arange(0, len(test), max(1, len(test) // _WARM_UP_ROWS))))
+    tracker = tracking.Tracker(locator, **aids) if moving else None
     if tracker:
         if aids["odometry"] is None and aids["imu"] is None:
-            check_motion(seen)
+            check_motion(seen, locator)
         tracker.warm_up()
     elif not each_alone:
         tracking.Tracker(locator).warm_up_learning()
@@ -241,7 +245,9 @@ def _evaluate_locator(
     if smooth:
         name, fixes = f"{locator.method}, smoothed", tracking.smooth(locator, seen, **aids)
     elif tracker:
-        name, fixes = f"{locator.method}, tracked", tracker.track(seen)
+        # A model that tracks by itself takes a fleet's table, as single fixes do.
+        name = f"{locator.method}, tracked"
+        fixes = tracker.track(seen) if track else Trackers().locate(locator, seen)
     else:
         name, fixes = locator.method, locator.locate(seen) if each_alone else Trackers().locate(locator, seen)
     seconds = (perf_counter() - start) / len(test)

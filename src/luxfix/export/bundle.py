@@ -18,7 +18,9 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.methods.wknn_dnn import WknnDnn
 from luxfix.records import Survey
+from luxfix.tracking.searching import needs_wheels
 
+NO_ORDINARY_LAMPS = "The C does not follow a drive under ordinary lamps"
 _NETWORKS = "wknn-dnn, axis-nets or axis-regressor"
 _FARTHEST_M = 4000
 
@@ -85,6 +87,7 @@ def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) 
     >>> network = luxfix.fit(survey, scene=scene, method="wknn-dnn", synthetic=5000)  # doctest: +SKIP
     >>> luxfix.export.export_onnx(network, "office.onnx").save()  # doctest: +SKIP
     """
+    _check_single_fixes(locator)
     if not isinstance(locator.model, Networked):
         hint = ", or use --format c" if isinstance(locator.model, Twin | Knn) else ""
         raise InputError(f"The method {locator.method} has no ONNX form. Fit {_NETWORKS}{hint}.")
@@ -104,6 +107,7 @@ def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) 
 
 def exportable(locator: Locator) -> Twin | Networked | Knn:
     """The locator's model, if a device can run it."""
+    _check_single_fixes(locator)
     model = locator.model
     # A user's subclass may predict in its own way.
     if not isinstance(model, Twin | Networked | Knn) or not type(model).__module__.startswith("luxfix."):
@@ -120,6 +124,14 @@ def exportable(locator: Locator) -> Twin | Networked | Knn:
             "millimetres. Move the survey's and the lamps' origin into the building, and fit again."
         )
     return model
+
+
+def _check_single_fixes(locator: Locator) -> None:
+    if needs_wheels(locator):
+        raise InputError(
+            f"{NO_ORDINARY_LAMPS}, and this model has no single fixes to export. "
+            "Send the readings and the wheels to luxfix locate, serve or ros."
+        )
 
 
 def loss(locator: Locator, test: Survey, exported: str, positions: Floats, radii: Floats) -> str:

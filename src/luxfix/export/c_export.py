@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from luxfix.errors import InputError
 from luxfix.export.block import LAYOUT, Block, pack
-from luxfix.export.bundle import Bundle, exportable, loss
+from luxfix.export.bundle import NO_ORDINARY_LAMPS, Bundle, exportable, loss
 from luxfix.export.compact import GRADES, compact
 from luxfix.export.demodulator import DemodulatorCode, Sampling, demodulator_code, has_tones, tones_of
 from luxfix.export.firmware import MANIFEST, MOST_SPARE_LAMPS, SPARE_LAMPS, Firmware, Identity, Sizes
@@ -34,6 +34,7 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning.solution import Reason
 from luxfix.records import Survey, channels_of
+from luxfix.tracking.searching import light_map_of
 
 Built = TypeVar("Built")
 
@@ -157,6 +158,7 @@ def export_c(
         *_loss(locator, code.device, test),
         *(demodulator.findings if demodulator else ()),
         *kept,
+        *([f"{NO_ORDINARY_LAMPS}: it gives single fixes alone."] if light_map_of(locator) else []),
     )
     return Bundle(
         {Path(folder, prefixed(name, prefix)): content for name, content in files.items()}, findings

@@ -25,10 +25,11 @@ from luxfix.live.sources import Source
 from luxfix.live.subscriptions import Subscription
 from luxfix.live.transports import Delivery, deliveries
 from luxfix.methods.locator import Locator
-from luxfix.methods.twin import Twin
+from luxfix.methods.twin import NEEDS_WHEELS, Twin
 from luxfix.records import GRAVITY, Imu, Odometry
 from luxfix.tracking import Tracker
-from luxfix.tracking.fleet import Trackers, check_each_alone
+from luxfix.tracking.fleet import Trackers, check_each_alone, check_for_model
+from luxfix.tracking.searching import needs_wheels
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ class Engine:
     locator : Locator, optional
         The model. Without one, the updates have only the signals.
     track : bool
-        Track the receivers. `odometry`, `imu` and `start` imply it.
+        Track the receivers. `odometry`, `imu` and `start` imply it, and so does a model that needs wheels.
     odometry, imu : Source or table, optional
         Live sources or recorded tables.
     start : (float, float), optional
@@ -123,7 +124,8 @@ class Engine:
         self._fleet = Fleet(tracking, self.track, stall_s, self._tell)
         self._fleet.timely, self._fleet.each_alone = source.is_link, each_alone
         self._fleet.alone = any(part is not None for part in (wheels, inertial, start))
-        self._stall_s = stall_s
+        self._fleet.has_wheels = odometry is not None
+        self._stall_s, self._learned = stall_s, learned
         self._behind: Arrived | None = None  # how far the worker has come, while more waits
         self._locator: Locator | None = None
         self._heard: set[Decoder] = set()
@@ -153,9 +155,12 @@ class Engine:
         return len(self._decoders) > 1
 
     def swap(self, locator: Locator | None) -> None:
-        """Use another model, or none, from the next reading on, unless the stream lacks its lamps."""
+        """Use another model, or none, from the next reading on, unless the stream lacks what it needs."""
         if locator:
             self._readings.check_has(locator.lamp_names)
+            check_for_model(locator, self._fleet.each_alone, self._learned)
+            if needs_wheels(locator) and self._fleet.latest and not self._fleet.has_wheels:
+                raise InputError(NEEDS_WHEELS)
             self._warm_up(locator)
         self._locator = locator
 
@@ -264,14 +269,16 @@ class Engine:
 
     def _warm_up(self, locator: Locator) -> None:
         """Load the kernels, for which the first reading should not wait."""
+        if needs_wheels(locator):
+            self._new_tracker(locator).warm_up()
+            return
         signals = np.ones(len(locator.lamp_names))
         locator.locate(signals)
         if not self.track:
             Tracker(locator).warm_up_learning()
         if isinstance(locator.model, Twin):
-            site = locator.model.site
-            fix = Fix(tuple(site.area.mean(axis=0)), 0.0, "ok", "", heading_deg=0.0)
-            expected_at(site, [fix], [])
+            fix = Fix(tuple(locator.model.site.area.mean(axis=0)), 0.0, "ok", "", heading_deg=0.0)
+            expected_at(locator.model, [fix], [])
         if self.track:
             tracker = self._new_tracker(locator)
             if any(decoder.role == "imu" for decoder in self._decoders):

@@ -13,8 +13,9 @@ from luxfix.live.health import FleetHealth, expected_at
 from luxfix.live.messages import Event, Fix, ImuSample, Reading, Travel, Update
 from luxfix.live.receivers import Pulse, Receiver, Tracking
 from luxfix.methods.locator import Locator
-from luxfix.methods.twin import Twin
-from luxfix.records import DEGRADED, MAX_RECEIVERS, OK, STATUS_NAMES, Fixes, Readings, find_lamps
+from luxfix.methods.twin import NEEDS_WHEELS, Twin
+from luxfix.records import DEGRADED, MAX_RECEIVERS, ODOMETRY, OK, STATUS_NAMES, Fixes, Readings, find_lamps
+from luxfix.tracking.searching import needs_wheels
 
 _NO_NORMAL = np.full(3, np.nan)
 
@@ -38,11 +39,13 @@ class Fleet:
         self.alone = False  # whether recorded motion or a start ties the tracking to one receiver
         self.each_alone = False  # whether each reading is located with no regard to the earlier ones
         self.timely = False  # whether a fix is taken for where the receiver is now
+        self.has_wheels = False  # whether they come apart from the readings, or any reading has had them
 
     def use(self, locator: Locator | None) -> None:
         """Change the model. Each track starts again."""
         self.locator, self.health = locator, None
-        if locator and isinstance(locator.model, Twin) and not self.each_alone:
+        # Summed light does not show a receiver which lamp has changed.
+        if locator and isinstance(locator.model, Twin) and not (self.each_alone or locator.model.light_map):
             self.health = FleetHealth(locator, locator.model.site)
 
     def hold(self, row: Travel | ImuSample, arrived: Arrived) -> None:
@@ -59,16 +62,20 @@ class Fleet:
             travels.append(receiver.travels_to(reading.extras.get("t", math.nan)))
             if receiver.pulse.beat(at.monotonic):
                 self._tell(Event("resumed", f"{_of(receiver.name)} have resumed.", receiver.name))
+            self.has_wheels |= all(name in reading.extras for name in ODOMETRY)
         fixes: Sequence[Fix | None] = [reading.fix for reading in readings]
         expected: Sequence[None] | np.ndarray = [None] * len(taken)
         if taken and (locator := self.locator):
-            if self._track:
+            # A link lasts, and its next receiver may have wheels. Until then, each fix gives the reason.
+            if needs_wheels(locator) and not (self.has_wheels or self.timely):
+                raise InputError(NEEDS_WHEELS)
+            if self._track or needs_wheels(locator):
                 found = [self._tracked(locator, *row, own) for row, own in zip(taken, travels, strict=True)]
             else:
                 found = self._located(locator, readings)
             fixes = [self._unless_late(fix, row[0], row[2]) for fix, row in zip(found, taken, strict=True)]
             if isinstance(locator.model, Twin):
-                expected = expected_at(locator.model.site, found, readings)
+                expected = expected_at(locator.model, found, readings)
             self._hear_health(locator, readings, found)
         updates = [
             _update(reading, at, fix, light, own)
@@ -145,11 +152,13 @@ class Fleet:
     def _unless_late(self, fix: Fix, receiver: Receiver, at: Arrived) -> Fix:
         """A fix that has waited for as long as a stall is no more use than the one before a stall."""
         late_s = time.monotonic() - at.monotonic if self.timely else 0.0
-        if late_s <= receiver.pulse.limit_s or fix.status != STATUS_NAMES[OK]:
+        if late_s <= receiver.pulse.limit_s:
             return fix
         self._tell(
             Event("refused", f"Fixes are {late_s:.1f} s late: the readings or the output need more time.")
         )
+        if fix.status != STATUS_NAMES[OK]:
+            return fix
         return fix._replace(status=str(STATUS_NAMES[DEGRADED]), reason="the fix is late")
 
     def _as_modelled(self, reading: Reading) -> Reading:

@@ -12,10 +12,12 @@ from luxfix.learning.learned import names_of_lamps
 from luxfix.learning.learner import Learner
 from luxfix.live.messages import Fix, LampState, Reading, ReceiverHealth
 from luxfix.methods.locator import Locator
+from luxfix.methods.twin import Twin
 from luxfix.site import changes
 from luxfix.site.changes import DEAD_GAIN
+from luxfix.site.mapped_light import signals_at
 from luxfix.site.model import Site
-from luxfix.site.pose import poses_at
+from luxfix.site.pose import HEADING, poses_at
 from luxfix.site.signals import expected_signals
 
 _NOTABLE_GAIN = 1.5 * changes.AGEING.service_limit  # beyond ordinary service and a map's error at one spot
@@ -25,17 +27,20 @@ _KEPT_PLACES = 256  # more rows than a receiver that drives takes between two lo
 _RECENT_S = 60.0  # a receiver that passed a lamp this long before another is no witness of how it is now
 
 
-def expected_at(site: Site, fixes: Sequence[Fix], readings: Sequence[Reading]) -> Floats:
+def expected_at(twin: Twin, fixes: Sequence[Fix], readings: Sequence[Reading]) -> Floats:
     """The readings that the site as calibrated gives at these fixes. A row is NaN without a whole pose."""
+    site = twin.site
     headings: Floats | float = 0.0
-    if site.optics.oriented:
+    if site.optics.oriented or twin.light_map:
         headings = np.radians(np.array([fix.heading_deg for fix in fixes], float))
     poses = poses_at(np.array([fix.position for fix in fixes]), headings)
     known, normals = np.isfinite(poses).all(axis=1), None
     if any(reading.normal is not None for reading in readings):
         normals = np.array([np.full(3, np.nan) if r.normal is None else r.normal for r in readings])[known]
     expected = np.full((len(fixes), site.optics.columns), np.nan)
-    if known.any():
+    if known.any() and twin.light_map:
+        expected[known] = signals_at(twin.light_map, poses[known], poses[known, HEADING]) * site.unit
+    elif known.any():
         expected[known] = expected_signals(site.optics, poses[known], normals) * site.unit
     return expected
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from luxfix.calibration.job import Job
+from luxfix.calibration.ordinary import is_ordinary
 from luxfix.calibration.other_frame import in_frame_of_survey
 from luxfix.calibration.residual import RESIDUAL_ROWS
 from luxfix.errors import InputError
@@ -94,7 +95,9 @@ def fit_method(
         )
 
     space, source = "3D" if job.dims == 3 else "one plane", f"{rows:,} rows" if rows else "the scene"
-    findings = [f"{method}, {space}, from {source} of {describe_lamps(job.lamp_names, job.lamps, receiver)}"]
+    summed = kind is Twin and not job.lamps and is_ordinary(job)
+    light = describe_lamps(job.lamp_names, job.lamps, receiver, summed)
+    findings = [f"{method}, {space}, from {source} of {light}"]
     unclipped = sum(len(log) if log.clipped is None else int(np.sum(~log.clipped)) for log in logs)
     if rows < unclipped:
         findings.append(f"Left out {unclipped - rows:,} of {unclipped:,} rows for having no light.")
@@ -147,11 +150,14 @@ def _why_no_gyro(job: Job) -> str:
     return "" if job.drive.reckoning.has_gyro else "the wheels disagree. Check its clock, and that z is up"
 
 
-def describe_lamps(names: Sequence[str], table: Lamps | None, receiver: Photodiodes | None) -> str:
-    """What a model reads, in words."""
-    words = f"{len(names)} lamps: {', '.join(names)}"
+def describe_lamps(
+    names: Sequence[str], table: Lamps | None, receiver: Photodiodes | None, summed: bool = False
+) -> str:
+    """What a model reads, in words. A `summed` channel is the light of any number of lamps."""
+    words = f"{'summed light' if summed else f'{len(names)} lamps'}: {', '.join(names)}"
     if table and table.shared:
-        words = f"{len(names)} lamps on {len(table.channel_names)} channels: {', '.join(table.channel_names)}"
+        channels = f"{len(table.channel_names)} channels" if len(table.channel_names) > 1 else "one channel"
+        words = f"{len(names)} lamps on {channels}: {', '.join(table.channel_names)}"
     return (
         f"{words}; seen by {len(receiver.names)} photodiodes: {', '.join(receiver.names)}"
         if receiver

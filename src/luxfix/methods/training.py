@@ -12,6 +12,7 @@ from luxfix.calibration.conformal import expectation, likely_range
 from luxfix.calibration.frames import FrameError
 from luxfix.calibration.job import Job
 from luxfix.calibration.map_error import map_radii
+from luxfix.calibration.ordinary import is_ordinary
 from luxfix.errors import InputError
 from luxfix.methods.contract import Method, between_lines
 from luxfix.methods.monitor.calibration import Trials, calibrate, misfit_limit
@@ -62,6 +63,11 @@ def train_on_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> Tra
     least, most = SYNTHETIC_ROWS[0], min(SYNTHETIC_ROWS[1], _MOST_VALUES // len(job.survey.lamp_names))
     if not least <= rows <= most:
         raise InputError(f"--synthetic is {rows:,}. Give from {least} to {most:,} rows for this many lamps.")
+    if is_ordinary(job):
+        raise InputError(
+            "--synthetic draws single readings, and a twin of ordinary lamps is for following a drive. "
+            "Leave out --synthetic and --method."
+        )
     _check_network(settings, rows, len(job.survey.lamp_names))
     twin = Twin.fit(job, TwinSettings())
     detector = Detector.fit(job.survey.readings if len(job.survey) else twin.draw(_MOST_TRIALS, job.seed)[1])
@@ -84,6 +90,8 @@ def _better_twin(job: Job, complete: Survey) -> Twin | None:
     positions = complete.positions
     between_planes = np.diff(np.sort(positions[:, 2])).max() > 2 * PLANE_SPAN_M
     if places(positions).max() >= MOST_FINGERPRINTS // 2 and not between_planes:
+        return None
+    if is_ordinary(job):  # that twin's light is in its map, from which it draws no readings
         return None
     try:
         twin = Twin.fit(replace(job, dims=complete.dims), TwinSettings())

@@ -13,10 +13,12 @@ from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.planning.floor_grid import floor_cells, floor_points
 from luxfix.planning.lookalikes import Lookalikes
+from luxfix.planning.ordinary import OrdinaryPlan, outlooks
 from luxfix.planning.receiver import with_noise
 from luxfix.planning.sensitivity import Sensitivity
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.progress import track
+from luxfix.rehearsal.samples import has_ordinary_lamps
 from luxfix.scene import Noise, Receiver, Scene, as_scene
 from luxfix.shown import Shown
 
@@ -209,7 +211,7 @@ def plan(
     floor_plan: PathLike | None = None,
     pixel: float | None = None,
     origin: Sequence[float] | None = None,
-) -> Plan:
+) -> Plan | OrdinaryPlan:
     """Map the light in a room, and the best accuracy that any method could reach there.
 
     Parameters
@@ -233,8 +235,9 @@ def plan(
 
     Returns
     -------
-    Plan
-        Maps of the error bound, the radii and the light, with `summary()` and `plot()`.
+    Plan or OrdinaryPlan
+        Maps of the error bound, the radii and the light, with `summary()` and `plot()`. For lamps that have no
+        tones and share one channel, it is what simulated drives gave with one sensor, a ring, and tones.
 
     Raises
     ------
@@ -252,6 +255,18 @@ def plan(
     scene, noise_assumed = with_noise(scene)
     most = int(np.clip(_CELLS_PER_LAMP * len(scene.lamps), _FEWEST_CELLS, _MOST_CELLS))
     points, cells = floor_points(scene, height, most), floor_cells(scene, most)
+    if len(scene.lamps) > 1 and has_ordinary_lamps(scene):
+        if tilt_deg or three_d:
+            raise InputError("Ordinary lamps locate a level cart on a floor. Leave out --tilt and --3d.")
+        return OrdinaryPlan(
+            scene=scene,
+            noise_assumed=noise_assumed,
+            cells=cells,
+            points=points,
+            illuminance_lx=illuminance(solve(scene), points).sum(axis=1),
+            target_m=target_m,
+            outlooks=outlooks(scene, float(points[0, 2])),
+        )
     cell_m = float(np.max(np.divide(scene.size[:2], cells)))
     own_tones = Sensitivity.with_own_tones(solve(scene), points, 3 if three_d else 2)
     floor = own_tones.on_channels()

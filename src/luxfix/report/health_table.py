@@ -1,11 +1,16 @@
 """The health of a site's lamps as a table, which the terminal shows without importing any drawing."""
 
 from luxfix.calibration.health import Health
-from luxfix.report.table import MISSING, Table
+from luxfix.report.table import MISSING, Table, percent
+from luxfix.upkeep.light_health import LightHealth
 
 
 def health_table(health: Health) -> Table:
     """Changed lamps come first, and their particulars follow as notes."""
+    if isinstance(health, LightHealth):
+        shares = map(percent, (health.receiver.gain, health.share_placed, health.share_fitting))
+        header = ["light", "level", "drive placed", "of which fits"]
+        return Table(header, [["summed", *shares]], [health.verdict(), *health.warnings])
     rows = [
         [
             name,

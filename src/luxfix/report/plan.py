@@ -1,6 +1,7 @@
 """The report of a plan, for an installer to hand to a customer."""
 
-from luxfix.planning import Plan
+from luxfix.planning import OrdinaryPlan, Plan
+from luxfix.report import ordinary_plan
 from luxfix.report import plan_charts as charts
 from luxfix.report import plan_words as words
 from luxfix.report.page import Page, Section
@@ -9,14 +10,24 @@ from luxfix.report.table import Table, centimetres, counted
 _MOST_LISTED_LAMPS = 30
 
 
-def plan_report(plan: Plan, name: str = "") -> Page:
+def plan_report(plan: Plan | OrdinaryPlan, name: str = "") -> Page:
     """The verdict, then the maps and what they assume. `name` is the room's."""
-    scene, median_m = plan.scene, plan.accuracy.percentile_m(50)
+    scene, title = plan.scene, f"Positioning plan: {name}" if name else "Positioning plan"
     size = "{:g} × {:g} × {:g} m".format(*scene.size)
+    subtitle = (
+        f"{size}, {counted(len(scene.lamps), 'lamp')}, receiver at {plan.height_m:g} m. "
+        "Calculated, not measured."
+    )
+    if isinstance(plan, OrdinaryPlan):
+        sections = [
+            Section("Verdict", [ordinary_plan.verdict(plan), ordinary_plan.outlook_table(plan)]),
+            Section("Light", [ordinary_plan.light(plan), charts.illuminance_chart(plan)]),
+        ]
+        return Page(title=title, subtitle=subtitle, sections=sections)
+    median_m = plan.accuracy.percentile_m(50)
     return Page(
-        title=f"Positioning plan: {name}" if name else "Positioning plan",
-        subtitle=f"{size}, {counted(len(scene.lamps), 'lamp')}, receiver at {plan.height_m:g} m. "
-        "Calculated, not measured.",
+        title=title,
+        subtitle=subtitle,
         headlines=[
             (words.floor_share(plan.accuracy.share_within), f"floor within {words.target(plan)}, at best"),
             ("no sure fix" if median_m is None else f"{centimetres(median_m)} cm", "median error, at best"),

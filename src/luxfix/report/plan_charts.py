@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.planning import Accuracy, Plan
+from luxfix.planning import Accuracy, OrdinaryPlan, Plan
 from luxfix.report import floor_maps
 from luxfix.report.chart import INK, Chart
 from luxfix.report.floor import extent_of, room_axes
@@ -93,7 +93,7 @@ def snr_chart(plan: Plan) -> Chart:
     return floor_maps.snr_chart(plan, plan.snr_db, rank[min(plan.dims, len(plan.scene.column_names) - 1)])
 
 
-def illuminance_chart(plan: Plan) -> Chart:
+def illuminance_chart(plan: Plan | OrdinaryPlan) -> Chart:
     """The light on a horizontal plane."""
     caption = "Light on a level surface at the receiver's height, from new lamps and without daylight."
     column = {"illuminance_lx": plan.illuminance_lx}

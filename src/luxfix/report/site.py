@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,17 +19,30 @@ from luxfix.report.floor import LAMP_MARK, MOST_LAMP_LABELS, Floor
 from luxfix.report.labels import label_marks
 from luxfix.report.page import Page, Section
 from luxfix.report.table import Table
-from luxfix.report.underlay import draw_floor_plan
+from luxfix.report.underlay import Extent, draw_floor_plan
+from luxfix.site.fields import values_at
+from luxfix.site.mapped_light import floor_light
 from luxfix.site.pose import poses_at
 from luxfix.site.receiver import Mounts
 from luxfix.site.signals import expected_signals
+from luxfix.tracking.searching import light_map_of
 
 _CELLS = 50
+_LIGHT_NODES = 20_000  # of a map of summed light: enough to show the edge of a shadow
 _LEAP = 4  # usual steps: a longer one is a gap in the log, and is not drawn
 _WALL_STYLES: dict[str, dict[str, Any]] = {
     "solid wall, as found": {"color": INK},
     "glass or open rack": {"color": COLOURS[0], "linestyle": (0, (2, 1))},
 }
+
+
+class _Shades(NamedTuple):
+    """What colours the floor."""
+
+    values: Floats  # (y, x)
+    extent: Extent
+    label: str
+    colours: str = "YlOrRd"
 
 
 def twin_of(locator: Locator) -> Twin:
@@ -40,6 +53,8 @@ def twin_of(locator: Locator) -> Twin:
 
 def lamps_table(locator: Locator) -> Table:
     """Each lamp where the twin found it, or for another method its name alone."""
+    if _has_stand_in(locator):
+        return Table(["summed light"], [[*locator.channel_names]], ["It was mapped without a lamp table."])
     names, channels = _lamps(locator)
     columns = {"lamp": names} | ({"channel": channels} if channels else {})
     if isinstance(locator.model, Twin):
@@ -48,6 +63,11 @@ def lamps_table(locator: Locator) -> Table:
         for axis, values in zip("xyz", locator.model.site.optics.positions.T, strict=True):
             columns[f"{axis} (m)"] = tuple(f"{value:.2f}" for value in values)
     return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def _has_stand_in(locator: Locator) -> bool:
+    """Whether the site's one lamp is no lamp, as where summed light was mapped without a table."""
+    return light_map_of(locator) is not None and not locator.lamps
 
 
 def _kinds(locator: Locator) -> tuple[str, ...]:
@@ -78,19 +98,25 @@ def site_page(locator: Locator) -> Page:
     headline, *findings = locator.findings
     # The rest is the table of lamps, which may end in "... and 12 more".
     sentences = [line for line in findings if line.endswith(".") and not line.startswith("...")]
-    sections = [
-        Section("Floor plan", [site_chart(locator), *sentences]),
-        Section("Lamps", [lamps_table(locator)]),
-    ]
+    sections, light_map = [Section("Floor plan", [site_chart(locator), *sentences])], light_map_of(locator)
+    if light_map:
+        sections.append(Section("How well the light is known", [_light_charts(locator)[1]]))
+    if not _has_stand_in(locator):
+        sections.append(Section("Lamps", [lamps_table(locator)]))
     if locator.receiver:
-        table = _photodiodes_table(locator.receiver.names, twin_of(locator).site.optics.mounts)
+        table = _photodiodes_table(locator.receiver.names, (light_map or twin_of(locator).site.optics).mounts)
         sections.append(Section("Photodiodes", [table]))
     return Page(title="The site as calibrated", subtitle=headline.partition(":")[0], sections=sections)
 
 
 def site_chart(locator: Locator) -> Chart:
-    """After a drive, the map's own radius all over the floor. After a survey, that of a fix."""
+    """After a drive, the map's own radius all over the floor. After a survey, that of a fix.
+
+    Under ordinary lamps, it is their summed light.
+    """
     twin = twin_of(locator)
+    if twin.light_map:
+        return _light_charts(locator)[0]
     site, floor = twin.site, Floor.around(twin.site.area, _CELLS)
     points = np.column_stack([floor.centres, np.full(len(floor.centres), locator.plane_z)])
     if twin.path is None:
@@ -100,19 +126,59 @@ def site_chart(locator: Locator) -> Chart:
         radii = map_radii(site, points)
         label, caption = "map's error, 95% (cm)", "The colour is how far the map itself may be off there."
     numbers = pd.DataFrame(points, columns=["x", "y", "z"]).assign(radius_m=radii)
-    return Chart("map", f"Seen from above. {caption}", partial(_draw, locator, floor, radii, label), numbers)
+    shades = _Shades(100 * radii.reshape(floor.rows, floor.columns), floor.extent, label)
+    return Chart("map", f"Seen from above. {caption}", partial(_draw, locator, shades), numbers)
 
 
-def _draw(locator: Locator, floor: Floor, radii: Floats, label: str, figure: Figure) -> None:
-    twin, axes, narrow = twin_of(locator), figure.subplots(), is_narrow(figure)
-    figure.set_figheight(np.clip((figure.get_figwidth() - 1.3) * floor.rows / floor.columns, 1.3, 6) + 0.6)
-    figure.set_layout_engine("compressed")
-    top = 100 * np.nanquantile(np.append(radii, 0.01), 0.98)
-    shades = 100 * radii.reshape(floor.rows, floor.columns)
-    image = axes.imshow(
-        shades, "YlOrRd", vmin=0, vmax=top, origin="lower", extent=floor.extent, interpolation="bilinear"
+def _light_charts(locator: Locator) -> tuple[Chart, Chart]:
+    """The summed light, and its error."""
+    twin = twin_of(locator)
+    assert twin.light_map
+    nodes, signals = floor_light(twin.light_map, _LIGHT_NODES)
+    points, half = nodes.reshape(-1, 3), (nodes[1, 1] - nodes[0, 0]) / 2
+    (left, bottom, _), (right, top, _) = points[0] - half, points[-1] + half
+    sds = np.sqrt(values_at(twin.light_map.variance, points)).reshape(signals.shape)
+    sds[np.isnan(signals)] = np.nan
+    numbers = pd.DataFrame(points, columns=["x", "y", "z"])
+    numbers = numbers.assign(reading=twin.site.unit * signals.ravel(), relative_sd=sds.ravel()).dropna()
+    light = _Shades(
+        100 * signals / np.nanmedian(signals),
+        (left, right, bottom, top),
+        "light (% of the median)",
+        "cividis",
     )
-    figure.colorbar(image, label=label, extend="max")
+    error = _Shades(100 * sds, light.extent, "error of the light (%)")
+    return (
+        Chart("map", "Seen from above: the summed light as mapped.", partial(_draw, locator, light), numbers),
+        Chart(
+            "map-error",
+            "One standard deviation of the mapped light. It is larger at shadows, and far from the drive.",
+            partial(_draw, locator, error),
+            numbers,
+        ),
+    )
+
+
+def _draw(locator: Locator, shades: _Shades, figure: Figure) -> None:
+    twin, axes, narrow = twin_of(locator), figure.subplots(), is_narrow(figure)
+    rows, columns = shades.values.shape
+    figure.set_figheight(np.clip((figure.get_figwidth() - 1.3) * rows / columns, 1.3, 6) + 0.6)
+    figure.set_layout_engine("compressed")
+    top = np.nanquantile(np.append(shades.values, 1.0), 0.98)
+    image = axes.imshow(
+        shades.values,
+        shades.colours,
+        vmin=0,
+        vmax=top,
+        origin="lower",
+        extent=shades.extent,
+        interpolation="bilinear",
+    )
+    figure.colorbar(image, label=shades.label, extend="max")
+    axes.set(xlabel="x (m)", ylabel="y (m)")
+    if _has_stand_in(locator):
+        draw_floor_plan(axes, locator.floor_plan)
+        return
     lamps = twin.site.optics.positions[:, :2]
     few = len(lamps) <= MOST_LAMP_LABELS / (2 if narrow else 1)
     keys: dict[str, Any] = {
@@ -133,11 +199,10 @@ def _draw(locator: Locator, floor: Floor, radii: Floats, label: str, figure: Fig
             lines = LineCollection(list(ends), linewidth=1.5 if narrow else 2.5, label=name, **style)
             keys[name] = axes.add_collection(lines, autolim=False)
     names, channels = _lamps(locator)
-    labels = (
-        [f"{name} on {channel}" for name, channel in zip(names, channels, strict=True)] if channels else names
-    )
+    labels = list(names)
+    if channels and not twin.light_map:
+        labels = [f"{name} on {channel}" for name, channel in zip(names, channels, strict=True)]
     if few:
         label_marks(axes, labels, lamps, 4 if narrow else 6)
-    axes.set(xlabel="x (m)", ylabel="y (m)")
     draw_floor_plan(axes, locator.floor_plan)
     legend_below(figure, list(keys.values()), list(keys))

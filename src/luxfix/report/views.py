@@ -9,11 +9,21 @@ from luxfix.errors import InputError, suggest
 from luxfix.evaluation.comparison import Comparison
 from luxfix.evaluation.scoring import Evaluation
 from luxfix.methods.locator import Locator
-from luxfix.planning import Plan
+from luxfix.planning import OrdinaryPlan, Plan
 from luxfix.planning.layouts import Proposal
 from luxfix.planning.stops import Stops
 from luxfix.records import Fixes, Survey
-from luxfix.report import accuracy, layouts, plan_charts, plan_words, score_tables, site, stops, sweep
+from luxfix.report import (
+    accuracy,
+    layouts,
+    ordinary_plan,
+    plan_charts,
+    plan_words,
+    score_tables,
+    site,
+    stops,
+    sweep,
+)
 from luxfix.report.chart import Chart
 from luxfix.report.error_charts import fixes_chart
 from luxfix.report.health import health_chart
@@ -52,6 +62,9 @@ def view_of(result: object) -> View:
         case Plan():
             charts = {name: partial(chart, result) for name, chart in plan_charts.by_name(result).items()}
             return View(plan_words.accuracy_table(result), charts)
+        case OrdinaryPlan():
+            light = partial(plan_charts.illuminance_chart, result)
+            return View(ordinary_plan.outlook_table(result), {"illuminance": light})
         case Proposal():
             return View(layouts.proposal_table(result), {"layout": partial(layouts.proposal_chart, result)})
         case Stops():

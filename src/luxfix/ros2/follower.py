@@ -22,7 +22,8 @@ from luxfix.tables.headers import Names
 from luxfix.tables.inputs import as_record
 from luxfix.tables.messages import LATEST_MESSAGE_NS, OdometryRows, imu_row, reading_row, stamp_ns
 from luxfix.tracking import Tracker
-from luxfix.tracking.fleet import Trackers, check_each_alone
+from luxfix.tracking.fleet import Trackers, check_each_alone, check_for_model
+from luxfix.tracking.searching import needs_wheels
 
 _DEVIATIONS_95 = 1.96
 _INITIAL_HEADING_SD_DEG = 15.0  # of an arrow drawn by hand, as RViz states it
@@ -50,9 +51,10 @@ class Follower:
         learned: PathLike | None = None,
     ) -> None:
         check_each_alone(each_alone, track, learned)
+        check_for_model(locator, each_alone, learned)
         self._locator, self._names, self._dbm = locator, names, dbm
         self._start, self._is_heading_given = start, False  # each lasts until the track has taken it up
-        self.tracks, self._each_alone = track, each_alone
+        self.tracks, self._each_alone = track or needs_wheels(locator), each_alone
         self._trackers = Trackers(
             learned, lambda model, learned: Tracker(model, start=self._start, learned=learned)
         )

@@ -18,6 +18,7 @@ from luxfix.ros2.follower import Follower
 from luxfix.tables.frames import TF_TYPE
 from luxfix.tables.headers import Names
 from luxfix.tables.messages import IMU_TYPE, NANOSECONDS, ODOMETRY_TYPE, POSE_TYPE, READING_TYPES, stamp_ns
+from luxfix.tracking.searching import needs_wheels
 
 log = logging.getLogger(__name__)
 
@@ -101,6 +102,8 @@ def ros(
         imu = _topic(node, "imu_topic", imu or "", optional=True)
         if (tf := _parameter(node, "tf_broadcast", tf)) and not odometry:
             raise InputError("The transform from map to odom needs the wheels. Give --odometry TOPIC.")
+        if needs_wheels(locator) and not odometry:
+            raise InputError("A track under ordinary lamps needs the wheels. Give --odometry TOPIC.")
         follower = Follower(
             locator,
             bool(track or odometry or imu) or start is not None,

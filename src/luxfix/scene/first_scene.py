@@ -19,7 +19,9 @@ def on_floor_plan(model: Scene, drawing: Drawing) -> Scene:
     """The plan's floor, with a model's height, surfaces and receiver, and a grid of its first lamp."""
     check_floor(*drawing.plan.bounds)
     lamp, height, (low, high) = model.lamps[0], model.size[2], drawing.plan.bounds.round(3)
-    kept = lamp.model_dump(exclude_unset=True, exclude={"frequency_hz", "channel"})
+    kept = lamp.model_dump(exclude_unset=True, exclude={"frequency_hz"})
+    if any(other.channel != lamp.channel for other in model.lamps):  # only ordinary lamps keep theirs
+        kept.pop("channel", None)
     places = _lamp_places(drawing, _PITCH * (lamp.position[2] - model.heights[0]))
     lamps = [
         kept | {"name": f"L{number}", "position": (x, y, lamp.position[2])}

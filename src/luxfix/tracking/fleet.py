@@ -14,6 +14,8 @@ from luxfix.files import PathLike
 from luxfix.learning.learned import Learned, read_learned, write_learned
 from luxfix.methods.locator import Locator
 from luxfix.records import MAX_RECEIVERS, NAMING_COLUMNS, Fixes, Readings
+from luxfix.tracking.search_queue import SearchQueue
+from luxfix.tracking.searching import needs_wheels
 from luxfix.tracking.tracker import Tracker
 
 _SAVE_S = 60.0  # a cart that loses its power has to learn no more than this again
@@ -26,6 +28,7 @@ class Trackers:
         self._path, self._new_tracker, self._saved = path, new_tracker, time.monotonic()
         self._learned: dict[str, Learned] = read_learned(path) if path and Path(path).exists() else {}
         self._trackers: dict[str, Tracker] = {}  # the one that was used last comes last
+        self._queue = SearchQueue()
 
     def of(self, name: str, locator: Locator) -> Tracker:
         """A receiver's tracker. With another model, it starts from nothing."""
@@ -34,6 +37,8 @@ class Trackers:
         tracker = self._trackers.pop(name, None)
         if tracker is None or tracker.locator is not locator:
             tracker = self._new_tracker(locator, learned=None if tracker else self._learned.get(name))
+            if tracker.searcher:
+                tracker.searcher.queue = self._queue
         self._trackers[name] = tracker
         if len(self._trackers) > MAX_RECEIVERS:
             self.forget(next(iter(self._trackers)))
@@ -78,6 +83,17 @@ def check_each_alone(each_alone: bool, tracked: bool, learned: PathLike | Learne
     if each_alone and (tracked or learned):
         other = "A track" if tracked else "--learned"
         raise InputError(f"{other} draws on earlier rows, and --each-alone keeps them apart. Choose one.")
+
+
+def check_for_model(locator: Locator | None, each_alone: bool, learned: PathLike | None) -> None:
+    """Refuse the options of single fixes, if the model gives none."""
+    if each_alone and needs_wheels(locator):
+        raise InputError("One reading of summed light has no position of its own. Leave out --each-alone.")
+    if learned and needs_wheels(locator):
+        raise InputError(
+            "Under ordinary lamps, a track learns the level of the light afresh in each drive, so there is "
+            "nothing to keep. Leave out --learned."
+        )
 
 
 def name_of(readings: Readings) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from luxfix.arrays import Bools, Floats
+from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.places.filters import HEADING
 from luxfix.places.hindsight import in_hindsight
@@ -13,13 +14,25 @@ from luxfix.places.search import Found, Row, Search
 from luxfix.positioning.solution import WORDS, Reason
 from luxfix.sensors.odometry import Travel, rolled_m
 from luxfix.sensors.steps import LOST_S, Step
-from luxfix.site.light_map import in_logs
+from luxfix.site.light_map import LightMap, in_logs
 from luxfix.tracking.estimates import Estimate, Summary
+from luxfix.tracking.search_queue import SearchQueue
 from luxfix.tracking.verdicts import COASTING
 
 NO_WHEELS = "a track under ordinary lamps needs the wheels"
 SEARCHING = "other places explain the drive too"
 CHANGED = "the light does not fit the map: lamps or daylight have changed, or the receiver was carried"
+WAITING = "waiting for its turn to search the floor, since many receivers are doing so"
+
+
+def light_map_of(locator: Locator | None) -> LightMap | None:
+    """Only a twin of ordinary lamps has one."""
+    return locator.model.light_map if locator and isinstance(locator.model, Twin) else None
+
+
+def needs_wheels(locator: Locator | None) -> bool:
+    """Whether a model locates only drives, and so tracks without being asked."""
+    return locator is not None and isinstance(locator.model, Twin) and locator.model.needs_wheels
 
 
 class Searcher:
@@ -30,6 +43,14 @@ class Searcher:
         self._site, self._plane_z, self._max_radius = twin.site, plane_z, max_radius
         self.search = Search(twin.light_map, None if start is None else start[:HEADING], twin.vehicle)
         self.found: Found | None = None
+        self.queue: SearchQueue | None = None  # that a fleet shares
+
+    def warm_up(self) -> None:
+        """Load the kernels. A search for calibrating keeps to its start, whatever it reads."""
+        light_map = self.search.map
+        trial = Search(light_map, light_map.light.low[:HEADING], calibrating=True)
+        for _ in range(2):
+            trial.update(Row(Travel().then(1.0, 0.0), 0.0, 0 * light_map.mounts.gains, np.full(3, np.nan)))
 
     def follow(
         self, readings: Floats, clipped: Bools | None, steps: Iterable[Step], hindsight: bool
@@ -43,7 +64,19 @@ class Searcher:
         if hindsight:
             recorded = list(rows)
             return map(self._estimate, in_hindsight(self.search, recorded), recorded)
-        return (self._estimate(self.search.update(row), row) for row in rows)
+        return map(self._updated, rows)
+
+    def _updated(self, row: Row) -> Estimate:
+        search, queue = self.search, self.queue
+        if queue is None or row.drive is None:
+            return self._estimate(search.update(row), row)
+        driven_m = abs(row.drive.path)
+        if search.places is not None or queue.admits(search, driven_m):
+            found = search.update(row)
+            if queue.admits(search, driven_m):  # light that does not fit widens a search at any row
+                return self._estimate(found, row)
+        self.found = None
+        return Estimate(Summary.unknown(), math.nan, WAITING)
 
     def _row(self, step: Step, light: Floats) -> Row:
         drive = step.drive or (Travel() if step.seconds == 0 or not step.number else None)

@@ -39,7 +39,7 @@ from luxfix.tracking.diagnosis import Diagnosis
 from luxfix.tracking.estimates import Estimate
 from luxfix.tracking.filtering import Filter
 from luxfix.tracking.measurements import SingleFix, sensor_for
-from luxfix.tracking.searching import Searcher
+from luxfix.tracking.searching import Searcher, needs_wheels
 from luxfix.tracking.smoothing import smoothed
 
 _MEASURED_YAW_SD_RAD = math.radians(3)  # an attitude sensor
@@ -102,14 +102,14 @@ class Tracker:
         self._steps = Steps(as_odometry(odometry), as_imu(imu), self._sensor.oriented, self._warn)
         self._diagnosis, self._timed = Diagnosis(locator, self._warn, self._steps.faulty), False
         self.searcher = None  # of the whole floor, under ordinary lamps
-        self._needs_wheels = twin is not None and twin.needs_wheels
+        self._needs_wheels = needs_wheels(locator)
         if twin and twin.light_map:
             self.searcher = Searcher(twin, _hint(start, locator), locator.plane_z, locator.max_radius)
 
     @property
     def learned(self) -> Learned | None:
-        """What the receiver has learned so far. Only a twin learns, so with another method this is None."""
-        return self.learner.learned if isinstance(self.learner, Learner) else None
+        """What the receiver has learned so far. It is None unless the model is a twin with single fixes."""
+        return self.learner.learned if isinstance(self.learner, Learner) and not self._needs_wheels else None
 
     def locate(
         self,
@@ -301,10 +301,12 @@ class Tracker:
 
     def warm_up(self) -> None:
         """Load or compile the kernels, for which the first readings would otherwise wait."""
+        if self.searcher:
+            self.searcher.warm_up()
+        if self._needs_wheels:
+            return
         trial = Tracker(self.locator, start=(0.0, 0.0))
         for t in np.arange(3) / 10:
-            if self.searcher:
-                trial.move(0.2)
             if self._steps.has_gyro:
                 trial.sense((0.0, 0.0, GRAVITY), (0.0, 0.0, 0.0), t)
             trial.update(np.ones(len(self.locator.lamp_names)), t=t)
@@ -322,6 +324,8 @@ class Tracker:
         self, readings: Floats, headings: Floats, clipped: Bools | None, columns: _Columns
     ) -> Iterator[Estimate]:
         assert self.searcher
+        if self._steps.has_gyro:
+            self._warn("The IMU is not used: a track under ordinary lamps goes by the light and the wheels.")
         given = (None if math.isnan(each) else (each, _MEASURED_YAW_SD_RAD) for each in headings.tolist())
         steps = (self._step(columns, row, heading) for row, heading in enumerate(given))
         return self.searcher.follow(readings, clipped, steps, self._recording)
@@ -467,7 +471,7 @@ def smooth(
     """
     readings = as_readings(readings, locator.lamp_names)
     if odometry is None and imu is None:
-        check_motion(readings)
+        check_motion(readings, locator)
     return Smoother(locator, odometry, imu=imu, start=start, learned=learned).track(readings)
 
 
@@ -481,8 +485,10 @@ def smoothed_normals(locator: Locator, readings: Readings, odometry: Odometry | 
     return np.full_like(normals, np.nan) if smoother._steps.faulty - {"wheels"} else normals
 
 
-def check_motion(readings: Readings) -> None:
+def check_motion(readings: Readings, locator: Locator) -> None:
     """Refuse a table of which a track was asked, if it can give none."""
+    if needs_wheels(locator) and not _has_wheels(readings):
+        raise InputError(NEEDS_WHEELS)
     if not _has_motion(readings):
         raise InputError(
             f"{readings.source} does not say how its rows follow each other, so it cannot be tracked. "

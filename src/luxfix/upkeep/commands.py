@@ -28,6 +28,7 @@ from luxfix.upkeep.comparison import FEWEST_SPOTS, Inconclusive
 from luxfix.upkeep.crosstalk import without_crosstalk
 from luxfix.upkeep.diagnosis import Diagnosis
 from luxfix.upkeep.hanging import likeliest_kinds, with_beams_of, with_obstacles
+from luxfix.upkeep.light_health import light_health
 from luxfix.upkeep.service_log import Log
 from luxfix.upkeep.states import health_of, unseen_lamps
 from luxfix.upkeep.steps import step_within
@@ -50,14 +51,16 @@ def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> H
     model : Locator or path
         A model of the method twin.
     readings : table, or sequence of tables
-        Logs from around the site. Rows need no position, and any that they have is used.
+        Logs from around the site. Rows need no position, and any that they have is used. Under ordinary
+        lamps, they need wheels or positions.
     dbm : bool
         The readings are in dBm.
 
     Returns
     -------
     Health
-        Each lamp's state and gain. Its `status` is "inconclusive" if the logs cannot tell.
+        Each lamp's state and gain. Its `status` is "inconclusive" if the logs cannot tell. Under ordinary
+        lamps it has no `lamps`, but the `patches` of floor where the light differs from the map.
 
     Raises
     ------
@@ -73,7 +76,6 @@ def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> H
     dim, 0.7
     """
     locator, twin, ceiling = _twin_of(model, "health")
-    _check_comparable(ceiling)
     logs = [
         log
         for table in _listed(readings)
@@ -81,7 +83,10 @@ def health(model: Locator | PathLike, readings: Logs, *, dbm: bool = False) -> H
     ]
     if not logs:
         raise InputError("Give a log of readings.")
+    if twin.light_map:
+        return light_health(locator, twin, logs)
     rows = sum(map(len, logs))
+    _check_comparable(ceiling)
     light, crosstalk = without_crosstalk(locator, twin, _joined(ceiling, logs))
     try:
         diagnosis, change = _diagnosed(ceiling, light, logs)
@@ -151,7 +156,7 @@ def update(
     Raises
     ------
     InputError
-        If the model is not a twin, or the logs are missing or could damage it.
+        If the model is not a twin or is of ordinary lamps, or the logs are missing or could damage it.
 
     Examples
     --------
@@ -159,6 +164,10 @@ def update(
     ('L1', 'L2', 'L3', 'L4', 'L5')
     """
     locator, twin, stored = _twin_of(model, "update")
+    if twin.light_map:
+        raise InputError(
+            "A map of summed light cannot be updated. Drive over the floor as it is now, and fit again."
+        )
     equipment = Equipment.read(lamps, scene, None).as_read_in(next(iter(_listed(readings)), None))
     table, scene = equipment.lamps and _in_frame(equipment.lamps, twin.frame), equipment.scene
     plan = floor_plan if isinstance(floor_plan, FloorPlan) else read_floor_plan(floor_plan, pixel, origin)

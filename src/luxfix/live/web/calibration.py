@@ -77,7 +77,7 @@ def _anchors(in_use: Locator, drives: Sequence[Drive]) -> dict[str, list[float]]
     tables = [drive.read(in_use.lamp_names) for drive in drives]
     has_points = any(np.isfinite(table.positions[:, 0]).any() for table in tables)
     has_wheels = any(set(ODOMETRY) <= set(table.extras) for table in tables)
-    if has_points or not has_wheels or not isinstance(twin := in_use.model, Twin):
+    if has_points or not has_wheels or not isinstance(twin := in_use.model, Twin) or twin.light_map:
         return {}
     lamps = twin.site.optics.positions[:, :2]
     gaps = np.zeros(len(lamps)) if twin.path is None else KDTree(twin.path[:, :2]).query(lamps)[0]

@@ -18,9 +18,11 @@ from luxfix.methods.twin import Twin
 from luxfix.records import Lamps, Readings, column_names
 from luxfix.scene import Obstacle
 from luxfix.scene.floor_plan import FloorPlan
+from luxfix.site.mapped_light import floor_light
 from luxfix.site.nominal import plain_optics, wired
 from luxfix.site.pose import poses_at
 from luxfix.site.signals import expected_signals
+from luxfix.tracking.searching import light_map_of, needs_wheels
 
 _CELL_M = 0.75  # a drive that passes through each cell has lanes as close as a fit needs
 _MOST_CELLS = 2500  # a larger floor has larger cells
@@ -28,6 +30,7 @@ _USUAL_DROP_M = 2.0  # from the lamps to the receiver, where nothing says more
 _MARGIN_M = 0.75  # of floor around the outer lamps, where no walls are known
 _ROUGH_CELLS = 2  # by which a place found without a model may be off
 _LONGEST_SIDE_PX = 4096  # of a picture that every phone can draw
+_LIGHT_NODES = 10_000  # of a map of summed light, which is drawn blurred anyway
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -53,6 +56,8 @@ class Floor:
             lamps = Lamps(names_of_lamps(locator), site.optics.positions, channels=channels)
             racks = tuple(Obstacle(low=low, high=high) for low, high in site.optics.boxes.tolist())
             corners = [site.area, site.optics.positions]
+            if locator.model.light_map and not table:  # the site's one lamp is a stand-in
+                lamps, corners = equipment.lamps, [site.area]
         elif locator and locator.monitor:
             lamps = locator.lamps or lamps
             corners = [locator.monitor.fingerprints.positions, *([lamps.positions] if lamps else [])]
@@ -79,6 +84,13 @@ class Floor:
             return self.locator.plane_z
         return self.equipment.scene.heights[0] if self.equipment.scene else None
 
+    @property
+    def places_readings(self) -> bool:
+        """Whether anything says where a reading was taken. One of summed light does not."""
+        if self.locator:
+            return not needs_wheels(self.locator)
+        return self.lamps is not None and len(self.lamps.channel_names) > 1
+
     @cached_property
     def cell_size(self) -> Floats:
         spans = self.bounds[1] - self.bounds[0]
@@ -88,7 +100,7 @@ class Floor:
     @cached_property
     def cells(self) -> Floats:
         """The centres of the cells that a receiver can reach, as (cells, 3)."""
-        if not (self.lamps or self.locator):  # nothing says in which cell a reading is
+        if not self.places_readings:
             return np.zeros((0, 3))
         axes = (
             np.arange(low + side / 2, high, side)
@@ -114,12 +126,13 @@ class Floor:
 
     def places_of(self, readings: Readings) -> tuple[Floats, Floats]:
         """Each reading's x and y, with a radius: by the model, or without one roughly. NaN is unknown."""
+        places = np.full((len(readings), 2), np.nan)
+        if not self.places_readings:
+            return places, places[:, 0]
         if self.locator:
             fixes = self.locator.locate(readings)
             return fixes.positions[:, :2], fixes.radius95
-        places = np.full((len(readings), 2), np.nan)
-        if not self.lamps:
-            return places, places[:, 0]
+        assert self.lamps
         channels = self.lamps.channel_names
         signals = readings.with_lamps(column_names(channels, self.equipment.receiver)).readings
         signals = signals.reshape(len(signals), len(channels), -1).sum(axis=2)
@@ -157,6 +170,7 @@ class Floor:
         return {
             "bounds": [corners.min(axis=0), corners.max(axis=0)],
             "picture": self.plan and self.plan.corners,
+            "light": self._light(),
             "walls": bool(self.equipment.scene and not self.plan),
             "foundWalls": {"solid": solid, "glass": glass},
             "racks": [rack.outline for rack in self.racks],
@@ -164,6 +178,15 @@ class Floor:
             "cells": self.cells[:, :2].round(3),
             "cellSize": self.cell_size,
         }
+
+    def _light(self) -> dict[str, Any] | None:
+        """A map of summed light as rows of shades from 0 to 255, the northernmost first."""
+        if not (light_map := light_map_of(self.locator)):
+            return None
+        nodes, signals = floor_light(light_map, _LIGHT_NODES)
+        shades = np.interp(signals, np.nanquantile(signals, [0.02, 1]), [0, 255])
+        bounds = [nodes[0, 0, :2], nodes[-1, -1, :2]]
+        return {"bounds": bounds, "shades": np.nan_to_num(shades[::-1]).astype(int)}
 
 
 def own_plan(equipment: Equipment, locator: Locator | None) -> FloorPlan | None:

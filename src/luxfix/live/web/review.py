@@ -27,7 +27,7 @@ class Figures(NamedTuple):
     """How good a model is. None is unknown."""
 
     error: float | None  # the median that its fit expects, in metres
-    covered: float  # the share of the floor that it has readings from
+    covered: float | None  # the share of the floor that it has readings from
     ok: float | None  # the share of the latest drive's rows
     radius: float | None  # their median
     height: float | None
@@ -48,7 +48,7 @@ def review(own: Floor, in_use: Floor | None, drive: Readings) -> dict[str, Any]:
         "warnings": [*_doubts(own, in_use), *warnings],
         "oldWarnings": sorted_findings(old.findings)[0] if old else [],
         "notes": notes,
-        "lamps": new.model.site.optics.positions[:, :2].round(3),
+        "lamps": own.lamps.positions[:, :2].round(3) if own.lamps else [],
         "path": [] if new.model.path is None else new.model.path[:, :2].round(2),
         "gaps": floor.cells[~_covered(new, floor), :2].round(3),
         "cellSize": floor.cell_size,
@@ -57,14 +57,14 @@ def review(own: Floor, in_use: Floor | None, drive: Readings) -> dict[str, Any]:
 
 def _figures(locator: Locator, floor: Floor, drive: Readings) -> Figures:
     ok = radius = None
-    with suppress(InputError):  # a model of other lamps
+    with suppress(InputError):  # a model of other lamps, or one that locates only drives
         fixes = locator.locate(drive)
         ok, radii = float(np.mean(fixes.status == "ok")), fixes.radius95[np.isfinite(fixes.radius95)]
         radius = float(np.median(radii)) if len(radii) else None
     error = locator.model.median_error_m if isinstance(locator.model, Twin) else None
     covered = _covered(locator, floor)
     height = locator.plane_z if locator.has_z and locator.dims == 2 else None
-    return Figures(error, covered.sum() / max(len(covered), 1), ok, radius, height)
+    return Figures(error, float(covered.mean()) if len(covered) else None, ok, radius, height)
 
 
 def _covered(locator: Locator, floor: Floor) -> Bools:
@@ -94,7 +94,7 @@ def _worse(new: Figures, old: Figures) -> list[str]:
 def _doubts(new: Floor, old: Floor | None) -> list[str]:
     """What a fit cannot know to be wrong: the height that it was given, and its frame."""
     doubts = []
-    assert new.lamps and new.locator
+    assert new.locator
     if new.equipment.lamps and new.locator.has_z:
         height, ceiling = new.locator.plane_z, float(np.median(new.equipment.lamps.positions[:, 2]))
         if abs(ceiling - height) < _LEAST_DROP_M:
@@ -102,7 +102,7 @@ def _doubts(new: Floor, old: Floor | None) -> list[str]:
                 f"The height, {height:.2f} m, is nearly that of the lamps, {ceiling:.2f} m. "
                 "Under Height, enter how far the photodiode is above the floor."
             )
-    if old and old.locator and old.lamps and old.lamps.names == new.lamps.names:
+    if old and old.locator and old.lamps and new.lamps and old.lamps.names == new.lamps.names:
         moves = np.linalg.norm((new.lamps.positions - old.lamps.positions)[:, :2], axis=1)
         if (moved := np.median(moves)) > _MOVED_M:
             doubts.append(

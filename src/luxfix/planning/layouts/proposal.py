@@ -9,7 +9,7 @@ from luxfix.arrays import Floats, Ints
 from luxfix.channel.poses import Seed, generator
 from luxfix.errors import InputError
 from luxfix.files import PathLike
-from luxfix.planning.assessment import plan
+from luxfix.planning.assessment import Plan, plan
 from luxfix.planning.floor_grid import floor_points
 from luxfix.planning.layouts.ceiling import (
     SPACING_M,
@@ -251,6 +251,7 @@ def _best_grid(scene: Scene, count: int, points: Floats) -> Floats | None:
 
 def _assess(scene: Scene, height: float) -> Layout:
     maps = plan(scene, height)
+    assert isinstance(maps, Plan)  # each lamp of a layout has a channel of its own
     accuracy, lux = maps.accuracy, maps.illuminance_lx
     return Layout(
         scene=scene,

@@ -195,6 +195,9 @@ function showNumber(field, value, of) {
 }
 
 function advice(site, drives, short) {
+  if (new Set(site.columns.map(({ channel }) => channel)).size === 1) {
+    return "To map ordinary lamps, drive all over the floor. Send x and y with each reading, or use a lamp table and the wheels, and mark the start.";
+  }
   const unplaced = site.floor?.lamps.length ? "" : " With no lamp table, log the wheels or mark four points near the corners.";
   if (!drives.length) return site.model ? "" : `Keep the receiver level, and pass under every lamp and along the walls.${unplaced}`;
   const columns = new Set(drives.flatMap((drive) => drive.passed));

@@ -37,6 +37,27 @@ function drawPicture({ pen, colours, toPixels, keys }, picture, corners, visible
   keys.add("picture");
 }
 
+const lightPictures = new WeakMap();
+
+/** The summed light of ordinary lamps, as a glow in the lamps' colour. */
+function drawLight(sheet, light, visible) {
+  const { pen, colours, keys } = sheet;
+  if (!lightPictures.has(light)) {
+    const canvas = Object.assign(document.createElement("canvas"), { width: light.shades[0].length, height: light.shades.length });
+    const brush = Object.assign(canvas.getContext("2d"), { fillStyle: colours.lamp });
+    light.shades.forEach((row, y) => row.forEach((shade, x) => Object.assign(brush, { globalAlpha: shade / 255 }).fillRect(x, y, 1, 1)));
+    lightPictures.set(light, canvas);
+  }
+  pen.save();
+  pen.beginPath();
+  pen.rect(...visible);
+  pen.clip();
+  pen.globalAlpha = 0.45;
+  pen.drawImage(lightPictures.get(light), ...rectangle(sheet, light.bounds));
+  pen.restore();
+  keys.add("light");
+}
+
 /** The part of the floor that is in view, with a grid and its axes in metres. */
 export function drawFloor(sheet, floor, picture) {
   const { pen, colours, toPixels, toMetres, scale } = sheet;
@@ -47,6 +68,7 @@ export function drawFloor(sheet, floor, picture) {
   pen.fillStyle = colours.floor;
   pen.fillRect(left, top, width, height);
   if (picture) drawPicture(sheet, picture, floor.picture, [left, top, width, height]);
+  if (floor.light) drawLight(sheet, floor.light, [left, top, width, height]);
   ticks(low[0], high[0], 56 / scale).forEach((metres, index) => {
     const [x] = toPixels([metres, 0]);
     stroke(pen, [[x, top], [x, top + height]], colours.line);
@@ -113,7 +135,7 @@ export function drawCells(sheet, cells, [across, down], kindOf) {
 export function drawNewMap({ pen, colours, toPixels, keys }, { lamps, path }) {
   for (const place of path) disc(pen, toPixels(place), 1.6, colours.fresh);
   for (const place of lamps) disc(pen, toPixels(place), 10, null, colours.fresh);
-  keys.add("new-lamp");
+  if (lamps.length) keys.add("new-lamp");
   if (path.length) keys.add("new-path");
 }
 

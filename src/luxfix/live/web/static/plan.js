@@ -64,6 +64,7 @@ export class Plan {
   /** The site has changed, perhaps to that of another luxfix. */
   async reset({ floor, model }) {
     this.#keys = new Set(model ? SERVICE_KEYS : []);
+    if (floor?.light) this.#keys.delete("faulty-lamp"); // summed light does not show which lamp has changed
     this.#picture = floor?.picture ? await readPicture().catch(() => null) : null;
   }
 
