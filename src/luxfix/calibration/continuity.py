@@ -62,7 +62,7 @@ def _best_ways(states: Ints, totals: Floats) -> Ints:
     np.minimum.at(least, states, totals)
     best = np.flatnonzero(totals == least[states])
     ways[states[best]] = best
-    return best[ways[states[best]] == best]
+    return np.asarray(best[ways[states[best]] == best])
 
 
 def _cheapest(costs: Floats, count: int) -> Ints:

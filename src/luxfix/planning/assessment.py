@@ -236,8 +236,8 @@ def plan(
     Returns
     -------
     Plan or OrdinaryPlan
-        Maps of the error bound, the radii and the light, with `summary()` and `plot()`. For lamps that have no
-        tones and share one channel, it is what simulated drives gave with one sensor, a ring, and tones.
+        Maps of the error bound, the radii and the light, with `summary()` and `plot()`. For lamps that have
+        no tones and share one channel, it is what simulated drives gave with one sensor, a ring, and tones.
 
     Raises
     ------

@@ -121,7 +121,7 @@ def _by_sensor(rows: Survey) -> Floats:
 
 
 def _surveyed_map(building: Building, normals: Floats) -> tuple[LightMap, float]:
-    """The true light with a map's usual error, and the reading that is a signal of 1. A fit takes too long."""
+    """The true light with a map's usual error, and the reading that is a signal of 1. A fit is too slow."""
     scene, mounts = building.scene, Mounts(0 * normals, normals.copy(), np.ones(len(normals)))
     corners = scene.bounds * [1, 1, 0] + [0, 0, scene.heights[0]]
     nodes, pitch = lattice(

@@ -32,11 +32,12 @@ def outlook_table(plan: OrdinaryPlan) -> Table:
         for name, outlook in plan.outlooks.items()
     ]
     notes = [
-        f"From {DRIVES} simulated drives of {DRIVE_M:g} m with an unknown start. Errors are of the fixes that "
-        "were ok, and a dash means that none was.",
-        f"The ring has {RING_SENSORS} sensors that lean by {RING_LEAN_DEG:g}°. With tones, each lamp is modulated.",
-        f"The building differs from the scene as real ones do, and the map errs by {MAP_ERROR:.0%}, as after a "
-        "surveyed drive. There is no daylight, and so few drives are a rough guide: test on site.",
+        f"From {DRIVES} simulated drives of {DRIVE_M:g} m with an unknown start. Errors are of the fixes "
+        "that were ok, and a dash means that none was.",
+        f"The ring has {RING_SENSORS} sensors that lean by {RING_LEAN_DEG:g}°. With tones, each lamp is "
+        "modulated.",
+        f"The building differs from the scene as real ones do, and the map errs by {MAP_ERROR:.0%}, as after "
+        "a surveyed drive. There is no daylight, and so few drives are a rough guide: test on site.",
     ]
     return Table(["receiver", "median error (cm)", "metres until ok"], rows, notes)
 

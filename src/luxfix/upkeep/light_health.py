@@ -66,9 +66,7 @@ class LightHealth(Health):
         if self.inconclusive:
             return self.inconclusive
         if self.patches:
-            return (
-                "The light no longer fits the map everywhere. If that is to stay, fit again."
-            )
+            return "The light no longer fits the map everywhere. If that is to stay, fit again."
         return "The light fits the map" + (", at another level." if self.warnings else ".")
 
     def summary(self) -> dict[str, Any]:
@@ -192,10 +190,9 @@ def _groups(positions: Floats, odd: Bools) -> list[Bools]:
 def _patch(positions: Floats, misses: Floats, gains: Floats, lamps: Lamps | None) -> Patch:
     worst = np.abs(misses) >= np.median(np.abs(misses))
     centre = complex(np.average(on_floor(positions[worst]), weights=np.abs(misses[worst])))
-    nearest = np.argsort(np.abs(on_floor(lamps.positions) - centre))[:_NAMED_LAMPS] if lamps else []
-    return Patch(
-        (centre.real, centre.imag),
-        float(np.abs(on_floor(positions) - centre).max()),
-        float(np.median(gains)),
-        tuple(lamps.names[lamp] for lamp in nearest) if lamps else (),
-    )
+    names: tuple[str, ...] = ()
+    if lamps:
+        nearest = np.argsort(np.abs(on_floor(lamps.positions) - centre))[:_NAMED_LAMPS]
+        names = tuple(lamps.names[lamp] for lamp in nearest)
+    reach_m = float(np.abs(on_floor(positions) - centre).max())
+    return Patch((centre.real, centre.imag), reach_m, float(np.median(gains)), names)

@@ -13,7 +13,7 @@ _ADVICE = {
     "--retire": "If they are gone for good, start luxfix with a lamp table that lacks them, and no model.",
     "x and y for four rows": "Mark four measured points near the corners, or tick a drive that has them.",
     "their names and their unit": "If lamps were moved, mark two measured points far apart.",
-    "in the first row alone": "Or start luxfix with a lamp table, log the wheels, and mark the drive's start.",
+    "in the first row alone": "Or start luxfix with a lamp table, log the wheels, and mark the start.",
     "to a Tracker": "Send the wheels' distance and turn_deg with the readings.",
     "points off the line": "Mark a measured point off the line.",
     "their table with --lamps": "If the lamps have changed that much, press Calibrate.",
