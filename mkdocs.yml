@@ -53,14 +53,13 @@ plugins:
 nav:
   - Home: index.md
   - tutorial.md
+  - ordinary.md
   - Guides:
       - install.md
       - Plan:
           - plan.md
-          - layouts.md
-          - tones.md
-          - stops.md
           - warehouse.md
+          - floor-plans.md
       - Calibrate:
           - drive.md
           - survey.md
@@ -76,12 +75,9 @@ nav:
           - hardware.md
           - demodulation.md
           - export.md
-          - firmware.md
       - Research:
           - evaluation.md
           - studies.md
-          - sweeps.md
-          - figures.md
           - paper-wknn-dnn.md
           - paper-axis-nets.md
   - twin.md
@@ -91,10 +87,8 @@ nav:
           - Index and conventions: api.md
       - tables.md
       - scenes.md
-      - floor-plans.md
       - methods.md
       - simulator.md
-      - impulse.md
       - model-files.md
       - limits.md
       - benchmarks.md
