@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import browser
 import numpy as np
@@ -18,6 +18,7 @@ from served import SCENE, Client, eventually, fifo, lanes, readings, running, tw
 import luxfix
 from luxfix.live import Engine, Source
 from luxfix.live.web.demo import Demo, lap
+from luxfix.live.web.ordinary_demo import ordinary_dashboard
 
 
 @contextmanager
@@ -185,6 +186,17 @@ def test_a_source_that_fails_before_any_reading_is_one_error(run, tmp_path):
         assert (outcome.code, outcome.err.count("\n")) == (2, 1) and cause in outcome.err
     with pytest.raises(luxfix.InputError, match="L2"):
         luxfix.serve("site.lfx", "other.csv", port=0)
+
+
+@pytest.mark.slow
+def test_the_demo_of_ordinary_lamps_searches_and_then_tracks_on_its_map_of_light(tmp_path):
+    dashboard = ordinary_dashboard(tmp_path)
+    with closing(dashboard), running(dashboard) as server:
+        dashboard.start()
+        client = Client(server.port)
+        first = client.until(lambda state: state["receivers"])
+        assert first["receivers"][0]["status"] == "degraded" and first["site"]["floor"]["light"]
+        client.until(lambda state: state["receivers"][0]["status"] == "ok")
 
 
 @pytest.mark.slow

@@ -157,3 +157,18 @@ def test_a_message_that_was_overtaken_does_not_restart_the_track(messages):
     assert fixes.heading_deg[60:].notna().all()
     np.testing.assert_allclose(fixes.x, follow(messages)[1].x, atol=0.005)
     assert fixes.header_stamp_ns.iloc[-1] == stamp(ROWS - 1)
+
+
+@pytest.mark.slow
+def test_a_robot_under_ordinary_lamps_is_found_by_its_odometry():
+    scene = OFFICE.with_changes({"lamps.frequency_hz": None, "lamps.channel": "light", "lamps.L1.power_w": 5})
+    survey, run = (luxfix.simulate_drive(scene, metres, seed=metres).to_frame() for metres in (100, 30))
+    follower = Follower(luxfix.fit(survey[["t", "light", "x", "y", "yaw_deg"]]), False, None, None, False)
+    fixes = []
+    for row in run.itertuples():
+        ns, place, (origin, turn) = stamp(row.Index), complex(row.x, row.y), ODOM_IN_MAP
+        in_odom = (place - origin) * np.exp(-1j * turn), np.radians(row.yaw_deg) - turn
+        follower.take_odometry(MAKE.odometry(ns, *in_odom), ns)
+        fixes.append(follower.take_reading(MAKE.joints(ns, ["light"], [row.light]), ns))
+    assert fixes[0]["status"] == "degraded" and fixes[-1]["status"] == "ok"
+    assert abs(complex(fixes[-1]["x"], fixes[-1]["y"]) - place) < 0.15

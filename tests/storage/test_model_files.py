@@ -87,6 +87,17 @@ def test_format_3_keeps_walls_kinds_and_a_floor_plan():
     assert locator.floor_plan.is_free(np.array([[1.05, 0.5], [1.05, 1.5]])).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("version", range(3, FORMAT_VERSION + 1))
+def test_a_stored_map_of_summed_light_gives_the_track_that_it_gave(tmp_path, version):
+    path = STORED.parent / "light_maps" / f"format{version}" / "ring.lfx"
+    luxfix.load(path).save(tmp_path / "again.lfx")
+    kept = pd.read_csv(path.with_suffix(".csv"))
+    fixes = luxfix.Tracker(luxfix.load(tmp_path / "again.lfx")).track(kept.drop(columns=["x", "y", "status"]))
+    ok = kept["status"] == "ok"
+    assert ok.mean() > 0.3 and np.mean(fixes.status[ok] == "ok") > 0.9
+    assert_allclose(fixes.positions[ok, :2], kept.loc[ok, ["x", "y"]], atol=0.02)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_stored_model_gives_the_fixes_that_it_gave(name):
     locator, kept = luxfix.load(STORED / f"{name}.lfx"), pd.read_csv(STORED / f"{name}.csv")

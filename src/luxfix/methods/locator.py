@@ -178,6 +178,8 @@ class Locator(Stored, Shown):
 
     def repeats(self, readings: Readings) -> Bools:
         """Which rows were in the survey, and so say nothing of the error to expect."""
+        if len(self.lamp_names) == 1:  # a single number recurs by chance
+            return np.zeros(len(readings), bool)
         return np.isin(digests(readings.with_lamps(self.lamp_names).readings), self.survey_digests)
 
     def summary(self) -> str:

@@ -17,6 +17,7 @@ from luxfix.channel import random_poses
 from luxfix.methods import training
 from luxfix.methods.monitor import fingerprints
 from luxfix.positioning import correction
+from luxfix.records import IMU
 from luxfix.scene.floor_plan import FloorPlan
 from luxfix.site import fields
 from luxfix.storage.archive import FORMAT_VERSION
@@ -73,6 +74,27 @@ def store(name, survey, test, **options):
     write_table(pd.concat(parts, axis=1), FOLDER / f"{name}.csv")
 
 
+def store_ordinary():
+    """A ring under ordinary lamps, with a drive and its track. It has no single fixes, so it lies apart."""
+    folder = HERE.parent / "light_maps" / FOLDER.name
+    if folder.exists():
+        return
+    sides = np.exp(2j * np.pi * np.arange(5) / 5)
+    normals = np.column_stack([sides.real / 2, sides.imag / 2, [0.75**0.5] * 5])
+    ring = luxfix.Photodiodes(tuple("ABCDE"), np.zeros((5, 3)), normals)
+    scene = SCENE.with_changes({"lamps.frequency_hz": None, "lamps.channel": "light", "obstacles": []})
+    survey, test = (
+        luxfix.simulate_drive(scene.with_photodiodes(ring), metres, seed=metres).to_frame()
+        for metres in (60, 6)
+    )
+    locator = luxfix.fit(survey.drop(columns=list(IMU)), lamps=scene.lamp_table(), receiver=ring)
+    folder.mkdir(parents=True)
+    locator.save(folder / "ring.lfx")
+    test = test[[*locator.lamp_names, "distance", "turn_deg"]]
+    fixes = luxfix.Tracker(locator).track(test).to_frame()[["x", "y", "status"]]
+    write_table(test.join(fixes), folder / "ring.csv")
+
+
 if __name__ == "__main__":
     # Fewer fingerprints, nodes and centres than a real fit keeps, so that the files are small.
     fingerprints.MOST_FINGERPRINTS = training.MOST_FINGERPRINTS = 200
@@ -86,6 +108,7 @@ if __name__ == "__main__":
     scene, plan = parted()
     of_kinds = replace(lamps, kinds=("wide", "narrow", "wide", "narrow", "wide"))
     store("twin-walls", rows(300, 8, scene=scene), rows(15, 9, scene=scene), lamps=of_kinds, floor_plan=plan)
+    store_ordinary()
     if not (HERE / "scene.csv").exists():
         silent = SCENE.model_copy(update={"noise": None})
         poses = random_poses(SCENE, 15, HEIGHTS, tilt_deg=20, seed=7)
