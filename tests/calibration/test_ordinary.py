@@ -75,13 +75,18 @@ def test_a_sensor_ahead_of_the_point_that_a_lidar_logs_is_found_and_that_point_i
 
 
 @pytest.mark.slow
-def test_a_lamp_table_and_a_known_start_are_enough(room, building):
-    log = log_of(building, 120, 0)
-    log.loc[1:, POSE] = np.nan
-    locator = luxfix.fit(log, lamps=room.lamp_table().to_frame().drop(columns="channel"))
-    errors, _, ok, misleading = tracked(locator, log_of(building, 50, 1))
-    assert np.median(errors) < 0.25 and ok > 0.9 and misleading <= 0.05
-    assert 1 / 2.5 < locator.model.median_error_m / np.median(errors) < 2.5
+def test_a_lamp_table_and_a_known_start_are_enough(room):
+    shares_ok = []
+    for seed in 1, 2, 3:
+        building = luxfix.as_built(room, seed)
+        log = log_of(building, 120, seed - 1)
+        log.loc[1:, POSE] = np.nan
+        locator = luxfix.fit(log, lamps=room.lamp_table().to_frame().drop(columns="channel"))
+        errors, _, ok, misleading = tracked(locator, log_of(building, 50, seed))
+        assert np.median(errors) < 0.25 and misleading <= 0.05
+        assert 1 / 2.5 < locator.model.median_error_m / np.median(errors) < 2.5
+        shares_ok.append(ok)
+    assert np.mean(shares_ok) > 0.9
 
 
 @pytest.mark.slow

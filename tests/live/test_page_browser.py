@@ -400,9 +400,13 @@ def test_an_update_takes_the_new_drive_alone_and_a_bad_model_replaces_nothing(ta
         tab.driver.refresh()
         eventually(lambda: tab.all("#drives input", "checked") == [True] * 2 + [False] * 4)
         tab.press("#fit", twice=True)
-        tab.shows("#verdict", "worse", 600)
-        assert "Height0.80 m⚠ 2.85 m" in tab.all("#figures .flagged") and tab.where("--fresh")
-        assert "Under Height" in tab.find("#warnings").text
+        tab.shows("#outcome", "Under Height")  # the light contradicts that one
+        tab.find("#height").send_keys(Keys.CONTROL, "a", Keys.NULL, "1.3")
+        live.until(lambda state: state["height"] == 1.3)
+        tab.press("#fit")
+        tab.shows("#verdict", "worse")
+        assert "Height0.80 m⚠ 1.30 m" in tab.all("#figures .flagged")
+        eventually(lambda: tab.where("--fresh"), 20)
         assert not re.search(r"--|luxfix |/tmp", " ".join(tab.all("#review-card")))
         tab.press("#leave")
         tab.shows("#outcome", "dropped")

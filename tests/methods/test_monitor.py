@@ -125,10 +125,16 @@ def test_radius_and_promise_hold_between_the_planes_of_a_grid(method):
     assert float(promise[1]) < 100 * scores.median_m < float(promise[2])
 
 
-@pytest.mark.parametrize("method", sorted(set(method_names()) - {"trilateration"}))
+@pytest.mark.parametrize("method", sorted(set(method_names()) - {"trilateration", "twin"}))
 def test_one_channel_is_refused(method):
     with pytest.raises(luxfix.InputError, match="one channel cannot fix a position"):
         luxfix.fit(CASES / "one_channel/survey.csv", method=method)
+
+
+def test_a_twin_of_one_channel_gives_no_single_fix():
+    survey = luxfix.read_survey(CASES / "one_channel/survey.csv")
+    with pytest.raises(luxfix.InputError, match="distance and turn_deg"):
+        luxfix.fit(survey).locate(survey.readings)
 
 
 def test_a_model_of_format_1_gains_a_radius_for_ordinary_service():

@@ -81,9 +81,9 @@ def test_a_drive_is_found_from_anywhere_with_the_level_and_the_veer_of_its_wheel
 def test_a_symmetric_ceiling_is_never_decided_by_the_errors_of_its_map_but_a_start_decides_it():
     (points, rows), light_map = drive(regular, 150), map_of(regular, 0.015)
     anywhere, started = Search(light_map), Search(light_map, np.array([points[0].real, points[0].imag]))
-    _, sure, misleading = scored([anywhere.update(row) for row in rows], points)
-    # At the centre, one radius holds both places.
-    assert (abs(points[sure] - (3.5 + 2.5j)) < 0.5).all() and not misleading.any()
+    found = [anywhere.update(row) for row in rows]
+    for truth in points, 7 + 5j - points:  # near the centre, one radius holds both
+        assert not scored(found, truth)[2].any()
     _, sure, misleading = scored([started.update(row) for row in rows], points)
     assert sure.mean() > 0.85 and misleading.mean() <= 0.05
 

@@ -44,6 +44,7 @@ from luxfix.site.pose import Z
 
 _FIRST_ROWS = 300  # some 90 m, in the first round. Each later one has twice as many
 _FIRST_ERROR = 0.07  # of the light, besides the beams: shadows, reflections and unequal lamps
+_FIRST_LEVEL_SD = 0.3  # of the gain that is guessed before any row has a place
 _BEND_SD = 0.3  # how far a beam may be from the written one, at first
 _MODES = 8  # the ways in which a beam can change the map most
 _PITCH_M = 0.15  # of the maps, which are no sharper than the path; and twice that while it grows
@@ -92,7 +93,8 @@ def found_path(job: Job, drive: Drive, levels: Levels) -> Path:
             maps = [mapped(each, physics, quick=True) for each in others]
         folds = _folds(np.arange(min(_FIRST_ROWS * 2**turn, len(rows))))
         taken = [row._replace(light_map=maps[fold]) for row, fold in zip(rows, folds, strict=False)]
-        paths.append(path := _path(log, in_hindsight(Search(maps[0], calibrating=True), taken)))
+        search = Search(maps[0], calibrating=True, level_sd=0.0 if paths else _FIRST_LEVEL_SD)
+        paths.append(path := _path(log, in_hindsight(search, taken)))
         shuffled = path.survey.take(rng.permutation(len(path.rows)))
         problem = fitted_lamps(job, first_lamps(job, nominal, shuffled, levels.floor))
         site = site_of(job, path.survey, problem, levels)
@@ -118,7 +120,7 @@ def _beginnings(job: Job, log: Survey, levels: Levels) -> Iterator[tuple[tuple[O
 
 def _surprise(job: Job, problem: Problem, site: Site, rows: list[Row]) -> float:
     physics = physical_map(job, site._replace(area=site.bounds), 2 * _PITCH_M)
-    search = Search(_with_modes(physics, problem, _BEND_SD), calibrating=True)
+    search = Search(_with_modes(physics, problem, _BEND_SD), calibrating=True, level_sd=_FIRST_LEVEL_SD)
     for row in rows[:_FIRST_ROWS]:
         search.update(row)
     return search.surprise

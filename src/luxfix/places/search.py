@@ -103,6 +103,7 @@ class Search:
     """Takes each reading with the drive that led to it. `vehicle` has the wheels' errors, if known.
 
     A drive for `calibrating` is taken to have steady light and fair wheels, and is never carried off.
+    A `level_sd` is for a map whose level has not been fitted.
     """
 
     _found: Found
@@ -114,12 +115,13 @@ class Search:
         start: Floats | None = None,
         vehicle: Floats | None = None,
         calibrating: bool = False,
+        level_sd: float = 0.0,
     ) -> None:
         self.map, size = light_map, f.state_size(light_map)
         self._first_mean, self._first_sds = np.zeros(size), np.zeros(size)
         self._first_sds[f.DISTANCE_SCALE : f.LEVEL] = UNCHECKED_SCALE_SD, *VEHICLE_SDS[1 : Vehicle.GYRO_BIAS]
         self._first_sds[f.ERROR :: f.PART] = self._first_sds[f.first_mode(light_map) :] = 1.0
-        self._calibrating = calibrating
+        self._calibrating, self._level_sd = calibrating, level_sd
         if vehicle is not None:
             self._first_mean[f.DISTANCE_SCALE : f.LEVEL] = vehicle
         floor = light_map.off_floor_m
@@ -144,7 +146,10 @@ class Search:
         if drive is None or self.places is None:
             if drive is None or not np.isfinite(light).any():
                 return None
-            self._read(self._anywhere(known if np.isfinite(known[X]) else self._start), row, 0.0)
+            places = self._anywhere(known if np.isfinite(known[X]) else self._start)
+            if self._calibrating and np.isfinite(known[HEADING]):  # a rough map must not overrule it
+                places.means[:, HEADING] = known[HEADING]
+            self._read(places, row, 0.0)
             return self._found
         self._blind_s, change = 0.0, np.abs(light - self._light)
         if effort_m(drive.path, drive.turn) > _STANDING_M:
@@ -192,7 +197,8 @@ class Search:
         best.means[0], best.covariances[0] = found.mean, found.covariance
         f.drive_on(best, self._drive, effort, self.map)
         fits = found.fits and self._evidence < changes.DECISIVE_COST
-        return found._replace(mean=best.means[0], covariance=best.covariances[0], fits=fits)
+        reach_m = found.reach_m and found.reach_m + 2 * abs(self._drive.shift)  # a rival may go the other way
+        return found._replace(mean=best.means[0], covariance=best.covariances[0], reach_m=reach_m, fits=fits)
 
     def _read(self, places: Places, row: Row, driven_m: float) -> None:
         for state in np.flatnonzero(np.isfinite(row.known)).tolist():
@@ -244,7 +250,8 @@ class Search:
         corners = np.array([floor.low, floor.low + floor.pitch * np.subtract(floor.values.shape[:3], 1)])
         points = lattice(corners, self._pitch_m, _MOST_PLACES)[0].reshape(-1, 3)
         points = points[values_at(floor, points)[:, 0] < self._pitch_m / 2] if start is None else start[None]
-        rows, headings, steadiness = np.indices((len(points), HEADINGS, len(STEADINESS))).reshape(3, -1)
+        kinds = 1 if self._calibrating else len(STEADINESS)
+        rows, headings, steadiness = np.indices((len(points), HEADINGS, kinds)).reshape(3, -1)
         means, sds = np.tile(self._first_mean, (len(rows), 1)), np.tile(self._first_sds, (len(rows), 1))
         means[:, :HEADING], means[:, HEADING] = points[rows, :HEADING], headings * math.tau / HEADINGS
         sds[:, :HEADING], sds[:, HEADING] = (
@@ -252,12 +259,11 @@ class Search:
             math.pi / HEADINGS,
         )
         sds[:, f.DAYLIGHT : f.first_mode(self.map) : f.PART] = STEADINESS[steadiness, f.FIRST_DAYLIGHT, None]
-        sds[:, f.LEVEL] = STEADINESS[steadiness, f.FIRST_LEVEL]
+        sds[:, f.LEVEL] = np.hypot(STEADINESS[steadiness, f.FIRST_LEVEL], self._level_sd)
         covariances = sds[:, None] ** 2 * np.eye(sds.shape[1])
         costs, wear = np.full(len(rows), 2 * math.log(len(rows))), np.full(len(rows), len(TURN_SDS_RAD) - 1)
         costs += _UNSTEADY_COSTS[steadiness]
-        if self._calibrating:  # the level is unknown, and the light steady
-            wear, steadiness = np.ones_like(wear), np.zeros_like(steadiness)
+        if self._calibrating:
+            wear = np.ones_like(wear)
             covariances[:, f.DISTANCE_SCALE : f.LEVER_FORWARD] *= _CALIBRATING_WHEELS**2
-            covariances[:, f.LEVEL, f.LEVEL] = changes.LEVEL.service_sd**2
         return Places(means, covariances, costs, steadiness, wear, np.zeros(len(rows), bool))

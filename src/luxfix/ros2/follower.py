@@ -27,6 +27,8 @@ from luxfix.tracking.searching import needs_wheels
 
 _DEVIATIONS_95 = 1.96
 _INITIAL_HEADING_SD_DEG = 15.0  # of an arrow drawn by hand, as RViz states it
+# Light shows a heading only as the robot drives. So far from an initial pose, its arrow settles any doubt.
+_INITIAL_REACH_M = 2.0
 
 
 class Follower:
@@ -53,7 +55,8 @@ class Follower:
         check_each_alone(each_alone, track, learned)
         check_for_model(locator, each_alone, learned)
         self._locator, self._names, self._dbm = locator, names, dbm
-        self._start, self._is_heading_given = start, False  # each lasts until the track has taken it up
+        self._start, self._is_heading_new = start, False  # each lasts until the track has taken it up
+        self._initial_place: tuple[float, float] | None = None  # until the robot has left it
         self.tracks, self._each_alone = track or needs_wheels(locator), each_alone
         self._trackers = Trackers(
             learned, lambda model, learned: Tracker(model, start=self._start, learned=learned)
@@ -92,14 +95,18 @@ class Follower:
         read = partial(read_readings, columns=self._locator.lamp_names, dbm=self._dbm)
         reading = as_record(table, Readings, read, "the message")
         stamp = stamp_of(reading.extras.to_dict("records")[0])
-        given_deg = self.odom_frame.heading_deg(stamp) if self._is_heading_given and stamp else None
+        given_deg = self.odom_frame.heading_deg(stamp) if self._initial_place and stamp else None
         if self.tracks:
-            fixes = self._tracker.update(reading, measured_yaw_deg=given_deg)
+            fixes = self._tracker.update(
+                reading, measured_yaw_deg=given_deg if self._is_heading_new else None
+            )
         else:
             fixes = (self._locator if self._each_alone else self._tracker).locate(reading)
         fix: Fix = fixes.to_frame(self._locator.has_z, reading.extras).to_dict("records")[0]
+        if self._initial_place and math.dist(self._initial_place, (fix["x"], fix["y"])) > _INITIAL_REACH_M:
+            self._initial_place = given_deg = None
         if has_heading(fix):
-            self._is_heading_given = False
+            self._is_heading_new = False
         elif given_deg is not None:
             fix = {**fix, "heading_deg": given_deg, "heading_sd_deg": _INITIAL_HEADING_SD_DEG}
         fix = self._of_base(fix)
@@ -152,8 +159,8 @@ class Follower:
         if not cmath.isfinite(pose.place + pose.yaw):
             raise InputError("it is not a number.")
         place = pose.place + cmath.rect(1, pose.yaw) * complex(*self._arm()[:2])
-        self._start, self._is_heading_given = (place.real, place.imag), True
-        self.tracks = True
+        self._start = self._initial_place = place.real, place.imag
+        self.tracks = self._is_heading_new = True
         self._trackers.restart("")
         self.odom_frame.correct(pose)
 

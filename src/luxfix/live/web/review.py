@@ -20,7 +20,6 @@ _MOST_ROWS = 1000  # of a drive, spread evenly, on which both models are tried
 _LARGER = 1.5  # times the error or the radius
 _FEWER = 0.1  # of the floor, or of the fixes
 _MOVED_M = 0.2
-_LEAST_DROP_M = 0.5  # from the lamps to the receiver: with less, their beams do not overlap
 
 
 class Figures(NamedTuple):
@@ -92,16 +91,8 @@ def _worse(new: Figures, old: Figures) -> list[str]:
 
 
 def _doubts(new: Floor, old: Floor | None) -> list[str]:
-    """What a fit cannot know to be wrong: the height that it was given, and its frame."""
+    """What a fit cannot know to be wrong: its frame."""
     doubts = []
-    assert new.locator
-    if new.equipment.lamps and new.locator.has_z:
-        height, ceiling = new.locator.plane_z, float(np.median(new.equipment.lamps.positions[:, 2]))
-        if abs(ceiling - height) < _LEAST_DROP_M:
-            doubts.append(
-                f"The height, {height:.2f} m, is nearly that of the lamps, {ceiling:.2f} m. "
-                "Under Height, enter how far the photodiode is above the floor."
-            )
     if old and old.locator and old.lamps and new.lamps and old.lamps.names == new.lamps.names:
         moves = np.linalg.norm((new.lamps.positions - old.lamps.positions)[:, :2], axis=1)
         if (moved := np.median(moves)) > _MOVED_M:

@@ -14,6 +14,7 @@ _ADVICE = {
     "x and y for four rows": "Mark four measured points near the corners, or tick a drive that has them.",
     "their names and their unit": "If lamps were moved, mark two measured points far apart.",
     "in the first row alone": "Or start luxfix with a lamp table, log the wheels, and mark the start.",
+    "Check the receiver's height": "Under Height, enter how far the photodiode is above the floor.",
     "to a Tracker": "Send the wheels' distance and turn_deg with the readings.",
     "points off the line": "Mark a measured point off the line.",
     "their table with --lamps": "If the lamps have changed that much, press Calibrate.",
