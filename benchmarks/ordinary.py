@@ -81,6 +81,29 @@ def measured(options):
     show(rows)
 
 
+def rosette(_options):
+    """The ring alone, with no wheels: single fixes from four measured lamps summed."""
+
+    def summed(name):
+        table = pd.read_csv(public(f"rosette/{name}.csv"))
+        sums = {f"light@D{number}": table.filter(like=f"@D{number}").sum(axis=1) for number in range(1, 6)}
+        return table[TRUTH].assign(**sums)
+
+    equipment = {"lamps": public("rosette/lamps.csv"), "receiver": public("rosette/receiver.csv")}
+    test, rows = summed("test"), {}
+    for steady in False, True:
+        locator = luxfix.fit(summed("survey_16"), steady=steady, **equipment)
+        for given in True, False:
+            fixes = locator.locate(test.drop(columns=TRUTH[: 3 if given else 4]))
+            misses, ok = fixes.positions - test[TRUTH[:3]].to_numpy(), fixes.status == "ok"
+            rows[f"{'steady' if steady else 'default'}, {'with' if given else 'no'} yaw_deg"] = {
+                "median cm": 100 * np.median(np.hypot(*misses[:, :2].T)),
+                "ok %": 100 * ok.mean(),
+                "misleading %": 100 * np.mean(ok & (np.linalg.norm(misses, axis=1) > fixes.radius95)),
+            }
+    show(rows)
+
+
 def ring():
     sides = np.exp(2j * np.pi * np.arange(5) / 5)
     across, up = np.column_stack([sides.real, sides.imag, 0 * sides.real]), np.array([0, 0, 1])
@@ -227,7 +250,7 @@ def speed(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (measured, simulated, trust, speed)}
+    parts = {part.__name__: part for part in (measured, rosette, simulated, trust, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--test", action="store_true", help="score the measured test rows")

@@ -92,7 +92,7 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     ) ** 2
     by_lean = misses[:, 1:3] - _values(light, passes.points)[:, 1:3] + _values(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
-    variances *= _roughness(field, rows.points, wild)
+    variances = _without_lanes(field, variances * _roughness(field, rows.points, wild))
     variance, gaps_m = on_lattice(field, variances), KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
     return physics._replace(
         light=light,
@@ -141,6 +141,12 @@ def _roughness(field: Field, points: Complexes, misses: Floats) -> Floats:
     )
     prior = _ROUGH_PRIOR_ROWS * pitch.prod() / (math.tau * _ROUGH_M**2)
     return np.asarray((sums + prior) / (counts + prior)).ravel()
+
+
+def _without_lanes(field: Field, variances: Floats) -> Floats:
+    """No node is surer than its surroundings, or a cart beside a surveyed lane would be drawn onto it."""
+    logs = np.log(variances).reshape(field.values.shape[:2])
+    return np.exp(np.maximum(logs, gaussian_filter(logs, _ROUGH_M / field.pitch[:2]))).ravel()
 
 
 def _values(field: Field, points: Complexes) -> Floats:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from luxfix import progress
+from luxfix.arrays import Floats
 from luxfix.places.filters import HEADING
 from luxfix.places.search import Found, Row, Search
-from luxfix.positioning.solution import radius_of
 from luxfix.sensors.odometry import Travel
 from luxfix.site.pose import wrapped
 
@@ -45,10 +45,15 @@ def _joined(first: Found | None, second: Found | None) -> Found | None:
             else better
         )
     gain = own[_POSE, _POSE] @ np.linalg.inv((own + other)[_POSE, _POSE])
-    mean, joint = first.mean.copy(), own.copy()
+    mean = first.mean.copy()
     mean[_POSE] += gain @ apart
-    # The two ways share the map's errors, so they are joined by covariance intersection.
-    joint[_POSE, _POSE] = 2 * gain @ other[_POSE, _POSE]
-    narrowest = min((joint, own, other), key=lambda each: radius_of(np.pad(each[:HEADING, :HEADING], (0, 1))))
+    # The two ways share the map's errors, so they cannot vouch for each other. The wider doubt stands, up to
+    # twice the narrower one, which is what covariance intersection gives where one way knows nothing.
+    narrower, wider = sorted((own, other), key=_spread)
+    covariance = min(wider, 2 * narrower, key=_spread)
     surer = max(first, second, key=lambda each: each.share)
-    return surer._replace(mean=mean, covariance=narrowest)
+    return surer._replace(mean=mean, covariance=covariance)
+
+
+def _spread(covariance: Floats) -> float:
+    return float(np.trace(covariance[:HEADING, :HEADING]))
