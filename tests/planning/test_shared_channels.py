@@ -50,8 +50,8 @@ def test_a_plan_finds_the_period_of_repeating_tones_and_assigning_them_removes_i
     assert "18 lamps share 6 channels" in plan_report(periodic).sections[0].blocks[2]
     assert periodic.plot("shared-channels").axes[0].images
 
-    assigned = luxfix.assign_frequencies(corridor(), TONES)
-    assert assigned == luxfix.assign_frequencies(corridor(), TONES)
+    assigned = luxfix.assign_frequencies(corridor(), TONES, one_clock=True)
+    assert assigned == luxfix.assign_frequencies(corridor(), TONES, one_clock=True)
     assert {lamp.frequency_hz for lamp in assigned.lamps} == set(TONES)
     assert luxfix.plan(assigned).sharing.ambiguous_if_dimmed.mean() < 0.03
 
@@ -114,4 +114,9 @@ def test_enough_tones_give_each_lamp_its_own():
 )
 def test_impossible_assignments_are_refused(tones, height, message):
     with pytest.raises(luxfix.InputError, match=message):
-        luxfix.assign_frequencies(corridor().lamp_table(), tones, height)
+        luxfix.assign_frequencies(corridor().lamp_table(), tones, height, one_clock=True)
+
+
+def test_tones_are_shared_only_once_one_clock_is_declared():
+    with pytest.raises(luxfix.InputError, match="only if one clock switches them all"):
+        luxfix.assign_frequencies(corridor(), TONES)

@@ -1,6 +1,5 @@
 """Giving many lamps a few tones, so that places stay distinct."""
 
-import logging
 import os
 from dataclasses import replace
 from functools import partial
@@ -25,8 +24,6 @@ from luxfix.scene import Scene, as_scene
 from luxfix.scene.parts import MAX_SIDE_M
 from luxfix.tables import Source, read_lamps
 from luxfix.tables.inputs import as_record
-
-log = logging.getLogger(__name__)
 
 FEWEST_SHARED_TONES = 3  # for x, y and the overall level
 _POINTS_PER_LAMP, _FEWEST_POINTS, _MOST_POINTS = 4, 600, 2500
@@ -83,7 +80,7 @@ def assign_frequencies(
         The receiver's height in metres. By default it is the scene's first, or 0.
     one_clock : bool
         All lamps are switched from one clock. Without that, lamps on one frequency beat and give wrong
-        fixes, so sharing logs a warning.
+        fixes, so sharing is refused.
     keep : bool
         A lamp that has a frequency, or is on a channel that has one, keeps both. The others get those of
         `frequencies_hz` that are not in use, or share all the tones if those are too few.
@@ -172,10 +169,9 @@ def _check_sharing(lamps: int, tones: int, one_clock: bool) -> None:
             f"{FEWEST_SHARED_TONES} at the very least; a large building needs 10 or more."
         )
     if not one_clock:
-        log.warning(
-            "%d lamps will share %d tones. That gives wrong fixes unless one clock switches them all: "
-            "if it does, say so with one_clock=True.",
-            *(lamps, tones),
+        raise InputError(
+            f"{lamps} lamps may share {tones} tones only if one clock switches them all: then give "
+            "one_clock=True. With clocks of their own they beat and give wrong fixes, so each needs a tone."
         )
 
 
