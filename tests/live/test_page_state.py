@@ -14,13 +14,13 @@ from served import HEIGHT, MARKUP, SCENE, eventually, lanes, page, readings, twi
 
 import luxfix
 from luxfix.live import LampState, Snapshot, Subscription, Update, Window
-from luxfix.live.messages import Travel
+from luxfix.live.messages import Fix, Travel
 from luxfix.live.web.checklist import Checklist
 from luxfix.live.web.folder import Folder
 from luxfix.live.web.messages import Messages
 from luxfix.live.web.recording import Recording
 from luxfix.live.web.spectrum import spectrum_of
-from luxfix.live.web.trails import TRAIL_LENGTH
+from luxfix.live.web.trails import TRAIL_LENGTH, Trail
 from luxfix.scene.floor_plan import read_floor_plan
 
 
@@ -60,6 +60,13 @@ def test_a_silent_receiver_is_stale_and_keeps_only_its_last_place(tmp_path):
         live.pipe.close()
         live.until(lambda state: state["source"]["state"] == "ended")
         assert live.command("record", receiver="").status == 409
+
+
+def test_a_trail_does_not_join_the_guesses_of_a_search():
+    trail = Trail()
+    for cursor, (x, status) in enumerate([(0, "degraded"), (0.1, "degraded"), (5, "ok"), (7, "ok")], 1):
+        trail.add(Fix((x, 0.0, 0.0), 0.5, status, ""), cursor, 0.0)
+    assert [point and point[0] for point in trail.since(0, 10)] == [0, 0.1, None, 5, 7]
 
 
 def test_a_stretch_that_was_not_ok_outlasts_the_trail_with_its_reason(tmp_path):

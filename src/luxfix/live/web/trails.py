@@ -14,6 +14,7 @@ _KEPT_STRETCHES = 30
 _STRETCH_PLACES = 24  # at most, spread evenly
 _STRETCH_REASONS = 2  # the commonest, that are shown
 _OK_ROWS_BETWEEN = 10  # with fewer, two stretches are one
+_LEAP_M = 1.0  # from a fix that was not `ok`: a longer step is another guess, and no path
 
 Point = tuple[float, float, bool] | None  # x, y and whether it was `ok`; None breaks the trail
 
@@ -60,6 +61,8 @@ class Trail:
         if math.isnan(fix.position[0]):
             self._break(cursor)
         else:
+            if self._place and not self._ok_rows and math.dist(self._place, fix.position[:2]) > _LEAP_M:
+                self._break(cursor)
             self._place = round(fix.position[0], 3), round(fix.position[1], 3)
             self._points.append((cursor, (*self._place, fix.status == "ok")))
         if fix.status == "ok":
