@@ -37,9 +37,8 @@ from luxfix.site.pose import LEVEL, LONGEST_STEP, POSE, X, Y
 
 # Fewer places than this can hide a wrong level behind wrong poses.
 YOUNG_PLACES = 40
-# And fewer than this, which is under 10 m of driving, a slight lean behind the model's own errors.
-_FEWEST_FOR_LEAN = 24
-_MOST_LAMPS = 24  # that have variables at one time: those that light the places most
+_MOST_LAMPS = 24  # that have variables at one time: those that light the latest places most
+_RECENT_PLACES = 16  # a place so much older counts 1/e as much in that choice: about 4 m of driving
 _ROUNDS = 8  # of linearising, at most
 _SETTLED_COST = 1.0  # a round that moves the variables by less than this is the last
 _LADDER = 1.5  # the factor between the noise levels that are tried
@@ -108,9 +107,10 @@ class Explanation:
     def variables(self) -> Ints:
         """Which of the state's values are solved for."""
         lamps, linear = self.state.lamps, self.linear
-        light = np.bincount(linear.lamps.ravel(), np.abs(linear.by_slow[..., FIRST_LAMP]).ravel(), len(lamps))
-        changed = lamps.any(axis=1) & (np.bincount(linear.lamps.ravel(), minlength=len(lamps)) > 0)
-        seen = np.sort(np.lexsort((light, changed))[-_MOST_LAMPS:])
+        recency = np.exp(np.arange(-len(self.places), 0) / _RECENT_PLACES)[:, None]
+        slopes = recency * np.abs(linear.by_slow[..., FIRST_LAMP])
+        light = np.bincount(linear.lamps.ravel(), slopes.ravel(), len(lamps))
+        seen = np.sort(np.argsort(light, kind="stable")[-_MOST_LAMPS:])
         return np.append(range(FIRST_LAMP), np.add.outer(FIRST_LAMP + PER_LAMP * seen, np.arange(PER_LAMP)))
 
     @cached_property
@@ -239,36 +239,32 @@ class Explanation:
         """The mean square of the variables that moves fixes as such a wobble does."""
         return np.diag(wobble**2 * np.isin(self.variables, [Slow.LEAN_X, Slow.LEAN_Y]))
 
-    def doubt(self, in_service: bool, suspected: Floats | None) -> Doubt:
-        """How far the state may be from the truth, by every change that the places do not rule out."""
+    def doubt(self, in_service: bool, suspected: Floats | None, used: State) -> Doubt:
+        """How far the state that is `used` may be from the truth, by every change that the places do not rule out."""
         priors, supports = self.priors, self.verdict[1]
         # Where the odds alone do not rule a change out, it needs a sign, or all that is unseen would count.
         needed = np.where(priors.costs < RULED_OUT_COST, _HINT_COST - priors.costs, -RULED_OUT_COST)
         signs = np.clip((supports - needed) / _HINT_COST, 0.0, 1.0) ** 2
         weights = np.where(priors.ordinary & in_service, _weight(supports), signs)
-        mean, covariance, _ = self.evidence.posterior(self.proven_variances + weights @ priors.changes)
-        error, sizes = mean - self.change, self.state.values[self.variables]
+        variances = self.proven_variances + weights @ priors.changes
+        mean, covariance, _ = self.evidence.posterior(variances)
+        error, sizes = mean - (used.values - self.origin.values)[self.variables], used.values[self.variables]
         sizes[Slow.GAIN] = sizes[FIRST_LAMP::PER_LAMP] = 0.0
         sizes[Slow.LEAN_X : Slow.LEAN_LEFT + 1] = 0.0
         shares = np.where(np.isin(self.variables, [Slow.ORDER, Slow.DIFFUSE]), _VIEW_ERROR, _LEARNED_ERROR)
         moments = covariance + np.outer(error, error) + np.diag((shares * sizes) ** 2)
         # A floor that slopes here may be level there. A lean on the mount errs with the course too.
-        mount, slope = abs(self.state.mount_lean), abs(self.state.slope)
+        mount, slope = abs(used.mount_lean), abs(used.slope)
         moments += self.wobbling(
             math.hypot(slope / math.sqrt(2), _LEARNED_ERROR * mount, _COURSE_SD_RAD * mount)
         )
         if self.wobble_gains(changes.LEAN.sd)[-1] > 0:
             moments += self.wobbling(changes.LEAN.sd)
-        elif in_service and len(self.places) < _FEWEST_FOR_LEAN:
-            moments += self.wobbling(changes.LEAN.service_limit / math.sqrt(2))
-        elif in_service:
-            support = self.wobble_gains(changes.LEAN.service_sd)[-1] - changes.LEAN.cost
-            moments += _weight(support) * self.wobbling(changes.LEAN.service_sd)
         if suspected is not None:
             moments += suspected
         free, indices = np.flatnonzero(moments.diagonal()), np.full(len(self.state.values), -1)
         indices[self.variables[free]] = np.arange(len(free))
-        return Doubt(indices, moments[np.ix_(free, free)])
+        return Doubt(indices, moments[np.ix_(free, free)], float(variances[FIRST_LAMP::PER_LAMP].min()))
 
     def settled(self) -> "Explanation":
         """After weighing the noise and solving, in turn, until neither changes."""
@@ -297,8 +293,8 @@ class Explanation:
         share = min(1.0, LONGEST_STEP / (np.median(longest) + 1e-9))
         poses = self.poses + moves * np.minimum(share, 2 * LONGEST_STEP / (longest + 1e-9))
         poses[:, :LEVEL] = poses[:, :LEVEL].clip(*site.bounds)
-        values = self.origin.values.copy()
-        values[self.variables] += self.change + share * step
+        values = self.state.values.copy()  # a lamp that has no variables now keeps what was learned of it
+        values[self.variables] = self.origin.values[self.variables] + self.change + share * step
         values[FIRST_LAMP::PER_LAMP] = np.maximum(values[FIRST_LAMP::PER_LAMP], math.log(DARK_LAMP_GAIN))
         return self.at(self.state._replace(values=values), poses)
 

@@ -11,11 +11,12 @@ from luxfix.arrays import Bools, Floats
 from luxfix.learning.alarms import alarm_of
 from luxfix.learning.course import LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
+from luxfix.learning.leans import LeanEvidence, Leans, radii_with_leans
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place
-from luxfix.learning.poses import Doubt, Solved, judge_fixes, solve_poses
+from luxfix.learning.poses import Doubt, Judged, Solved, judge_fixes, solve_poses
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps
 from luxfix.learning.state import Slow, State, corrected, seen_site, unturned_sd, with_scatter
 from luxfix.learning.stretches import Seen, Stretch
@@ -61,6 +62,7 @@ class Learner:
         self._places: deque[tuple[Floats, ...]] = deque(maxlen=_MOST_PLACES)  # signals, normal, heading, pose
         self._last_place, self._new_places, self._misfits = np.zeros(site.optics.columns + 3), 0, 0.0
         self._course, self._batch_rows = Course(site.optics.height), 1
+        self._leans = Leans.unknown(twin.steady)
         self._last_fit: Floats | None = None  # the signals of the last place that fitted the present state
         self._since_fit = 0  # the places after it
         surveyed = len(locator.survey_digests) or _POINTS_LIKE_A_DRIVE
@@ -84,20 +86,20 @@ class Learner:
         while start < len(signals):
             rows = slice(start, start + (1 if self._on_course else self._batch_rows))
             batch = signals[rows], normals[rows], headings[rows]
-            stretch, poses, misfits = self._located(*batch)
+            stretch, poses, judged = self._located(*batch)
             if clipped is not None:  # such a row teaches nothing, as if it were dark
                 stretch.solution.mark_clipped(clipped[rows])
                 batch = np.where(clipped[rows, None], 0.0, batch[0]), *batch[1:]
-            due = self._remember(*batch, poses, misfits)
+            due = self._remember(*batch, poses, judged.misfits)
             start += due or len(stretch)
             # Rows after a change of the state are located again, so a batch should end about there.
             self._batch_rows = max(due, 4) if due else min(2 * self._batch_rows, len(signals))
-            yield stretch.first(due or len(stretch))
+            yield self._widened(stretch.first(due or len(stretch)), judged)
             if due:
                 self._reconsider()
 
-    def _located(self, signals: Floats, given: Floats, headings: Floats) -> tuple[Stretch, Floats, Floats]:
-        """The rows' fixes, their poses by the physics alone, and their misfits."""
+    def _located(self, signals: Floats, given: Floats, headings: Floats) -> tuple[Stretch, Floats, Judged]:
+        """The rows' fixes, their poses by the physics alone, and what their radii still lack."""
         state, site, positioner = self.state, self._site, self._positioner
         steered = self._on_course is not None and math.isnan(given[0, 0])
         courses, lean_sd = np.full(len(signals), np.nan), unturned_sd(site, state)
@@ -114,13 +116,24 @@ class Learner:
         if steered and solution.reasons[0] < Reason.DARK:
             self._steer(located, solve_poses(linearised(*light), state.scatter), lean_sd)
         margin = self._margin if self.sure else 1.0
-        widths, misfits = judge_fixes(*light, state.scatter, self._doubt, solution.covariances, margin)
+        judged = judge_fixes(*light, state.scatter, self._doubt, solution.covariances, margin)
+        seen = Seen(positioner.site, signals, normals, located.places, np.zeros(len(signals)))
+        return Stretch(solution, self.alarm, self.sure, seen), located.poses, judged
+
+    def _widened(self, stretch: Stretch, judged: Judged) -> Stretch:
+        """With radii that allow for what is still unknown. These are the first rows of those judged."""
+        assert stretch.seen
+        site, solution, rows, widths = self._site, stretch.solution, len(stretch), stretch.seen.allowances
+        evidence, slight = LeanEvidence(*(part[:rows] for part in judged.leans)), self._positioner.steady
+        fixes = solution.positions, judged.covariances, site.optics.height
+        widths += radii_with_leans(self._leans, evidence, *fixes, slight) - judged.own_radii[:rows]
         if self.sure:
             beyond = solution.positions - solution.positions.clip(*site.area)
             widths += _OUTSIDE_ERROR * np.fmax(np.hypot(beyond[:, 0], beyond[:, 1]), 0.0)  # 0 with no fix
         solution.radius95[:] += widths
-        seen = Seen(positioner.site, signals, normals, located.places, widths)
-        return Stretch(solution, self.alarm, self.sure, seen), located.poses, misfits
+        too_wide = solution.radius95 > self._locator.max_radius
+        solution.reasons[too_wide & (solution.reasons == Reason.NONE)] = Reason.TOO_WIDE
+        return stretch
 
     def _steer(self, located: Located, solved: Solved, lean_sd: float) -> None:
         """Follow the course through one row, and move its fix to where that course puts it."""
@@ -190,7 +203,7 @@ class Learner:
         if alarm == CHANGED or not enough or self._may_be_shade(now):  # shadows would look so too
             self.sure = False
             self._keep(places, poses)
-            self._adopt(self._trusted)
+            self._adopt(self._trusted, now.doubt(False, None, self._trusted) if now.misfits else None)
             return
         suspected = None
         if self.sure:
@@ -201,7 +214,9 @@ class Learner:
             self._last_fit = None  # the places since then may be what the new state rests on
         self._origin = now.origin
         self._keep(places, now.poses)
-        self._adopt(now.state, now.doubt(self.sure and not self._twin.steady, suspected), now.usual_misfit)
+        self._adopt(
+            now.state, now.doubt(self.sure and not self._twin.steady, suspected, now.state), now.usual_misfit
+        )
 
     def _may_be_shade(self, now: Explanation) -> bool:
         """Whether a change that few places show is not decisively likelier than shade with no change."""

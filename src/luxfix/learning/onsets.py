@@ -49,7 +49,5 @@ def onset_in(now: Explanation) -> Onset:
     if supports.max() > _SUSPECT_SUPPORT:
         mean, covariance, _ = left.posterior(now.priors.changes[supports.argmax()])
         suspected = np.outer(mean, mean) + covariance
-    if wobbles.max() > _SUSPECT_SUPPORT:
-        suspected = now.wobbling(changes.LEAN.service_sd) + (0.0 if suspected is None else suspected)
     span = span if supports.max() == support else int(wobbles.argmax()) + 1
     return Onset(span if support > _ONSET_COST else 0, suspected)

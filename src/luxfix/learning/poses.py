@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import allocating_inner_kernel, inner_kernel, kernel
+from luxfix.compiled import inner_kernel, kernel
 from luxfix.factors.outliers import TOO_BRIGHT, TOO_DIM, student, tail_weights
+from luxfix.learning.leans import LeanEvidence
 from luxfix.learning.linear import HELD, Linear, Rows, linearised
-from luxfix.learning.state import FIRST_LAMP, PER_LAMP, Scatter
-from luxfix.linear import invert_positive
+from luxfix.learning.state import FIRST_LAMP, PER_LAMP, Scatter, Slow
+from luxfix.linear import inner, invert_positive
 from luxfix.positioning.integrity import most_cost
 from luxfix.positioning.solution import radius_of
 from luxfix.site import changes
 from luxfix.site.model import Site
 from luxfix.site.noise import Measurements
-from luxfix.site.pose import LEVEL, POSE, TILT_A, TILT_B
+from luxfix.site.pose import LEVEL, POSE, TILT_A, TILT_B, X, Y, Z
 
 _ROUNDS = 3  # of weighing the columns: the poses are nearly right already
 
@@ -129,6 +130,16 @@ class Doubt(NamedTuple):
 
     indices: Ints  # for each slow variable: its place among those, or -1
     moments: Floats
+    lamp_variance: float = 0.0  # of the logarithm of the gain of each lamp that is not among them
+
+
+class Judged(NamedTuple):
+    """What is known of some fixes besides their own noise."""
+
+    own_radii: Floats
+    covariances: Floats  # with the margin, and with the doubt in the slow variables
+    leans: LeanEvidence
+    misfits: Floats
 
 
 @kernel
@@ -141,44 +152,74 @@ def judge_fixes(
     doubt: Doubt,
     covariances: Floats,
     margin: float,
-) -> tuple[Floats, Floats]:
-    """The `allowances` and the misfits of these rows, in one call, since each costs more than a row does."""
-    linear = linearised(site, rows, measured, offset)
+) -> Judged:
+    """Judge rows whose fixes have these (rows, 3, 3) covariances. A call costs more than a row does."""
+    linear, count = linearised(site, rows, measured, offset), len(covariances)
     solved = solve_poses(linear, scatter)
-    return allowances(linear, solved, doubt, covariances, margin), solved.misfits
-
-
-@allocating_inner_kernel
-def allowances(linear: Linear, solved: Solved, doubt: Doubt, covariances: Floats, margin: float) -> Floats:
-    """How much the doubt widens the radius of each of these (rows, 3, 3) covariances, in metres."""
-    size, rows = len(doubt.moments), len(covariances)
-    widths, slopes, total = np.zeros(rows), np.zeros((3, size)), np.zeros((3, 3))
-    for row in range(rows):
+    leans = LeanEvidence(np.zeros((count, 2, 2)), np.zeros((count, 2)), np.zeros((count, 3, 2)))
+    judged = Judged(np.zeros(count), np.zeros((count, 3, 3)), leans, solved.misfits)
+    slopes, following = np.zeros((3, len(doubt.moments))), np.zeros((2, 2, POSE))
+    for row in range(count):
+        judged.own_radii[row], total = radius_of(covariances[row]), judged.covariances[row]
         slopes.fill(0.0)
-        _add_slopes(linear, solved, row, doubt.indices, slopes)
+        _add_slopes(linear, solved, row, doubt, slopes, total)
         for axis in range(3):
             for other in range(3):
-                total[axis, other] = margin**2 * covariances[row, axis, other]
-            for first in range(size):
+                total[axis, other] += margin**2 * covariances[row, axis, other]
+            for first in range(len(doubt.moments)):
                 shared = 0.0
-                for second in range(size):
+                for second in range(len(doubt.moments)):
                     shared += doubt.moments[first, second] * slopes[axis, second]
                 for other in range(3):
                     total[axis, other] += shared * slopes[other, first]
-        widths[row] = radius_of(total) - radius_of(covariances[row])
-    return widths
+        following.fill(0.0)
+        _weigh_lean(linear, solved, row, following[0], following[1], leans)
+    return judged
 
 
 @inner_kernel
-def _add_slopes(linear: Linear, solved: Solved, row: int, indices: Ints, out: Floats) -> None:
-    """How far each slow variable moves the fix of a row."""
+def _weigh_lean(
+    linear: Linear, solved: Solved, row: int, coupling: Floats, following: Floats, out: LeanEvidence
+) -> None:
+    """What a row says of a lean once its pose has followed. The (2, POSE) arrays are zeros to work in."""
     for slot in range(linear.misses.shape[1]):
-        first = FIRST_LAMP + PER_LAMP * linear.lamps[row, slot]
-        for axis in range(3):
-            by_miss = 0.0
+        left, slopes = _left(linear, row, slot, solved.steps[row]), linear.by_slow[row, slot]
+        for side in range(2):
+            weighted = solved.weights[row, slot] * slopes[Slow.LEAN_X.value + side]
+            out.pulls[row, side] -= weighted * left
+            for other in range(2):
+                out.information[row, side, other] += weighted * slopes[Slow.LEAN_X.value + other]
             for part in range(POSE):
-                by_miss -= solved.covariances[row, axis, part] * linear.by_pose[row, slot, part]
+                coupling[side, part] += weighted * linear.by_pose[row, slot, part]
+    for side in range(2):
+        for part in range(POSE):
+            following[side, part] = -inner(solved.covariances[row, part], coupling[side])
+        for other in range(2):
+            out.information[row, side, other] += inner(following[side], coupling[other])
+        for axis in range(3):
+            out.shifts[row, axis, side] = following[side, axis]
+
+
+@inner_kernel
+def _add_slopes(linear: Linear, solved: Solved, row: int, doubt: Doubt, out: Floats, rest: Floats) -> None:
+    """How far each slow variable moves the fix of a row, and the covariance from the `rest` of the lamps."""
+    for slot in range(linear.misses.shape[1]):
+        first, slopes = FIRST_LAMP + PER_LAMP * linear.lamps[row, slot], linear.by_slow[row, slot]
+        weight, covariance, by_pose = (
+            solved.weights[row, slot],
+            solved.covariances[row],
+            linear.by_pose[row, slot],
+        )
+        by_miss = (
+            -weight * inner(covariance[X], by_pose),
+            -weight * inner(covariance[Y], by_pose),
+            -weight * inner(covariance[Z], by_pose),
+        )
+        unknown = 0.0 if doubt.indices[first] >= 0 else doubt.lamp_variance * slopes[FIRST_LAMP] ** 2
+        for axis in range(3):
+            for other in range(3):
+                rest[axis, other] += unknown * by_miss[axis] * by_miss[other]
             for own in range(FIRST_LAMP + PER_LAMP):
-                index = indices[own if own < FIRST_LAMP else first + own - FIRST_LAMP]
+                index = doubt.indices[own if own < FIRST_LAMP else first + own - FIRST_LAMP]
                 if index >= 0:
-                    out[axis, index] += by_miss * solved.weights[row, slot] * linear.by_slow[row, slot, own]
+                    out[axis, index] += by_miss[axis] * slopes[own]
