@@ -1,8 +1,9 @@
 """The way that a vehicle points, from the way that its fixes go.
 
 A mount that leans turns its lean with the vehicle, and one photodiode can hardly tell a lean from a move. But
-a vehicle rolls the way that it points. This Kalman filter knows that, and nothing of its speed, so it needs
-no clock and no wheels. Points of the floor are complex numbers here, so that a turn is a product.
+a vehicle rolls the way that it points, and by about as much in one row as in the last. This filter knows that,
+so it needs no clock and no wheels. It keeps a chance for every course, since after a sharp turn several may
+fit. Points of the floor are complex numbers here, so that a turn is a product.
 """
 
 import cmath
@@ -10,109 +11,115 @@ import math
 
 import numpy as np
 
-from luxfix.arrays import Floats
-from luxfix.site.pose import TILT_A, TILT_B, X, Y, Z
+from luxfix.arrays import Complexes, Floats
+from luxfix.compiled import kernel
+from luxfix.site.pose import LEVEL, TILT_A, TILT_B, tangents
 
 LONGEST_STRIDE = 0.3  # heights: rows further apart are scattered, and show no course
-_FIRST_STRIDE = 0.1  # heights: a chord this long gives a first course
-_FIRST_SD_RAD = 0.6
-_TURNING = 0.5**2, 3.0**2  # rad² for each metre: on the way, and at a corner
-_CORNER_COST = 4.0
-_BENDING, _BEND_M = 1.0**2, 0.7  # the variance of the curvature in 1/m², and how far a bend lasts
+COURSES = np.arange(64) * math.tau / 64  # so close that they are no coarser than the fixes can show
+COURSE_STEP_SD_RAD = math.tau / len(COURSES) / math.sqrt(12)  # of a course about the nearest of them
+_KNOWN = 0.8  # the mean cosine about a course that is known well enough to solve the next reading with
+_TURNING = 0.5  # rad for each metre: the half-width of a Cauchy distribution, whose tails are the corners
+_LEAST_STRIDE = 0.01  # heights: a vehicle that stands may move this far in a row, or turn as if it had
+_KEPT_TURN = 0.6  # of one row's turn, that the next repeats. It may differ from that by the rest
+_PACE_SD = 0.3  # of a stride: how much the next may differ
+_PACE_GAIN = 0.3  # of that difference, which the usual stride takes up
 _SLIP = 0.1  # metres sideways for each metre
+_REVERSING_M = 0.3  # going backwards for this far is 1/e as likely as going forwards
+_TAILS = 4.0  # Student's degrees of freedom: a row may be missing, or a lamp at the edge of the view
+_LIGHT_SHARE = 0.5  # that a row's light counts for, since its neighbours repeat the model's error
+_NEGLIGIBLE = 1e-9  # a chance that is not followed further
 
-_SEEN = [X, Y, Z, TILT_A, TILT_B]
-_COURSE, _CURVATURE = 3, 4  # follow the position in the filter's state
+_TILTS = slice(TILT_A, TILT_B + 1)
 
 
 class Course:
     """Follows one vehicle under lamps that hang this high over it."""
 
     def __init__(self, height: float) -> None:
-        self._height, self._mean, self._covariance = height, np.full(5, np.nan), np.zeros((5, 5))
-        self._backwards_m = 0.0
+        self._height = height
+        self.forget()
 
-    @property
-    def angle(self) -> float:
-        """In radians, or NaN."""
-        return float(self._mean[_COURSE])
-
-    def start(self, position: Floats, angle: float = math.nan) -> None:
-        self._mean, self._backwards_m = np.array([*position[:3], angle, 0.0]), 0.0
-        self._covariance = np.diag([*[(_FIRST_STRIDE * self._height) ** 2] * 3, _FIRST_SD_RAD**2, _BENDING])
+    def forget(self) -> None:
+        self.angle = math.nan  # in radians, if it is known
+        self._chances = np.full(len(COURSES), 1 / len(COURSES))
+        self._points: Complexes | None = None  # where each course put the last row
+        self._paces = np.zeros((2, len(COURSES)))  # each one's usual stride, and its last turn
 
     def follow(
-        self, pose: Floats, covariance: Floats, solved_sd: float, own_sd: float, lean: complex
-    ) -> tuple[Floats, Floats] | None:
-        """Take a pose, and return its position and that one's covariance if the course has improved them.
-
-        It was solved with the mount's `lean` turned by `angle`, and with a tilt of `solved_sd` about that.
-        With the right course, the tilt would have been within `own_sd`.
-        """
-        stride = complex(*(pose[:2] - self._mean[:2]))
-        if not abs(stride) < LONGEST_STRIDE * self._height:
-            self.start(pose)
-            return None
-        self._backwards_m = max(self._backwards_m - (stride * cmath.rect(1.0, -self.angle)).real, 0.0)
-        if self._backwards_m > _FIRST_STRIDE * self._height / 2:
-            self.start(pose)  # it reverses, or has turned round on the spot
-            return None
-        if math.isnan(self.angle):
-            if abs(stride) > _FIRST_STRIDE * self._height:
-                self.start(pose, cmath.phase(stride))
-            return None
-        # What the light alone says of the pose, as information about the last position and no tilt.
-        information = np.linalg.inv(covariance[np.ix_(_SEEN, _SEEN)])
-        pull = information @ (pose[_SEEN] - [*self._mean[:3], 0.0, 0.0])
-        information[[3, 4], [3, 4]] -= 1 / solved_sd**2
-        ahead, seen = cmath.rect(1.0, self.angle), np.diag([1.0, 1.0, 1.0, 0.0, 0.0])
-        seen[3:, _COURSE] = (1j * lean * ahead).real, (1j * lean * ahead).imag
-        outcomes = []
-        for corner, turning in enumerate(_TURNING):
-            step, spread = self._predicted((stride / ahead).real, abs(stride), ahead, turning)
-            expected = seen @ step
-            left = pull - information @ expected
-            foreseen = seen @ spread @ seen.T + np.diag([0.0, 0.0, 0.0, own_sd**2, own_sd**2])
-            system = np.eye(5) + information @ foreseen
-            gain = spread @ seen.T @ (inverse := np.linalg.inv(system))
-            cost = np.linalg.slogdet(system)[1] - left @ foreseen @ inverse @ left - (pull + left) @ expected
-            outcomes.append(
-                (
-                    cost + _CORNER_COST * corner,
-                    step + gain @ left,
-                    spread - gain @ information @ seen @ spread,
-                )
-            )
-        costs, steps, spreads = map(np.array, zip(*outcomes, strict=True))
-        odds = np.exp((costs.min() - costs) / 2)
-        odds /= odds.sum()
-        step = odds @ steps
-        self._mean = self._mean + step
-        self._covariance = np.tensordot(odds, spreads, 1) + (odds * (steps - step).T) @ (steps - step)
-        return self._mean[:3], self._covariance[:3, :3]
-
-    def _predicted(
-        self, rolled: float, moved: float, ahead: complex, turning: float
+        self,
+        pose: Floats,
+        covariance: Floats,
+        normal: Floats,
+        solved_sd: float,
+        own_sd: float,
+        normals: Floats,
     ) -> tuple[Floats, Floats]:
-        """The change of the state, and its covariance, once the vehicle has `rolled` so far along its course.
+        """Take a pose, and return its position and that one's covariance over all the likely courses.
 
-        A turn on the spot moves a leaning receiver's fix too, so how far that `moved` bounds the turn.
+        It was solved with a tilt of `solved_sd` about this `normal`. On each of the COURSES, the receiver
+        would have been within `own_sd` of one of the `normals`.
         """
-        fading, along, left = (
-            math.exp(-moved / _BEND_M),
-            np.array([ahead.real, ahead.imag]),
-            np.array([-ahead.imag, ahead.real]),
-        )
-        transition = np.eye(5)
-        transition[:2, _COURSE], transition[:2, _CURVATURE] = rolled * left, rolled**2 / 2 * left
-        transition[_COURSE:, _CURVATURE] = rolled, fading
-        step = (transition[:, _CURVATURE] - np.eye(5)[_CURVATURE]) * self._mean[_CURVATURE]
-        step[:2] += rolled * along
-        turn = np.array([*(rolled / 2 * left), 0.0, 1.0, 0.0])
-        spread = transition @ self._covariance @ transition.T + turning * moved * np.outer(turn, turn)
-        spread[:2, :2] += self._height**2 * np.outer(along, along) + (_SLIP * moved) ** 2 * np.outer(
-            left, left
-        )
-        spread[Z, Z] += self._height**2
-        spread[_CURVATURE, _CURVATURE] += _BENDING * (1 - fading**2)
-        return step, spread
+        tilts = normals @ np.array(tangents(normal)).T / (normals @ normal)[:, None]
+        precision = np.linalg.inv(covariance[_TILTS, _TILTS])
+        shifts = covariance[:LEVEL, _TILTS] @ precision
+        # The prior on the tilt is exchanged for that of each course.
+        narrowed = np.linalg.inv(precision + (own_sd**-2 - solved_sd**-2) * np.eye(2))
+        pulls = precision @ pose[_TILTS] + tilts / own_sd**2
+        found = pulls @ narrowed
+        costs = np.sum(tilts**2 / own_sd**2 - found * pulls, axis=1)
+        positions = pose[:LEVEL] + (found - pose[_TILTS]) @ shifts.T
+        spread = covariance[:LEVEL, :LEVEL] + shifts @ (narrowed - covariance[_TILTS, _TILTS]) @ shifts.T
+        points = positions[:, 0] + 1j * positions[:, 1]
+        if self._points is not None and abs(points - self._points).min() < LONGEST_STRIDE * self._height:
+            before = self._chances, self._paces, self._points
+            self._chances, self._paces = _rolled(*before, points, spread, self._height)
+        else:
+            self.forget()
+        chances = self._chances * np.exp(_LIGHT_SHARE * (costs.min() - costs) / 2)
+        self._chances, self._points = chances / chances.sum(), points
+        way = self._chances @ np.exp(1j * COURSES)
+        self.angle = cmath.phase(way + 0j) if abs(way) > _KNOWN else math.nan
+        mean = self._chances @ positions
+        return mean, spread + (self._chances * (positions - mean).T) @ (positions - mean)
+
+
+@kernel
+def _rolled(
+    chances: Floats, paces: Floats, before: Complexes, after: Complexes, spread: Floats, height: float
+) -> tuple[Floats, Floats]:
+    """The chances and paces of the courses, once the vehicle has gone from a point `before` to one `after`.
+
+    Two neighbouring points differ by about the `spread` of one, since they share half of their errors.
+    """
+    count, least = len(chances), _LEAST_STRIDE * height
+    new_chances, new_paces = np.full(count, 1e-300), np.zeros((2, count))
+    halves = np.exp(1j * math.pi * np.arange(2 * count) / count)
+    for old in range(count):
+        if chances[old] < _NEGLIGIBLE:
+            continue
+        stride, last_turn = paces[0, old], paces[1, old]
+        width = _TURNING * math.hypot(stride, least) + (1 - _KEPT_TURN) * abs(last_turn)
+        along, across = (_PACE_SD * stride) ** 2 + least**2, (_SLIP * stride) ** 2 + 1e-6
+        for steps in range(-count // 2, count // 2):
+            new, turn = (old + steps) % count, steps * math.tau / count
+            ahead = halves[(2 * old + steps) % (2 * count)]
+            moved = after[new] - before[old]
+            x, y = (moved - stride * ahead).real, (moved - stride * ahead).imag
+            xx = spread[0, 0] + across + (along - across) * ahead.real**2
+            xy = spread[0, 1] + (along - across) * ahead.real * ahead.imag
+            yy = spread[1, 1] + across + (along - across) * ahead.imag**2
+            area = xx * yy - xy * xy
+            tail = 1 + (yy * x * x - 2 * xy * x * y + xx * y * y) / (area * _TAILS)
+            off, half = turn - _KEPT_TURN * last_turn, math.pi / count
+            turning = math.atan2(2 * half * width, width**2 + off**2 - half**2)  # over this course's sector
+            pace = stride + _PACE_GAIN * ((moved * ahead.conjugate()).real - stride)
+            chance = chances[old] * turning * tail ** (-1 - _TAILS / 2) / math.sqrt(area)
+            chance *= math.exp(pace / _REVERSING_M) if pace < 0 else 1.0
+            new_chances[new] += chance
+            new_paces[0, new] += chance * pace
+            new_paces[1, new] += chance * turn
+    for new in range(count):
+        new_paces[0, new] /= new_chances[new]
+        new_paces[1, new] /= new_chances[new]
+    return new_chances / new_chances.sum(), new_paces

@@ -23,6 +23,7 @@ from luxfix.learning.state import (
     Slow,
     State,
     corrected,
+    glow_sd,
     seen_site,
     unturned_sd,
     with_scatter,
@@ -67,7 +68,7 @@ class Explanation:
     def located(cls, calibrated: Positioner, places: Places, origin: State, state: State) -> "Explanation":
         """With each place looked for afresh."""
         site, count = seen_site(calibrated.site, state), len(places)
-        noisy = with_scatter(site, state.scatter, unturned_sd(site, state))
+        noisy = with_scatter(site, state, unturned_sd(site, state))
         normals = state.normals(site, places.normals, np.full(count, np.nan))
         found = calibrated.as_it_is(noisy).locate(
             corrected(places.signals, state), places.normals, headings=places.headings, supposed=normals
@@ -96,7 +97,8 @@ class Explanation:
         lean_sds = np.where(np.isnan(self.courses), unturned, _COURSE_SD_RAD * unturned)
         normals = state.normals(site, places.normals, self.courses)
         signals = corrected(places.signals, state)
-        rows = Rows(signals, self.poses, normals, places.normals, places.headings, self.courses, lean_sds)
+        poses = self.poses, normals, places.normals, places.headings
+        rows = Rows(signals, *poses, self.courses, lean_sds, glow_sd(site, state))
         return linearised(site, rows, site.noise.measurements(signals), state.values[Slow.OFFSET])
 
     @cached_property
@@ -253,15 +255,19 @@ class Explanation:
         sizes[Slow.LEAN_X : Slow.LEAN_LEFT + 1] = 0.0
         shares = np.where(np.isin(self.variables, [Slow.ORDER, Slow.DIFFUSE]), _VIEW_ERROR, _LEARNED_ERROR)
         moments = covariance + np.outer(error, error) + np.diag((shares * sizes) ** 2)
-        # A floor that slopes here may be level there. A lean on the mount errs with the course too.
+        # A floor that slopes here may be level there. Walls that a lean brings into view pass for more of it.
         mount, slope = abs(used.mount_lean), abs(used.slope)
-        moments += self.wobbling(
-            math.hypot(slope / math.sqrt(2), _LEARNED_ERROR * mount, _COURSE_SD_RAD * mount)
-        )
+        moments += self.wobbling(math.hypot(slope / math.sqrt(2), _LEARNED_ERROR * mount))
         if self.wobble_gains(changes.LEAN.sd)[-1] > 0:
             moments += self.wobbling(changes.LEAN.sd)
         if suspected is not None:
             moments += suspected
+        if (
+            not self.calibrated.site.optics.oriented
+        ):  # a row may have no course, so the lean may be to any side
+            on_mount = slice(Slow.LEAN_FORWARD, Slow.LEAN_LEFT + 1)
+            moments += self.wobbling(math.sqrt(moments.diagonal()[on_mount].mean()))
+            moments[on_mount] = moments[:, on_mount] = 0.0
         free, indices = np.flatnonzero(moments.diagonal()), np.full(len(self.state.values), -1)
         indices[self.variables[free]] = np.arange(len(free))
         return Doubt(indices, moments[np.ix_(free, free)], float(variances[FIRST_LAMP::PER_LAMP].min()))

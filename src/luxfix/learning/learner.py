@@ -9,16 +9,16 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats
 from luxfix.learning.alarms import alarm_of
-from luxfix.learning.course import LONGEST_STRIDE, Course
+from luxfix.learning.course import COURSE_STEP_SD_RAD, COURSES, LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
 from luxfix.learning.leans import LeanEvidence, Leans, radii_with_leans
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place
-from luxfix.learning.poses import Doubt, Judged, Solved, judge_fixes, solve_poses
-from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps
-from luxfix.learning.state import Slow, State, corrected, seen_site, unturned_sd, with_scatter
+from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
+from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
+from luxfix.learning.state import Slow, State, corrected, glow_sd, seen_site, unturned_sd, with_scatter
 from luxfix.learning.stretches import Seen, Stretch
 from luxfix.learning.watch import CHANGED
 from luxfix.methods.locator import Locator
@@ -27,6 +27,7 @@ from luxfix.positioning.integrity import RULED_OUT_COST, unseen_variance
 from luxfix.positioning.solution import Reason, radius_of
 from luxfix.positioning.solver import Located
 from luxfix.site import changes
+from luxfix.site.noise import Measurements
 from luxfix.site.pose import LEVEL
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ class Learner:
         elif learned:
             self._origin = learned._state(site, locator)
         self._trusted = self._origin  # the last state that it was sure of
+        self._pending: State | None = None  # one that the places suggest, but that is not adopted yet
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Floats, ...]] = deque(maxlen=_MOST_PLACES)  # signals, normal, heading, pose
         self._last_place, self._new_places, self._misfits = np.zeros(site.optics.columns + 3), 0, 0.0
@@ -108,13 +110,14 @@ class Learner:
             courses[0] = self._course.angle
         signals, normals = corrected(signals, state), state.normals(site, given, courses)
         located = self._twin.locate(positioner, signals, given, self._locator.max_radius, headings, normals)
-        rows = Rows(signals, located.poses, normals, given, headings, courses, np.full(len(signals), lean_sd))
+        lean_sds = np.full(len(signals), lean_sd)
+        rows = Rows(signals, located.poses, normals, given, headings, courses, lean_sds, glow_sd(site, state))
         solution, light = (
             located.solution,
             (site, rows, site.noise.measurements(signals), state.values[Slow.OFFSET]),
         )
         if steered and solution.reasons[0] < Reason.DARK:
-            self._steer(located, solve_poses(linearised(*light), state.scatter), lean_sd)
+            self._steer(located, rows, light[2])
         margin = self._margin if self.sure else 1.0
         judged = judge_fixes(*light, state.scatter, self._doubt, solution.covariances, margin)
         seen = Seen(positioner.site, signals, normals, located.places, np.zeros(len(signals)))
@@ -135,20 +138,24 @@ class Learner:
         solution.reasons[too_wide & (solution.reasons == Reason.NONE)] = Reason.TOO_WIDE
         return stretch
 
-    def _steer(self, located: Located, solved: Solved, lean_sd: float) -> None:
-        """Follow the course through one row, and move its fix to where that course puts it."""
-        site, solution, pose = self._site, located.solution, located.poses[0] + solved.steps[0]
+    def _steer(self, located: Located, row: Rows, measured: Measurements) -> None:
+        """Follow the course through one row, and move its fix to where the likely courses put it."""
+        site, state, solution = self._site, self.state, located.solution
+        free_sd = 2 * abs(state.mount_lean)  # that reaches the opposite course
+        free = row._replace(lean_sds=np.array([free_sd]))
+        solved = solve_poses(linearised(site, free, measured, state.values[Slow.OFFSET]), state.scatter)
         if solved.unshaded_misfits[0] > 2 * self._usual_misfit:
-            self._course.start(located.poses[0])
+            self._course.forget()
             return
-        own_sd = math.hypot(site.tilt_sd, self.state.scatter.wobble)
-        sds = math.hypot(own_sd, lean_sd), own_sd
-        if found := self._course.follow(pose, solved.covariances[0], *sds, self.state.mount_lean):
-            unseen = unseen_variance(site, pose) * np.diag(np.arange(3) < site.dims)
-            covariance = site.radius_scale**2 * found[1] + unseen
-            beyond = solution.radius95[0] - radius_of(solution.covariances[0])  # that reaches other solutions
-            solution.positions[0] += found[0] - located.poses[0, :LEVEL]
-            solution.covariances[0], solution.radius95[0] = covariance, radius_of(covariance) + beyond
+        pose, own_sd = located.poses[0] + solved.steps[0], math.hypot(site.tilt_sd, state.scatter.wobble)
+        sds = math.hypot(own_sd, free_sd), math.hypot(own_sd, COURSE_STEP_SD_RAD * abs(state.mount_lean))
+        normals = state.normals(site, np.full((len(COURSES), 3), np.nan), COURSES)
+        position, spread = self._course.follow(pose, solved.covariances[0], row.normals[0], *sds, normals)
+        unseen = unseen_variance(site, pose) * np.diag(np.arange(3) < site.dims)
+        covariance = site.radius_scale**2 * spread + unseen
+        beyond = solution.radius95[0] - radius_of(solution.covariances[0])  # that reaches other solutions
+        solution.positions[0] += position - located.poses[0, :LEVEL]
+        solution.covariances[0], solution.radius95[0] = covariance, radius_of(covariance) + beyond
 
     def _remember(
         self, signals: Floats, normals: Floats, headings: Floats, poses: Floats, misfits: Floats
@@ -188,9 +195,15 @@ class Learner:
     def _reconsider(self) -> None:
         """Explain the places since the last change, and adopt what they show."""
         signals, normals, headings, poses = map(np.array, zip(*self._places, strict=True))
-        places, state = Places(signals, normals, headings), self.state
-        now = Explanation(self._twin.positioner, places, self._origin, state, poses)
-        if len(places) > self._new_places and (count := onset_in(now).places_since):
+        places, state = Places(signals, normals, headings), self._pending or self.state
+        if self._pending:  # or each misfit under the old state would seem to be one more change
+            poses = Explanation.located(self._twin.positioner, places, self._origin, state).poses
+        now, self._pending = Explanation(self._twin.positioner, places, self._origin, state, poses), None
+        count = onset_in(now).places_since if len(places) > self._new_places else 0
+        # The first corner after a straight way is no change, if it only shows that the lean is the mount's.
+        if count and (turning := with_turning_lean(now, count)) and not onset_in(turning).places_since:
+            now, state, poses, self._origin = turning, turning.state, turning.poses, turning.origin
+        elif count:
             self._origin, places, poses = self._trusted, places.last(count), poses[-count:]
             state, self._confirmed = state._replace(faintest=math.inf), False
         faintest = float(places.signals.min(where=places.signals > 0, initial=state.faintest))
@@ -201,7 +214,7 @@ class Learner:
         self.alarm, self.sure = alarm if enough or self.alarm else "", enough and not rivals and not alarm
         self._new_places, self._misfits = 0, 0.0
         if alarm == CHANGED or not enough or self._may_be_shade(now):  # shadows would look so too
-            self.sure = False
+            self.sure, self._pending = False, now.state if now.misfits else None
             self._keep(places, poses)
             self._adopt(self._trusted, now.doubt(False, None, self._trusted) if now.misfits else None)
             return
@@ -244,9 +257,9 @@ class Learner:
     def _adopt(self, state: State, doubt: Doubt | None = None, usual_misfit: float = 1.0) -> None:
         self.state, self._site, self._usual_misfit = state, seen_site(self._twin.site, state), usual_misfit
         self._doubt = doubt or Doubt(np.full(len(state.values), -1), np.zeros((0, 0)))
-        noisy = with_scatter(self._site, state.scatter, unturned_sd(self._site, state))
+        noisy = with_scatter(self._site, state, unturned_sd(self._site, state))
         self._positioner = self._positioner.changed(noisy, self.sure or self._twin.steady)
         self._on_course = None  # the positioner for rows whose course is known, if that matters
         if state.mount_lean and not self._site.optics.oriented:
-            noisy = with_scatter(self._site, state.scatter, _NEXT_COURSE_SD_RAD * abs(state.mount_lean))
+            noisy = with_scatter(self._site, state, _NEXT_COURSE_SD_RAD * abs(state.mount_lean))
             self._on_course = self._positioner.changed(noisy, self._positioner.steady)

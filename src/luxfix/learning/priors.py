@@ -29,7 +29,7 @@ def priors_of(lamps: int, height: float, flat: bool) -> Priors:
         (changes.LEVEL, [Slow.GAIN], 1.0),
         (changes.OFFSET, [Slow.OFFSET], 1.0),
         (changes.HEIGHT, [Slow.HEIGHT], height if flat else 0.0),
-        (changes.LEAN, [Slow.LEAN_X, Slow.LEAN_Y], 1.0),
+        (changes.SLOPE, [Slow.LEAN_X, Slow.LEAN_Y], 1.0),
         (changes.LEAN, [Slow.LEAN_FORWARD, Slow.LEAN_LEFT], 1.0),
         (changes.VIEW, [Slow.ORDER, Slow.DIFFUSE], 1.0),
         (changes.AGEING, list(gains), 1.0),
@@ -44,7 +44,11 @@ def priors_of(lamps: int, height: float, flat: bool) -> Priors:
     costs += [change.cost + 2 * math.log(lamps) for change, _, _ in of_one]  # of naming one among so many
     mild = in_service.any(axis=1)
     variances = np.vstack([larger, in_service[mild]]) ** 2
-    return Priors(variances, np.r_[costs, np.array(costs)[mild]], np.arange(len(variances)) >= len(larger))
+    return Priors(
+        variances,
+        np.r_[costs, np.minimum(costs, changes.UNUSUAL_COST)[mild]],
+        np.arange(len(variances)) >= len(larger),
+    )
 
 
 class Evidence(NamedTuple):

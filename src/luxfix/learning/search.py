@@ -1,4 +1,4 @@
-"""Explanations that no descent would reach: another level, another view, swapped wires or a failing lamp."""
+"""Explanations that no descent would reach: another level, height, lean or view, swapped wires, a failing lamp."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from luxfix.learning.explanation import Explanation
-from luxfix.learning.state import FIRST_LAMP, Scatter, State
+from luxfix.learning.state import FIRST_LAMP, Scatter, Slow, State
 from luxfix.positioning.integrity import RULED_OUT_COST
 from luxfix.site import changes
 from luxfix.site.changes import DARK_LAMP_GAIN
@@ -17,6 +17,10 @@ SWAP_SUSPECTS = 6  # the channels that fit worst, whose pairs are tried
 _SCREENED_PLACES = 10  # the latest, on which the starts are ranked
 _ROUGHNESS = 0.08  # of a start: wide enough for a lean or another height that it does not know of yet
 _LEVELS = 0.5, 0.7, 1.0, 1.4, 2.0  # times the usual strongest signal, which varies as much over a site
+_RISES = -1.5 * changes.HEIGHT.sd, 1.5 * changes.HEIGHT.sd  # another level can pass for either
+# No lean, and six that are two deviations out, so that any lean up to three is within about one of them.
+_SLOPES = 0, *(2 * changes.LEAN.sd * np.exp(1j * np.radians(range(0, 360, 60))))
+_STRAIGHT = 0.8  # the mean cosine of courses about their mean, which is that of a spread of 40°
 _SAME_LEVEL = 3.0  # the strongest signal stays within this factor of its usual value
 _DYING_GAIN = 0.2  # over three deviations of the prior of a lamp's change
 _EDGES_RAD = np.radians([-15, -10, -5, 5, 10, 15])  # from the calibrated edge, or from 70° if there is none
@@ -24,7 +28,7 @@ _EDGES_RAD = np.radians([-15, -10, -5, 5, 10, 15])  # from the calibrated edge, 
 
 def explanations(current: Explanation) -> list[Explanation]:
     """The current explanation and others that start afresh, each settled, with the likeliest first."""
-    origin, recent = current.origin, current.places.last(_SCREENED_PLACES)
+    origin, recent, site = current.origin, current.places.last(_SCREENED_PLACES), current.calibrated.site
     start = origin._replace(scatter=Scatter(_ROUGHNESS), faintest=current.state.faintest)
 
     def screened(states: Iterator[State]) -> list[Explanation]:
@@ -40,12 +44,20 @@ def explanations(current: Explanation) -> list[Explanation]:
         level = origin.gain if 1 / _SAME_LEVEL < peak / origin.gain < _SAME_LEVEL else levels[0].state.gain
         swaps = screened(_swaps(screened(iter([start.with_gain(level)]))[0]))
         starts += [each for each in swaps[:2] if each.plain_cost < levels[0].plain_cost + RULED_OUT_COST]
+        rises = (rise * site.optics.height for rise in _RISES if site.dims == 2)
+        starts += screened(start.shifted(Slow.HEIGHT, rise) for rise in rises)[:1]
     found = [
         Explanation.located(current.calibrated, current.places, origin, each.state).settled()
         for each in starts
     ]
+    if current.misfits and np.isnan(recent.normals).any():  # a strong lean puts level fixes anywhere
+        upright, wobbling = origin.with_leans(0, 0), start._replace(scatter=Scatter(wobble=changes.LEAN.sd))
+        leaning = screened(wobbling.with_leans(slope, 0) for slope in _SLOPES)[0].state
+        found.append(
+            Explanation.located(current.calibrated, current.places, upright, leaning).without_scatter()
+        )
     if origin.values.any():  # the change may have been undone, and a dead lamp has no slope to show that
-        calibrated = State.as_calibrated(current.calibrated.site)._replace(faintest=start.faintest)
+        calibrated = State.as_calibrated(site)._replace(faintest=start.faintest)
         found.append(
             Explanation.located(current.calibrated, current.places, calibrated, calibrated).settled()
         )
@@ -54,6 +66,17 @@ def explanations(current: Explanation) -> list[Explanation]:
     if any(current.state.scatter):
         found.append(current.without_scatter())
     return sorted([current, *found], key=lambda each: each.surprise)
+
+
+def with_turning_lean(current: Explanation, latest: int) -> Explanation | None:
+    """With the slope taken for a lean of the mount, if the way was straight until the `latest` places."""
+    state, courses = current.state, current.courses[:-latest]
+    ways = np.exp(1j * courses[np.isfinite(courses)])
+    if not (state.slope and len(ways) and abs(way := ways.mean()) > _STRAIGHT):
+        return None
+    turning = state.with_leans(0, state.mount_lean + state.slope * abs(way) / way)
+    origin = current.origin.with_leans(0, 0)
+    return Explanation.located(current.calibrated, current.places, origin, turning).settled()
 
 
 def _with_a_lamp_dimmed(current: Explanation) -> Explanation:

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import statistics
 from enum import IntEnum
 from typing import NamedTuple, Self
 
@@ -11,6 +12,9 @@ from luxfix.arrays import Floats, Ints
 from luxfix.compiled import kernel
 from luxfix.site.model import Site
 from luxfix.site.noise import widened
+
+# Of the glow under a lamp, for each radian. With this, simulated rooms fit as well at a lean as when level.
+_GLOW_PER_LEAN = 0.2
 
 
 class Slow(IntEnum):
@@ -88,6 +92,16 @@ class State(NamedTuple):
         values[Slow.GAIN] = math.log(gain)
         return self._replace(values=values)
 
+    def with_leans(self, slope: complex, mount_lean: complex) -> Self:
+        values = self.values.copy()
+        values[Slow.LEAN_X : Slow.LEAN_LEFT + 1] = slope.real, slope.imag, mount_lean.real, mount_lean.imag
+        return self._replace(values=values)
+
+    def shifted(self, variable: Slow, step: float) -> Self:
+        values = self.values.copy()
+        values[variable] += step
+        return self._replace(values=values)
+
 
 def seen_site(site: Site, state: State) -> Site:
     """The site that explains this receiver's `corrected` signals, apart from their scatter."""
@@ -120,10 +134,20 @@ def unturned_sd(site: Site, state: State) -> float:
     return 0.0 if site.optics.oriented else abs(state.mount_lean) / math.sqrt(2)
 
 
-def with_scatter(site: Site, scatter: Scatter, lean_sd: float) -> Site:
-    """The site with this scatter in its noise, and this much more tilt where no normal is given."""
+def glow_sd(site: Site, state: State) -> float:
+    """The signal by which a lean changes each lamp's reflected light, unless a scene says how it does."""
+    lean, optics = math.hypot(abs(state.slope), abs(state.mount_lean)), site.optics
+    if not lean or optics.reflections.values.shape[4]:
+        return 0.0
+    return _GLOW_PER_LEAN * lean * abs(statistics.median(optics.diffuse_gains.tolist()))
+
+
+def with_scatter(site: Site, state: State, lean_sd: float) -> Site:
+    """The site with this state's scatter in its noise, and this much more tilt where no normal is given."""
+    scatter = state.scatter
+    noise = widened(site.noise, scatter.roughness)
     return site._replace(
-        noise=widened(site.noise, scatter.roughness),
+        noise=noise._replace(constant=noise.constant + glow_sd(site, state) ** 2),
         tilt_sd=math.hypot(site.tilt_sd, scatter.wobble, lean_sd),
         normal_sd=math.hypot(site.normal_sd, scatter.wobble),
     )

@@ -29,6 +29,8 @@ AGEING = Change(0.15, UNUSUAL_COST, 0.1, 0.1 / math.sqrt(12))
 # These two stay at their limits for good, and may come together, so each limit is inside its 95% range.
 OFFSET = Change(0.05, UNUSUAL_COST, 0.02, 0.02 / 1.5)  # signal: an amplifier's drift, or leaked daylight
 LEAN = Change(0.15, UNUSUAL_COST, math.radians(5), math.radians(5) / 1.8)  # of a floor or a mount
+# A floor that is steeper than in service is far rarer than a bent mount: one to 3,000.
+SLOPE = LEAN._replace(cost=16.0)
 TILT = Change(0.2, UNUSUAL_COST)  # of one reading, by a receiver in the hand
 HEIGHT = Change(0.15, UNUSUAL_COST)  # another vehicle of a fleet
 VIEW = Change(0.3, 8.0)  # of the logarithms of another photodiode's response
