@@ -1,9 +1,9 @@
 """The way that a vehicle points, from the way that its fixes go.
 
 A mount that leans turns its lean with the vehicle, and one photodiode can hardly tell a lean from a move. But
-a vehicle rolls the way that it points, and by about as much in one row as in the last. This filter knows that,
-so it needs no clock and no wheels. It keeps a chance for every course, since after a sharp turn several may
-fit. Points of the floor are complex numbers here, so that a turn is a product.
+a vehicle rolls the way that it points, and by about as much in one row as in the last. This filter knows
+that, so it needs no clock and no wheels. It keeps a chance for every course, since after a sharp turn several
+may fit. Points of the floor are complex numbers here, so that a turn is a product.
 """
 
 import cmath
@@ -42,9 +42,9 @@ class Course:
 
     def forget(self) -> None:
         self.angle = math.nan  # in radians, if it is known
-        self._chances = np.full(len(COURSES), 1 / len(COURSES))
+        self._chances: Floats = np.full(len(COURSES), 1 / len(COURSES))
         self._points: Complexes | None = None  # where each course put the last row
-        self._paces = np.zeros((2, len(COURSES)))  # each one's usual stride, and its last turn
+        self._paces: Floats = np.zeros((2, len(COURSES)))  # each one's usual stride, and its last turn
 
     def follow(
         self,
@@ -79,7 +79,9 @@ class Course:
         chances = self._chances * np.exp(_LIGHT_SHARE * (costs.min() - costs) / 2)
         self._chances, self._points = chances / chances.sum(), points
         way = self._chances @ np.exp(1j * COURSES)
-        self.angle = cmath.phase(way + 0j) if abs(way) > _KNOWN else math.nan
+        # A reading that is solved on one course favours that one, so one that seems to reverse is not used.
+        forwards = self._chances @ self._paces[0] > -_LEAST_STRIDE * self._height
+        self.angle = cmath.phase(way) if abs(way) > _KNOWN and forwards else math.nan
         mean = self._chances @ positions
         return mean, spread + (self._chances * (positions - mean).T) @ (positions - mean)
 

@@ -38,6 +38,8 @@ from luxfix.site.pose import LEVEL, LONGEST_STEP, POSE, X, Y
 
 # Fewer places than this can hide a wrong level behind wrong poses.
 YOUNG_PLACES = 40
+# And fewer than this, which is under 10 m of driving, a slight lean behind the model's own errors.
+_FEWEST_FOR_LEAN = 24
 _MOST_LAMPS = 24  # that have variables at one time: those that light the latest places most
 _RECENT_PLACES = 16  # a place so much older counts 1/e as much in that choice: about 4 m of driving
 _ROUNDS = 8  # of linearising, at most
@@ -242,7 +244,7 @@ class Explanation:
         return np.diag(wobble**2 * np.isin(self.variables, [Slow.LEAN_X, Slow.LEAN_Y]))
 
     def doubt(self, in_service: bool, suspected: Floats | None, used: State) -> Doubt:
-        """How far the state that is `used` may be from the truth, by every change that the places do not rule out."""
+        """How far the state `used` may be from the truth, by every change that the places leave open."""
         priors, supports = self.priors, self.verdict[1]
         # Where the odds alone do not rule a change out, it needs a sign, or all that is unseen would count.
         needed = np.where(priors.costs < RULED_OUT_COST, _HINT_COST - priors.costs, -RULED_OUT_COST)
@@ -260,6 +262,8 @@ class Explanation:
         moments += self.wobbling(math.hypot(slope / math.sqrt(2), _LEARNED_ERROR * mount))
         if self.wobble_gains(changes.LEAN.sd)[-1] > 0:
             moments += self.wobbling(changes.LEAN.sd)
+        elif in_service and len(self.places) < _FEWEST_FOR_LEAN:
+            moments += self.wobbling(changes.LEAN.service_limit / math.sqrt(2))
         if suspected is not None:
             moments += suspected
         if (

@@ -1,8 +1,8 @@
 """The odds, in every row, that the receiver leans in a way that it has not learned yet.
 
 A lean moves a fix far, and spoils its fit less than the model's own error does. But that error changes only
-as the receiver moves, and a lean may begin between two rows. So each kind of lean has a Kalman filter of itself
-and of that error, and they exchange their odds as in Blom and Bar-Shalom's interacting multiple models.
+as the receiver moves, and a lean may begin between two rows. So each kind of lean has a Kalman filter of
+itself and of that error, and they exchange their odds as interacting multiple models do.
 """
 
 import math
@@ -20,7 +20,8 @@ _ONSETS_PER_HEIGHT = 0.1  # one in 25 m or so, under an ordinary ceiling
 _ERROR_REACH = 0.15  # heights: a drive of this length leaves 1/e of the model's error
 _LEAN_REACH = 8.0  # the same of a lean: some turn with the vehicle or the floor, and some never do
 _FIRST_CHANCE = 0.5  # that a receiver of which nothing is known has the lean of ordinary service
-_LEFT_OUT = 0.05  # the chance that a radius need not cover. At twice that, a lean counts in full
+_LEFT_OUT = 0.05  # the chance that a radius need not cover
+_IN_FULL = 0.2  # the chance from which it must: short of that, what it leaves out may be the largest leans
 _REACH_SHARE = 0.7  # of a lean's variance: the radius is then half as long again as its shift, for the noise
 _TAILS = 15.0  # Student's degrees of freedom: a shadow, or a lamp at the edge of the view, is no lean
 # The noise is measured in shares of the calibrated variance.
@@ -32,8 +33,8 @@ _MOST_EXCESS = 6.0  # times the mean, that one row may count for: chance exceeds
 
 # The kinds of lean: none, a wobble that is new in every row, that of ordinary service, and a larger one.
 _UNCHANGED, _WOBBLING, _SLIGHT, _STRONG = range(4)
-_SERVICE_VARIANCE = changes.LEAN.service_limit**2 / 2  # along each axis, of a lean at the limit
-_VARIANCES = np.array([0.0, _SERVICE_VARIANCE, _SERVICE_VARIANCE, changes.LEAN.sd**2])
+SERVICE_VARIANCE = changes.LEAN.service_limit**2 / 2  # along each axis, of a lean at the limit
+_VARIANCES = np.array([0.0, SERVICE_VARIANCE, SERVICE_VARIANCE, changes.LEAN.sd**2])
 _ONSET_SHARES = np.array([0.3, 0.3, 0.3, 0.1])  # of the changes: a larger lean is the rarest
 
 _ERROR, _LEAN, _STATE = (
@@ -73,11 +74,16 @@ class Leans(NamedTuple):
 
 @kernel
 def radii_with_leans(
-    leans: Leans, evidence: LeanEvidence, positions: Floats, covariances: Floats, height: float, slight: bool
+    leans: Leans,
+    evidence: LeanEvidence,
+    positions: Floats,
+    covariances: Floats,
+    height: float,
+    allowed: float,
 ) -> Floats:
     """Take these rows, and return the radii of their covariances with the leans that are still likely.
 
-    Those of ordinary service are included only if `slight`.
+    They have already `allowed` for a lean of this variance along each axis.
     """
     radii, total, work = np.empty(len(positions)), np.empty((3, 3)), np.empty((2, _STATE))
     for row in range(len(positions)):
@@ -86,7 +92,7 @@ def radii_with_leans(
             continue
         _predict(leans, _stride(leans.anchor, positions[row], radii[row]) / height, work[0], work[1])
         _update(leans, information, evidence.pulls[row], work[0])
-        variance = _likely_variance(leans.chances, _WOBBLING if slight else _STRONG)
+        variance = max(_likely_variance(leans.chances) - allowed, 0.0)
         shifts = evidence.shifts[row]
         for axis in range(3):
             for other in range(3):
@@ -181,10 +187,10 @@ def _update(leans: Leans, information: Floats, pull: Floats, shared: Floats) -> 
 
 
 @inner_kernel
-def _likely_variance(chances: Floats, first_kind: int) -> float:
-    """The variance along each axis of the largest lean that is likely, from this kind on."""
+def _likely_variance(chances: Floats) -> float:
+    """The variance along each axis of the largest lean that is likely."""
     chance = variance = 0.0
-    for kind in range(len(chances) - 1, first_kind - 1, -1):
+    for kind in range(len(chances) - 1, _UNCHANGED, -1):
         chance += chances[kind]
-        variance = max(variance, _VARIANCES[kind] * min(chance / _LEFT_OUT - 1, 1.0))
+        variance = max(variance, _VARIANCES[kind] * min((chance - _LEFT_OUT) / (_IN_FULL - _LEFT_OUT), 1.0))
     return _REACH_SHARE * variance

@@ -11,7 +11,7 @@ from luxfix.arrays import Bools, Floats
 from luxfix.learning.alarms import alarm_of
 from luxfix.learning.course import COURSE_STEP_SD_RAD, COURSES, LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
-from luxfix.learning.leans import LeanEvidence, Leans, radii_with_leans
+from luxfix.learning.leans import SERVICE_VARIANCE, LeanEvidence, Leans, radii_with_leans
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
@@ -127,9 +127,11 @@ class Learner:
         """With radii that allow for what is still unknown. These are the first rows of those judged."""
         assert stretch.seen
         site, solution, rows, widths = self._site, stretch.solution, len(stretch), stretch.seen.allowances
-        evidence, slight = LeanEvidence(*(part[:rows] for part in judged.leans)), self._positioner.steady
+        evidence = LeanEvidence(*(part[:rows] for part in judged.leans))
         fixes = solution.positions, judged.covariances, site.optics.height
-        widths += radii_with_leans(self._leans, evidence, *fixes, slight) - judged.own_radii[:rows]
+        widths += (
+            radii_with_leans(self._leans, evidence, *fixes, self._allowed_lean) - judged.own_radii[:rows]
+        )
         if self.sure:
             beyond = solution.positions - solution.positions.clip(*site.area)
             widths += _OUTSIDE_ERROR * np.fmax(np.hypot(beyond[:, 0], beyond[:, 1]), 0.0)  # 0 with no fix
@@ -259,6 +261,9 @@ class Learner:
         self._doubt = doubt or Doubt(np.full(len(state.values), -1), np.zeros((0, 0)))
         noisy = with_scatter(self._site, state, unturned_sd(self._site, state))
         self._positioner = self._positioner.changed(noisy, self.sure or self._twin.steady)
+        self._allowed_lean = self._doubt.lean_variance + (
+            0.0 if self._positioner.steady else SERVICE_VARIANCE
+        )
         self._on_course = None  # the positioner for rows whose course is known, if that matters
         if state.mount_lean and not self._site.optics.oriented:
             noisy = with_scatter(self._site, state, _NEXT_COURSE_SD_RAD * abs(state.mount_lean))

@@ -132,6 +132,12 @@ class Doubt(NamedTuple):
     moments: Floats
     lamp_variance: float = 0.0  # of the logarithm of the gain of each lamp that is not among them
 
+    @property
+    def lean_variance(self) -> float:
+        """Of the lean, to the side where that is least."""
+        leans = self.indices[[Slow.LEAN_X, Slow.LEAN_Y]]
+        return float(np.linalg.eigvalsh(self.moments[np.ix_(leans, leans)])[0]) if leans.min() >= 0 else 0.0
+
 
 class Judged(NamedTuple):
     """What is known of some fixes besides their own noise."""

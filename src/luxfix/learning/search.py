@@ -1,4 +1,4 @@
-"""Explanations that no descent would reach: another level, height, lean or view, swapped wires, a failing lamp."""
+"""Explanations that no descent would reach: another level, height, lean, view or wiring, or a dim lamp."""
 
 import math
 from collections.abc import Iterator

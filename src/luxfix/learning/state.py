@@ -139,7 +139,7 @@ def glow_sd(site: Site, state: State) -> float:
     lean, optics = math.hypot(abs(state.slope), abs(state.mount_lean)), site.optics
     if not lean or optics.reflections.values.shape[4]:
         return 0.0
-    return _GLOW_PER_LEAN * lean * abs(statistics.median(optics.diffuse_gains.tolist()))
+    return _GLOW_PER_LEAN * lean * abs(float(statistics.median(optics.diffuse_gains.tolist())))
 
 
 def with_scatter(site: Site, state: State, lean_sd: float) -> Site:

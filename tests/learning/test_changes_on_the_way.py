@@ -1,0 +1,105 @@
+"""Changes on the way through simulated sites, each of which once gave runs of wrong `ok` fixes."""
+
+import math
+from functools import cache
+
+import numpy as np
+import pytest
+from trust_service import STEP_M, Drive, drive_of
+from trust_sites import draw_site
+from vehicles import fitted, misleading, record, room
+
+import luxfix
+from luxfix.learning.course import COURSES, Course
+from luxfix.learning.leans import LeanEvidence, Leans, radii_with_leans
+from luxfix.rehearsal.motion import patrol
+from luxfix.site.pose import POSE, TILT_A, TILT_B
+
+HEIGHT_M = 2.0
+
+
+@cache
+def model(seed):
+    site = draw_site(seed)
+    return site, luxfix.fit(site.survey, **site.given)
+
+
+@cache
+def driven(seed, change):
+    """The 40 m after the change, and what the receiver has learned by their end."""
+    site, locator = model(seed)
+    positions, readings, onset = drive_of(site, change)
+    tracker = luxfix.Tracker(locator)
+    return Drive.of(tracker.locate(readings), positions, onset), tracker.learned
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "change"),
+    [
+        (15, "floor slopes 5°"),  # it hides in the model's error
+        (12, "mount leans 5°"),  # the route has U-turns
+        (11, "mount leans 5°"),  # four lamps only just prove it
+        (12, "50 cm higher"),  # it passes for aged lamps at first
+        (7, "aged"),  # there are more lamps than have variables
+        (18, "wobbles 5°"),
+        (22, "mount leans 20°"),
+    ],
+)
+def test_few_rows_mislead_after_a_change(seed, change):
+    drive = driven(seed, change)[0]
+    assert drive.misleading.mean() <= 0.05 and drive.after(20).ok.mean() > 0.8
+
+
+@pytest.mark.slow
+def test_a_strong_lean_is_found_to_be_the_mounts():
+    learned = driven(11, "mount leans 20°")[1]
+    assert math.hypot(*learned.lean_deg) == pytest.approx(20, abs=3) and math.hypot(*learned.slope_deg) < 3
+
+
+@pytest.mark.slow
+def test_no_fix_is_ok_with_a_radius_over_the_limit():
+    drive, limit = driven(12, "mount leans 20°")[0], model(12)[1].max_radius
+    assert drive.radii_m[drive.ok].max() <= limit < drive.radii_m[np.isfinite(drive.radii_m)].max()
+
+
+def test_a_track_on_an_uneven_floor_does_not_mislead():
+    scene = room("four")
+    run = record(scene, patrol(scene, 11, seconds=30), 11, slope_deg=5)
+    assert misleading(luxfix.Tracker(fitted(scene), run.wheels).track(run.rows), run.rows) <= 0.05
+
+
+def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
+    rng, rows, onset, lean = np.random.default_rng(0), 330, 300, math.radians(5)
+    slopes = 2.5 / lean  # so that the lean is 2.5 deviations of a misfit, nearly all of which is smooth
+    misfits = np.sin(np.arange(rows)[:, None] / [5, 7]) + rng.normal(0, 0.2, (rows, 2))
+    misfits[onset:, 0] += slopes * lean
+    each, shifts = np.ones((rows, 1, 1)), HEIGHT_M * np.eye(3, 2)
+    evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
+    positions = STEP_M * np.arange(rows)[:, None] * [1.0, 0.0, 0.0]
+    covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
+    radii = radii_with_leans(Leans.unknown(False), evidence, positions, covariances, HEIGHT_M, 0.0)
+    assert np.median(radii[100:onset]) < 0.03 and np.median(radii[onset + 3 : onset + 10]) > HEIGHT_M * lean
+
+
+@pytest.mark.parametrize("side_deg", [0, 90, 180, 270])
+def test_the_course_is_found_again_after_a_u_turn(side_deg):
+    """The light shows nothing of the lean here, so a fix moves by the whole of what is not allowed for."""
+    rng, lean, free_sd = np.random.default_rng(1), 0.1 * np.exp(1j * math.radians(side_deg)), 0.2
+    courses = np.r_[np.zeros(30), np.linspace(0, math.pi, 4), np.full(30, math.pi)]
+    path = np.cumsum(STEP_M * np.exp(1j * courses))
+    fixes = path + HEIGHT_M * lean * np.exp(1j * courses) + rng.normal(0, 0.01, (len(path), 2)) @ [1, 1j]
+    by_tilt = np.zeros((POSE, 2))
+    by_tilt[:2], by_tilt[[TILT_A, TILT_B]] = -HEIGHT_M * np.eye(2), np.eye(2)
+    covariance = free_sd**2 * by_tilt @ by_tilt.T + np.diag(0.01**2 * (np.arange(POSE) < 2))
+    leans, up = lean * np.exp(1j * COURSES), np.array([0.0, 0.0, 1.0])
+    normals, course, errors = (
+        np.column_stack([leans.real, leans.imag, np.ones(len(leans))]),
+        Course(HEIGHT_M),
+        [],
+    )
+    for fix, truth in zip(fixes, path, strict=True):
+        pose = np.pad([fix.real, fix.imag], (0, POSE - 2))
+        position = course.follow(pose, covariance, up, free_sd, 0.005, normals)[0]
+        errors.append(abs(complex(*position[:2]) - truth))
+    assert math.cos(course.angle - math.pi) > 0.95 and np.median(errors[-15:]) < 0.04
