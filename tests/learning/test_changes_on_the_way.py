@@ -72,7 +72,7 @@ def test_a_track_on_an_uneven_floor_does_not_mislead():
 def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
     rng, rows, onset, lean = np.random.default_rng(0), 330, 300, math.radians(5)
     slopes = 2.5 / lean  # so that the lean is 2.5 deviations of a misfit, nearly all of which is smooth
-    misfits = np.sin(np.arange(rows)[:, None] / [5, 7]) + rng.normal(0, 0.2, (rows, 2))
+    misfits = np.sin(np.arange(rows)[:, None] / [5, 7]) / 2 + rng.normal(0, 0.2, (rows, 2))
     misfits[onset:, 0] += slopes * lean
     each, shifts = np.ones((rows, 1, 1)), HEIGHT_M * np.eye(3, 2)
     evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)

@@ -216,9 +216,15 @@ class Learner:
         self.alarm, self.sure = alarm if enough or self.alarm else "", enough and not rivals and not alarm
         self._new_places, self._misfits = 0, 0.0
         if alarm == CHANGED or not enough or self._may_be_shade(now):  # shadows would look so too
-            self.sure, self._pending = False, now.state if now.misfits else None
+            self.sure, doubt = False, None
+            if now.misfits and self._support_over_shade(now) > 0:
+                # A reading finds its own level, so a change of that adds no doubt.
+                self._pending, doubt = (
+                    now.state,
+                    now.doubt(False, None, self._trusted.with_gain(now.state.gain)),
+                )
             self._keep(places, poses)
-            self._adopt(self._trusted, now.doubt(False, None, self._trusted) if now.misfits else None)
+            self._adopt(self._trusted, doubt)
             return
         suspected = None
         if self.sure:
@@ -237,9 +243,13 @@ class Learner:
         """Whether a change that few places show is not decisively likelier than shade with no change."""
         if now.spots > 2 * _FEWEST_SPOTS or not now.verdict[0] or self._confirmed:
             return False
+        return self._support_over_shade(now) < changes.DECISIVE_COST
+
+    def _support_over_shade(self, now: Explanation) -> float:
+        """Twice the log of the odds on this explanation, against shade with no change."""
         trusted = self._trusted._replace(faintest=now.state.faintest)
         unchanged = Explanation.located(now.calibrated, now.places, trusted, trusted)
-        return now.surprise > unchanged.plain_cost - changes.DECISIVE_COST
+        return unchanged.plain_cost - now.surprise
 
     def _keep(self, places: Places, poses: Floats) -> None:
         count = _ALARM_PLACES if self.alarm else _MOST_PLACES
