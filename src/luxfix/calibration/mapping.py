@@ -146,7 +146,7 @@ def _roughness(field: Field, points: Complexes, misses: Floats) -> Floats:
 def _without_lanes(field: Field, variances: Floats) -> Floats:
     """No node is surer than its surroundings, or a cart beside a surveyed lane would be drawn onto it."""
     logs = np.log(variances).reshape(field.values.shape[:2])
-    return np.exp(np.maximum(logs, gaussian_filter(logs, _ROUGH_M / field.pitch[:2]))).ravel()
+    return np.asarray(np.exp(np.maximum(logs, gaussian_filter(logs, _ROUGH_M / field.pitch[:2])))).ravel()
 
 
 def _values(field: Field, points: Complexes) -> Floats:

@@ -25,7 +25,7 @@ from luxfix.records import Survey
 from luxfix.rehearsal.wheels import WheelErrors
 from luxfix.sensors.odometry import Travel
 from luxfix.site.frame import on_floor
-from luxfix.site.light_map import LightMap, in_logs
+from luxfix.site.light_map import LightMap, in_logs, on_lattice
 from luxfix.site.model import Site
 from luxfix.site.pose import wrapped
 
@@ -34,6 +34,9 @@ _LONGEST_STRIDE_M = 0.6  # rows further apart are stops, or belong to different 
 _FEWEST_ROWS = 30
 _LEAST_EXPLAINED = 0.3  # of the light's variance: the lamps' gains alone explain this much of any light
 _KEYFRAME_M = 0.3  # between the rows of a drive without positions
+# Shadows, aims and a lean of the mount shift the light as this angle would. A path that was found by the
+# light shifts with it, and still agrees with itself.
+_WARP_RAD = 0.07
 _CHECKED_M, _CHECKED_EVERY, _MOST_CHECKED = 25.0, 4, 12  # stretches that are left out and tracked
 _COVERED = 0.99  # of their rows, by the radius. Errors come in runs, so a dozen stretches show few of them
 
@@ -165,8 +168,11 @@ def _without_positions(job: Job, levels: stages.Levels) -> Calibration:
     signals = replace(drive.rows, readings=drive.rows.readings / levels.unit)
     path = found_path(job, replace(drive, rows=signals), levels)
     site, rows = _site(job, path.survey, levels), path.logged
-    light_map = mapped(rows, physical_map(job, site))
-    median_m = 2 * math.sqrt(math.log(2)) * rows.position_sd_m  # the map and a track each err by that
+    light_map, warp_m = mapped(rows, physical_map(job, site)), _WARP_RAD * site.optics.height
+    unseen = light_map.position_sd_m
+    light_map = light_map._replace(position_sd_m=on_lattice(unseen, np.maximum(unseen.values, warp_m)))
+    # A track errs on its map as the path did.
+    median_m = math.sqrt(math.log(4)) * math.hypot(max(rows.position_sd_m, warp_m), rows.position_sd_m)
     promise = (
         f"Expect a median error of {100 * median_m:.0f} cm ({path.sure_share:.0%} of the path was found)."
     )

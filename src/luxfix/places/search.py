@@ -204,7 +204,8 @@ class Search:
         for state in np.flatnonzero(np.isfinite(row.known)).tolist():
             f.take_known(places, state, row.known[state], _KNOWN_SDS[state])
         before, light = total_cost(places.costs), row.light
-        misfits = f.read_light(places, self.map, light, driven_m, _TRUST)
+        trust = _TRUST / math.sqrt(len(light))  # a shadow that the map lacks falls on a whole ring at once
+        misfits = f.read_light(places, self.map, light, driven_m, trust)
         self._drive, self._seconds, self._light = Travel(), 0.0, light
         self._since_challenge_m += driven_m
         # Page's cumulative sum of the evidence that the light no longer fits. Unsteady light counts too.
@@ -215,7 +216,7 @@ class Search:
             others = self._anywhere(None)
             others.costs[:] += before + _CARRIED_COST
             others.challengers[:] = True
-            f.read_light(others, self.map, light, 0.0, _TRUST)
+            f.read_light(others, self.map, light, 0.0, trust)
             places, self._since_challenge_m, self._evidence = together(places, others), 0.0, 0.0
         self.surprise += total_cost(places.costs) - before
         self.places = places = reduced(places, self._pitch_m, _MOST_PLACES)
