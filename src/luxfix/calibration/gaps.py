@@ -4,6 +4,7 @@ A model with walls or shadows can fit its own rows well and miss badly beside th
 drawn to the nearest row, where it seems to fit.
 """
 
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from luxfix.site.fields import values_at
 from luxfix.site.model import Site
 
 _ERRORS_TRIED = np.append(0.0, np.geomspace(0.003, 0.5, 30))  # shares of a signal
+_REACHES_TRIED = 1.0, 2.0, 4.0  # a missed wall spoils more of the floor than a missed reflection does
 
 
 class Trial(NamedTuple):
@@ -32,19 +34,28 @@ class GapError(NamedTuple):
     """The relative error of the light far from any row, beyond what a site allows for."""
 
     size: float
+    reach: float  # the factor on the usual length over which it grows
     widest: float  # the share of its variance in the wider gaps that were tried. No gap gets more
 
     @classmethod
     def of(cls, trials: list[Trial]) -> Self:
         """The likeliest, or none if the rows are not decisive."""
-        shares = [unknown_between(rows, left.positions, site.optics.height) for site, rows, left in trials]
+        return min((cls._with_reach(trials, reach) for reach in _REACHES_TRIED), key=itemgetter(0))[1]
+
+    @classmethod
+    def _with_reach(cls, trials: list[Trial], reach: float) -> tuple[float, Self]:
+        """The likeliest error of this reach, after its cost."""
+        shares = [
+            unknown_between(rows, left.positions, reach * site.optics.height) for site, rows, left in trials
+        ]
         costs = sum(map(_costs, trials, shares)) + changes.DECISIVE_COST * (_ERRORS_TRIED > 0)
-        return cls(float(_ERRORS_TRIED[np.argmin(costs)]), float(np.quantile(np.concatenate(shares), 0.95)))
+        widest = float(np.quantile(np.concatenate(shares), 0.95))
+        return float(np.min(costs)), cls(float(_ERRORS_TRIED[np.argmin(costs)]), reach, widest)
 
     def added_to(self, site: Site, positions: Floats) -> Site:
         """The site with this much more doubt in its light, away from these positions."""
         field = site.uncertainty
-        shares = unknown_between(positions, field.nodes.reshape(-1, 3), site.optics.height)
+        shares = unknown_between(positions, field.nodes.reshape(-1, 3), self.reach * site.optics.height)
         added = self.size**2 * np.minimum(shares, self.widest).reshape(*field.values.shape[:3], 1, 1)
         values = np.minimum(field.values + added, 1.0).astype(np.float32)
         return site._replace(uncertainty=field._replace(values=values))
