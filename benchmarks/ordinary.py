@@ -17,6 +17,7 @@ from luxfix.site.light_map import in_logs
 TRUTH = ["x", "y", "z", "yaw_deg"]
 STRETCHES, DEVELOPMENT, TEST = 16, 1, 3  # of the building's run. Every fourth is left out
 FIRST_OK_M = 15
+WAYS = "positions", "table", "start"
 
 
 def tracked(locator, log, smooth=False):
@@ -132,14 +133,8 @@ def calibrated(seed, leaning, way):
 
 
 def simulated(options):
-    rows = {}
-    for leaning, way in [
-        (False, "positions"),
-        (False, "table"),
-        (False, "start"),
-        (True, "table"),
-        (True, "start"),
-    ]:
+    rows, leaning = {}, options.ring
+    for way in options.only or WAYS:
         tracks, refused = [], 0
         for seed in range(*options.seeds):
             try:
@@ -255,8 +250,8 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--test", action="store_true", help="score the measured test rows")
     parser.add_argument("--seeds", nargs=2, type=int, default=(100, 104))
-    parser.add_argument("--ring", action="store_true", help="for trust")
-    parser.add_argument("--only", nargs="+", help="the disturbances for trust")
+    parser.add_argument("--ring", action="store_true", help="for simulated and trust")
+    parser.add_argument("--only", nargs="+", help="the ways for simulated, or the disturbances for trust")
     arguments = parser.parse_args()
     for part in arguments.parts:
         parts[part](arguments)

@@ -132,7 +132,12 @@ def _folds(rows: Ints) -> Ints:
 
 
 def _path(log: Survey, found: list[Found | None]) -> Path:
-    likely = {row: each for row, each in enumerate(found) if each and each.share > _LIKELY}
+    # Hindsight doubles the doubt for errors that both ways share. The next map has those in its own doubt.
+    likely = {
+        row: each._replace(covariance=each.covariance / 2)
+        for row, each in enumerate(found)
+        if each and each.share > _LIKELY
+    }
     sure_share = sum(each.is_sure for each in likely.values()) / len(log)
     # A path can fit its own map well and yet lie elsewhere. The way back then misses the start.
     sure_share *= np.mean([row in likely for row in range(_HOME_ROWS)]) > 0.5
