@@ -204,6 +204,9 @@ def measured():
     # `fit` finds that the readings are stamped this late.
     earlier = np.column_stack([np.interp(t - 0.48, t, axis) for axis in rows.positions.T])
     compare("hall, t, truth offset by 0.48 s", locator, [(replace(rows, positions=earlier), {})])
+    rows = luxfix.read_survey(public("hall/third.csv"))
+    compare("hall third, t", locator, [(rows, {})])
+    compare("hall third, imu", locator, [(rows, {"imu": public("hall/third_imu.csv")})], peer=False)
 
 
 def speed():

@@ -104,6 +104,13 @@ def test_a_drive_with_no_start_is_told_what_it_needs(room, building):
         luxfix.fit(log_of(building, 15, 0).drop(columns=POSE), lamps=room.lamp_table())
 
 
+def test_a_ring_without_positions_is_refused(room):
+    log = log_of(room.with_photodiodes(RING), 15, 0)
+    log.loc[1:, POSE] = np.nan
+    with pytest.raises(luxfix.InputError, match="needs x and y in each row"):
+        luxfix.fit(log, lamps=room.lamp_table(), receiver=RING)
+
+
 def test_the_bands_of_a_colour_sensor_are_not_taken_for_lamps(building):
     log = log_of(building, 15, 0)
     light, tint = log.pop("light"), 0.03 * log["x"]

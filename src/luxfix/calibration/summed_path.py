@@ -44,7 +44,6 @@ from luxfix.site.pose import Z
 
 _FIRST_ROWS = 300  # some 90 m, in the first round. Each later one has twice as many
 _FIRST_ERROR = 0.07  # of the light, besides the beams: shadows, reflections and unequal lamps
-_FIRST_LEAN_SHARE = 4.0  # times that error, for a lean: it faces walls and racks that no table shows
 _FIRST_LEVEL_SD = 0.3  # of the gain that is guessed before any row has a place
 _BEND_SD = 0.3  # how far a beam may be from the written one, at first
 _MODES = 8  # the ways in which a beam can change the map most
@@ -178,8 +177,7 @@ def _with_modes(physics: LightMap, problem: Problem, bend_sd: float) -> LightMap
     """The map, with the principal components of what bends of this deviation would change in it."""
     field = physics.light
     physics = physics._replace(
-        variance=on_lattice(field, np.full(physics.variance.values.shape, _FIRST_ERROR**2)),
-        lean_share=_FIRST_LEAN_SHARE,
+        variance=on_lattice(field, np.full(physics.variance.values.shape, _FIRST_ERROR**2))
     )
     if not len(problem.kinds):
         return physics
