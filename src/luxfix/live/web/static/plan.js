@@ -164,11 +164,11 @@ export class Plan {
     if (review) marks.drawCells(sheet, review.gaps, review.cellSize, () => "uncovered");
     marks.drawRacks(sheet, floor.racks);
     marks.drawFoundWalls(sheet, floor);
-    if (review) marks.drawNewMap(sheet, review);
     for (const receiver of receivers) marks.drawTrail(sheet, trails.get(receiver.name) ?? [], receiver, receiver === chosen);
     // The latest has its reason beside it, and the others under the pointer.
     const [latest = {}] = stretches.map((stretch) => marks.drawStretch(sheet, stretch));
     const lamps = floor.lamps.map((lamp) => marks.drawLamp(sheet, lamp, short.lamp(lamp.name), health.get(lamp.name)));
+    if (review) marks.drawNewMap(sheet, review);
     const isOutside = (place) => marks.atEdge(sheet, sheet.toPixels(place));
     const measured = points.filter((point) => point.wild || !isOutside(point.place)).map((point) => marks.drawPoint(sheet, point));
 
