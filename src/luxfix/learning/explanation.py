@@ -5,8 +5,9 @@ motion. A change is taken up only if the places prove it, so that an unchanged s
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -105,7 +106,11 @@ class Explanation:
 
     @cached_property
     def solved(self) -> Solved:
-        return solve_poses(self.linear, self.state.scatter)
+        return self._solved_with(self.state.scatter)
+
+    @cached_property
+    def _solved_with(self) -> Callable[[Scatter], Solved]:
+        return cache(partial(solve_poses, self.linear))
 
     @cached_property
     def variables(self) -> Ints:
@@ -236,12 +241,14 @@ class Explanation:
         Near places do not share a wobble as they do the model's errors, so each counts in full.
         """
         scatter = self.state.scatter
-        wobbling = solve_poses(self.linear, scatter._replace(wobble=math.hypot(scatter.wobble, wobble)))
+        wobbling = self._solved_with(scatter._replace(wobble=math.hypot(scatter.wobble, wobble)))
         return np.cumsum((self.solved.costs - wobbling.costs)[::-1])
 
     def wobbling(self, wobble: float) -> Floats:
         """The mean square of the variables that moves fixes as such a wobble does."""
-        return np.diag(wobble**2 * np.isin(self.variables, [Slow.LEAN_X, Slow.LEAN_Y]))
+        moments = np.zeros((len(self.variables), len(self.variables)))
+        moments[Slow.LEAN_X, Slow.LEAN_X] = moments[Slow.LEAN_Y, Slow.LEAN_Y] = wobble**2
+        return moments
 
     def doubt(self, in_service: bool, suspected: Floats | None, used: State) -> Doubt:
         """How far the state `used` may be from the truth, by every change that the places leave open."""
@@ -255,7 +262,8 @@ class Explanation:
         error, sizes = mean - (used.values - self.origin.values)[self.variables], used.values[self.variables]
         sizes[Slow.GAIN] = sizes[FIRST_LAMP::PER_LAMP] = 0.0
         sizes[Slow.LEAN_X : Slow.LEAN_LEFT + 1] = 0.0
-        shares = np.where(np.isin(self.variables, [Slow.ORDER, Slow.DIFFUSE]), _VIEW_ERROR, _LEARNED_ERROR)
+        shares = np.full(len(sizes), _LEARNED_ERROR)
+        shares[[Slow.ORDER, Slow.DIFFUSE]] = _VIEW_ERROR
         moments = covariance + np.outer(error, error) + np.diag((shares * sizes) ** 2)
         # A floor that slopes here may be level there. Walls that a lean brings into view pass for more of it.
         mount, slope = abs(used.mount_lean), abs(used.slope)
@@ -311,17 +319,16 @@ class Explanation:
     def _reweighed(self) -> "Explanation":
         """With the scatter under which the places are likeliest."""
         best = self.state.scatter
-        tried = {best: self.solved}
 
         def cost(scatter: Scatter) -> float:
-            if scatter not in tried:
-                tried[scatter] = solve_poses(self.linear, scatter)
-            return float(self.places.shares @ tried[scatter].costs) + _scatter_cost(scatter)
+            return float(self.places.shares @ self._solved_with(scatter).costs) + _scatter_cost(scatter)
 
         while best != (best := min(best, *_neighbours(best), key=cost)):
             pass
+        if best == self.state.scatter:
+            return self
         result = self.at(self.state._replace(scatter=best), self.poses)
-        vars(result).update(linear=self.linear, solved=tried[best])
+        vars(result).update(linear=self.linear, _solved_with=self._solved_with)
         return result
 
 

@@ -70,6 +70,7 @@ class Learner:
         surveyed = len(locator.survey_digests) or _POINTS_LIKE_A_DRIVE
         self._margin = min(max(1 + surveyed**-0.5, _LEAST_MARGIN), _MOST_MARGIN)
         self.alarm, self.sure = "", False
+        self.is_behind = False  # whether its places must be explained again before the next reading
         # Each lamp's light over its calibrated light, besides the receiver's gain. It is NaN until seen.
         self.lamp_gains = np.full(len(site.optics.gains), np.nan)
         self._positioner = twin.positioner
@@ -77,6 +78,7 @@ class Learner:
 
     @property
     def learned(self) -> Learned:
+        self.catch_up()
         return Learned._of(self._trusted, self._twin.site, self._locator)
 
     def follow(
@@ -86,6 +88,7 @@ class Learner:
         signals, start = readings / self._twin.site.unit, 0
         normals = np.full((len(signals), 3), np.nan) if normals is None else normals
         while start < len(signals):
+            self.catch_up()
             rows = slice(start, start + (1 if self._on_course else self._batch_rows))
             batch = signals[rows], normals[rows], headings[rows]
             stretch, poses, judged = self._located(*batch)
@@ -96,9 +99,14 @@ class Learner:
             start += due or len(stretch)
             # Rows after a change of the state are located again, so a batch should end about there.
             self._batch_rows = max(due, 4) if due else min(2 * self._batch_rows, len(signals))
+            self.is_behind = bool(due)
             yield self._widened(stretch.first(due or len(stretch)), judged)
-            if due:
-                self._reconsider()
+
+    def catch_up(self) -> None:
+        """Learn now what the next reading would wait for. That takes as long as ten or twenty rows."""
+        if self.is_behind:
+            self.is_behind = False
+            self._reconsider()
 
     def _located(self, signals: Floats, given: Floats, headings: Floats) -> tuple[Stretch, Floats, Judged]:
         """The rows' fixes, their poses by the physics alone, and what their radii still lack."""
@@ -201,7 +209,8 @@ class Learner:
         if self._pending:  # or each misfit under the old state would seem to be one more change
             poses = Explanation.located(self._twin.positioner, places, self._origin, state).poses
         now, self._pending = Explanation(self._twin.positioner, places, self._origin, state, poses), None
-        count = onset_in(now).places_since if len(places) > self._new_places else 0
+        first, onset = now, onset_in(now)
+        count = onset.places_since if len(places) > self._new_places else 0
         # The first corner after a straight way is no change, if it only shows that the lean is the mount's.
         if count and (turning := with_turning_lean(now, count)) and not onset_in(turning).places_since:
             now, state, poses, self._origin = turning, turning.state, turning.poses, turning.origin
@@ -228,7 +237,8 @@ class Learner:
             return
         suspected = None
         if self.sure:
-            self._trusted, self._confirmed, suspected = now.state, True, onset_in(now).suspected
+            onset = onset if now is first else onset_in(now)
+            self._trusted, self._confirmed, suspected = now.state, True, onset.suspected
             self.sure = suspected is None
             self.lamp_gains = np.where(now.lamps_seen, np.exp(now.state.lamps[:, 0]), self.lamp_gains)
         if self._since_fit and not np.array_equal(now.state.values, state.values):

@@ -232,6 +232,8 @@ class Engine:
                     self._look_for_stalls(self._behind or now)
                     next_look = now.monotonic + _TICK_S
                 yield from self._send()
+                while self._inbox.empty() and self._fleet.catch_up():  # while no reading waits
+                    pass
         except Exception as error:
             self.error, ending = error, Event("failed", str(error))
             raise

@@ -84,6 +84,17 @@ class Fleet:
         self.latest = self.latest | {update.receiver: update for update in updates}
         return updates
 
+    def catch_up(self) -> bool:
+        """Let one receiver do the learning that its next reading would wait for. Say whether any had some."""
+        if not (behind := self._tracking.trackers.behind()):
+            return False
+        name, learner = behind
+        try:
+            learner.catch_up()
+        except (ValueError, ArithmeticError) as error:
+            self._restart(name, error)
+        return True
+
     def stalls(self, now: Arrived) -> list[Update]:
         """Withdraw the fixes of the receivers that have just been silent for too long."""
         withdrawn = []
@@ -173,12 +184,15 @@ class Fleet:
         try:
             return receiver.track(locator, self._tracking, reading, travels, at.unix)
         except (ValueError, ArithmeticError) as error:
-            if not receiver.name:
-                raise
-            # One receiver's fault must not stop the others.
-            self._tracking.trackers.restart(receiver.name)
-            self._tell(Event("refused", f"{receiver.name}: {error}", receiver.name))
+            self._restart(receiver.name, error)
             return Fix.missing("the reading could not be tracked")
+
+    def _restart(self, name: str, error: Exception) -> None:
+        """One receiver's fault must not stop the others."""
+        if not name:
+            raise error
+        self._tracking.trackers.restart(name)
+        self._tell(Event("refused", f"{name}: {error}", name))
 
     def _located(self, locator: Locator, readings: Sequence[Reading]) -> list[Fix]:
         if self.each_alone:

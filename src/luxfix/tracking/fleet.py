@@ -12,6 +12,7 @@ import pandas as pd
 from luxfix.errors import InputError
 from luxfix.files import PathLike
 from luxfix.learning.learned import Learned, read_learned, write_learned
+from luxfix.learning.learner import Learner
 from luxfix.methods.locator import Locator
 from luxfix.records import MAX_RECEIVERS, NAMING_COLUMNS, Fixes, Readings
 from luxfix.tracking.search_queue import SearchQueue
@@ -43,6 +44,11 @@ class Trackers:
         if len(self._trackers) > MAX_RECEIVERS:
             self.forget(next(iter(self._trackers)))
         return tracker
+
+    def behind(self) -> tuple[str, Learner] | None:
+        """Of the receivers that have learning to do before their next reading, the one that waited longest."""
+        learners = ((name, tracker.learner) for name, tracker in self._trackers.items())
+        return next(((name, own) for name, own in learners if isinstance(own, Learner) and own.is_behind), None)
 
     def restart(self, name: str) -> None:
         """End a receiver's track. The next one starts from what it has learned."""
