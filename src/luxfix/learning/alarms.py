@@ -22,10 +22,12 @@ def notable_crosstalk(state: State) -> float:
     return share if share > _NOTABLE_CROSSTALK else 0.0
 
 
-def alarm_of(best: Explanation, rivals: list[Explanation], locator: Locator) -> str:
-    """Why the fixes should not be acted on, if these explanations show a reason."""
+def alarm_of(best: Explanation, rivals: list[State], locator: Locator) -> str:
+    """Why the fixes should not be acted on, if this explanation or its rivals show a reason."""
     state, site, channels = best.state, best.calibrated.site, np.array(locator.channel_names)
-    wirings = [each.state.wiring for each in (best, *rivals) if each.state.rewired]
+    if state.scatter.roughness > max(_MOST_ROUGHNESS, 2 * site.noise.of_strong_reading):
+        return CHANGED  # what explains so little names no cause
+    wirings = [each.wiring for each in (state, *rivals) if each.rewired]
     pairs = sorted({" and ".join(channels[wiring != np.arange(len(wiring))]) for wiring in wirings})
     if pairs:
         return f"the wires of {', or of '.join(pairs)} seem swapped"
@@ -35,4 +37,4 @@ def alarm_of(best: Explanation, rivals: list[Explanation], locator: Locator) -> 
     if moves.max() > _NOTABLE_MOVE * site.optics.height:
         name = names_of_lamps(locator)[moves.argmax()]
         return f"{name} seems to have moved by about {10 * round(10 * moves.max())} cm"
-    return CHANGED if state.scatter.roughness > max(_MOST_ROUGHNESS, 2 * site.noise.of_strong_reading) else ""
+    return ""

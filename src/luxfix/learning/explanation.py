@@ -29,6 +29,7 @@ from luxfix.learning.state import (
     unturned_sd,
     with_scatter,
 )
+from luxfix.methods.monitor.model import SPARE_LAMPS
 from luxfix.positioning.integrity import RULED_OUT_COST
 from luxfix.positioning.refine import OUTSIDE_COST
 from luxfix.positioning.solver import Positioner
@@ -228,12 +229,23 @@ class Explanation:
         """What nineteen places in twenty stay under."""
         return float(np.sort(self.solved.misfits)[19 * (len(self.places) - 1) // 20].clip(1.0, 1e3))
 
+    @property
+    def is_checked(self) -> bool:
+        """Whether the places could have shown that it is wrong.
+
+        Most should have lamps enough to show their level and to check each other as well. With fewer, any other
+        change can explain a wrong place, and it takes many places to check even the level.
+        """
+        lit = np.count_nonzero(self.linear.variances, axis=1)
+        if np.mean(lit >= self.calibrated.site.dims + SPARE_LAMPS) > 0.5:
+            return True
+        return len(self.places) > YOUNG_PLACES and not self.state.values[Slow.GAIN + 1 :].any()
+
     def differs_from(self, other: "Explanation") -> bool:
-        """Whether it has other wires, or another level that puts most places elsewhere."""
+        """Whether it has other wires, or puts most places elsewhere."""
         apart = np.linalg.norm(self.poses[:, :LEVEL] - other.poses[:, :LEVEL], axis=1)
         elsewhere = np.mean(apart > SPOT_RADIUS * self.calibrated.site.optics.height) > 0.5
-        other_level = abs(math.log(self.state.gain / other.state.gain)) > changes.AGEING.service_limit
-        return bool((elsewhere and other_level) or not np.array_equal(self.state.wiring, other.state.wiring))
+        return bool(elsewhere or not np.array_equal(self.state.wiring, other.state.wiring))
 
     def wobble_gains(self, wobble: float) -> Floats:
         """How much less the last so many places would cost with this much more wobble.
@@ -354,4 +366,6 @@ def _rungs(level: float, least: float) -> list[float]:
 
 
 def _scatter_cost(scatter: Scatter) -> float:
-    return changes.COMMON_COST * (scatter.roughness > 0) + _WOBBLE_COST * (scatter.wobble > 0)
+    """A roughness has Cauchy's tails, so that it does not stand in for every large change."""
+    rarity = 2 * math.log1p((scatter.roughness / changes.DISTURBANCE.sd) ** 2)
+    return changes.COMMON_COST * (scatter.roughness > 0) + rarity + _WOBBLE_COST * (scatter.wobble > 0)

@@ -4,6 +4,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +18,15 @@ from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
+from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
 from luxfix.learning.state import Slow, State, corrected, glow_sd, seen_site, unturned_sd, with_scatter
 from luxfix.learning.stretches import Seen, Stretch
 from luxfix.learning.watch import CHANGED
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
-from luxfix.positioning.integrity import RULED_OUT_COST, unseen_variance
-from luxfix.positioning.solution import Reason, radius_of
+from luxfix.positioning.integrity import unseen_variance
+from luxfix.positioning.solution import Reason, Solution, radius_of
 from luxfix.positioning.solver import Located
 from luxfix.site import changes
 from luxfix.site.noise import Measurements
@@ -60,8 +62,10 @@ class Learner:
             self._origin = learned._state(site, locator)
         self._trusted = self._origin  # the last state that it was sure of
         self._pending: State | None = None  # one that the places suggest, but that is not adopted yet
+        self._rivals: list[Rival] = []
         self._confirmed = False  # whether it has been sure since the last change
-        self._places: deque[tuple[Floats, ...]] = deque(maxlen=_MOST_PLACES)  # signals, normal, heading, pose
+        self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
+        self._last_position = np.full(3, np.nan)
         self._last_place, self._new_places, self._misfits = np.zeros(site.optics.columns + 3), 0, 0.0
         self._course, self._batch_rows = Course(site.optics.height), 1
         self._leans = Leans.unknown(twin.steady)
@@ -100,7 +104,11 @@ class Learner:
             # Rows after a change of the state are located again, so a batch should end about there.
             self._batch_rows = max(due, 4) if due else min(2 * self._batch_rows, len(signals))
             self.is_behind = bool(due)
-            yield self._widened(stretch.first(due or len(stretch)), judged)
+            count = due or len(stretch)
+            self._last_position = poses[count - 1, :LEVEL]
+            stretch = self._widened(stretch.first(count), judged)
+            self._reach_other_places(stretch.solution, poses[:count], *(part[:count] for part in batch))
+            yield stretch
 
     def catch_up(self) -> None:
         """Learn now what the next reading would wait for. That takes as long as ten or twenty rows."""
@@ -148,6 +156,22 @@ class Learner:
         solution.reasons[too_wide & (solution.reasons == Reason.NONE)] = Reason.TOO_WIDE
         return stretch
 
+    def _reach_other_places(
+        self, solution: Solution, poses: Floats, signals: Floats, normals: Floats, headings: Floats
+    ) -> None:
+        """Widen the radii to where another account of the receiver would put it."""
+        leans = (self.state.slope or self.state.mount_lean) and not self._site.optics.oriented
+        if not (self._rivals or leans):
+            return
+        radii = solution.radius95
+        reach = reach_of_rivals(self._rivals, signals, normals, headings, solution.positions)
+        if leans and not self._site.optics.shared:
+            calibrated = self._twin.positioner
+            reach = np.fmax(reach, radii + distance_to_lookalikes(calibrated.as_it_is(calibrated.site), poses))
+        too_wide = (reach > self._locator.max_radius) & (solution.reasons == Reason.NONE)
+        solution.reasons[too_wide] = Reason.SECOND_PLACE
+        radii[:] = np.where(reach > radii, reach, radii)
+
     def _steer(self, located: Located, row: Rows, measured: Measurements) -> None:
         """Follow the course through one row, and move its fix to where the likely courses put it."""
         site, state, solution = self._site, self.state, located.solution
@@ -181,7 +205,9 @@ class Learner:
             passed = self._drop_shadows(signals[row], misfits[row] <= self._usual_misfit)
             before = self._places[-1][-1] if self._places else poses[row]
             scattered = math.dist(before[:LEVEL], poses[row, :LEVEL]) > LONGEST_STRIDE * height
-            self._places.append((signals[row].copy(), normals[row].copy(), headings[row], poses[row].copy()))
+            stride = math.dist(poses[row - 1, :LEVEL] if row else self._last_position, poses[row, :LEVEL])
+            place = signals[row].copy(), normals[row].copy(), headings[row], np.nan_to_num(stride)
+            self._places.append((*place, poses[row].copy()))
             self._new_places += 1
             self._misfits = max(self._misfits + (1.25 if misfits[row] > self._usual_misfit else -0.25), 0.0)
             wait = max(_GROWTH * (len(self._places) - self._new_places), 2)
@@ -204,8 +230,8 @@ class Learner:
 
     def _reconsider(self) -> None:
         """Explain the places since the last change, and adopt what they show."""
-        signals, normals, headings, poses = map(np.array, zip(*self._places, strict=True))
-        places, state = Places(signals, normals, headings), self._pending or self.state
+        *parts, poses = map(np.array, zip(*self._places, strict=True))
+        places, state = Places(*parts), self._pending or self.state
         if self._pending:  # or each misfit under the old state would seem to be one more change
             poses = Explanation.located(self._twin.positioner, places, self._origin, state).poses
         now, self._pending = Explanation(self._twin.positioner, places, self._origin, state, poses), None
@@ -220,9 +246,11 @@ class Learner:
         faintest = float(places.signals.min(where=places.signals > 0, initial=state.faintest))
         if places is not now.places or faintest != state.faintest:
             now = Explanation(now.calibrated, places, self._origin, state._replace(faintest=faintest), poses)
-        now, rivals = self._searched(with_dead_lamps(now.settled()))
-        alarm, enough = alarm_of(now, rivals, self._locator), now.spots >= _FEWEST_SPOTS
-        self.alarm, self.sure = alarm if enough or self.alarm else "", enough and not rivals and not alarm
+        now = self._searched(with_dead_lamps(now.settled()), bool(count))
+        alarm = alarm_of(now, [rival.state for rival in self._rivals], self._locator)
+        enough = now.spots >= _FEWEST_SPOTS and now.is_checked
+        self.alarm = alarm if enough or self.alarm else ""
+        self.sure = enough and not self._rivals and not alarm
         self._new_places, self._misfits = 0, 0.0
         if alarm == CHANGED or not enough or self._may_be_shade(now):  # shadows would look so too
             self.sure, doubt = False, None
@@ -232,6 +260,7 @@ class Learner:
                     now.state,
                     now.doubt(False, None, self._trusted.with_gain(now.state.gain)),
                 )
+                self._rivals.append(Rival.of(self._twin.positioner, now.state))
             self._keep(places, poses)
             self._adopt(self._trusted, doubt)
             return
@@ -263,18 +292,25 @@ class Learner:
 
     def _keep(self, places: Places, poses: Floats) -> None:
         count = _ALARM_PLACES if self.alarm else _MOST_PLACES
-        rows = list(zip(places.signals, places.normals, places.headings, poses, strict=True))
+        rows = list(zip(places.signals, places.normals, places.headings, places.strides, poses, strict=True))
         self._places = deque(rows[-count:], _MOST_PLACES)
 
-    def _searched(self, now: Explanation) -> tuple[Explanation, list[Explanation]]:
-        """The best explanation that a search finds, and those elsewhere that are not ruled out."""
-        rivals, few = [], len(now.places) <= YOUNG_PLACES
+    def _searched(self, now: Explanation, changed: bool) -> Explanation:
+        """The best explanation that a search finds. Those elsewhere that are not ruled out become the rivals."""
+        few, misfitting = len(now.places) <= YOUNG_PLACES, self._misfits >= _MISFITS_TO_LOOK
+        if self.alarm not in ("", CHANGED) and not (changed or misfitting or self._rivals):
+            return now  # the fault that it has named still explains the light
+        others: list[Explanation] = []
         if few and (now.misfits or (not self._confirmed and now.spots >= _FEWEST_SPOTS)):
-            now, *rivals = explanations(now)
-        if (few or self._misfits >= _MISFITS_TO_LOOK) and now.misfits:
+            now, *others = explanations(now)
+        if (few or misfitting) and now.misfits:
             now = with_best_edge(now)
-        close = (each for each in rivals if each.surprise < now.surprise + RULED_OUT_COST)
-        return now, [each for each in close if each.differs_from(now)]
+        distinct = [now]
+        for other in others:
+            if other.surprise < now.surprise + changes.DECISIVE_COST and all(map(other.differs_from, distinct)):
+                distinct.append(other)
+        self._rivals = [Rival.of(now.calibrated, other.state) for other in distinct[1:]]
+        return now
 
     def _adopt(self, state: State, doubt: Doubt | None = None, usual_misfit: float = 1.0) -> None:
         self.state, self._site, self._usual_misfit = state, seen_site(self._twin.site, state), usual_misfit

@@ -58,12 +58,13 @@ class Places:
     signals: Floats
     normals: Floats
     headings: Floats
+    strides: Floats  # how far each one's fix was from that of the row before; 0 if either had none
 
     def __len__(self) -> int:
         return len(self.signals)
 
     def last(self, count: int) -> Self:
-        return type(self)(self.signals[-count:], self.normals[-count:], self.headings[-count:])
+        return type(self)(self.signals[-count:], self.normals[-count:], self.headings[-count:], self.strides[-count:])
 
     @cached_property
     def shares(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Explanations that no descent would reach: another level, height, lean, view or wiring, or a dim lamp."""
+"""Explanations that no descent would reach: a large change of any kind."""
 
 import math
 from collections.abc import Iterator
@@ -46,6 +46,8 @@ def explanations(current: Explanation) -> list[Explanation]:
         starts += [each for each in swaps[:2] if each.plain_cost < levels[0].plain_cost + RULED_OUT_COST]
         rises = (rise * site.optics.height for rise in _RISES if site.dims == 2)
         starts += screened(start.shifted(Slow.HEIGHT, rise) for rise in rises)[:1]
+        leaks = (origin.shifted(side, changes.CROSSTALK.sd) for side in (Slow.FROM_PREVIOUS, Slow.FROM_NEXT))
+        starts += screened(leak._replace(faintest=start.faintest) for leak in leaks)[:1]
     found = [
         Explanation.located(current.calibrated, current.places, origin, each.state).settled()
         for each in starts
