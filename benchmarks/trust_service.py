@@ -7,8 +7,11 @@ no clock and no wheels. Develop on seeds 0:100.
 import argparse
 import logging
 import math
+import sys
 import zlib
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -18,6 +21,7 @@ from trust_geometry import strong_reading
 from trust_sites import CACHE, draw_site, noisy, solve_coarsely, with_a_lamp_moved
 
 import luxfix
+from luxfix.records import STATUS_NAMES
 from luxfix.rehearsal.routes import rounded_tour
 from luxfix.scene import Scene
 
@@ -145,16 +149,34 @@ class Drive:
         return STEP_M * (bad[-1] + 1) if len(bad) else 0.0
 
 
-def run_site(site, locator, names=CHANGES, from_start=False, track=False):
+def learning(locator, readings, track=False):
+    table = pd.DataFrame(readings, columns=list(locator.lamp_names))
+    return luxfix.Tracker(locator).track(
+        table.assign(t=np.arange(len(table)) * STEP_M / 0.5) if track else table
+    )
+
+
+def exported(locator):
+    """A function that gives the fixes of this model's C, with its alarm."""
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+    from firmware import sites, watched
+
+    export = sites.Export(locator)
+
+    def follow(readings):
+        done = watched(export.code, readings)
+        reasons, statuses = done.reasons.astype(str), STATUS_NAMES[done.status]
+        return luxfix.Fixes(done.fixes[:, :3], done.fixes[:, 3], statuses, reason=reasons, dims=locator.dims)
+
+    return follow
+
+
+def run_site(site, locator, names=CHANGES, from_start=False, track=False, in_c=False):
     """A row of figures for each change at one site."""
-    rows, clean = [], None
+    rows, clean, follow = [], None, exported(locator) if in_c else partial(learning, locator, track=track)
     for name in names:
         positions, readings, onset = drive_of(site, name, from_start)
-        table = pd.DataFrame(readings, columns=list(locator.lamp_names))
-        fixes = luxfix.Tracker(locator).track(
-            table.assign(t=np.arange(len(table)) * STEP_M / 0.5) if track else table
-        )
-        drive = Drive.of(fixes, positions, onset)
+        drive = Drive.of(follow(readings), positions, onset)
         settled = drive.after(LEARNED_M if name == "none" else RECOVERED_M)
         if clean is None:  # what the geometry allows: each row by itself, on a site that cannot change
             steady = as_steady(locator).locate(drive_of(site, "none", from_start)[1])
@@ -181,14 +203,14 @@ def run_site(site, locator, names=CHANGES, from_start=False, track=False):
     return rows
 
 
-def run_seed(seed, method, from_start, track):
+def run_seed(seed, method, from_start, track, in_c):
     logging.getLogger("luxfix").setLevel(logging.ERROR)
     site = draw_site(seed)
     try:
         locator = luxfix.fit(site.survey, **site.given, method=method)
     except luxfix.InputError:
         return []
-    return run_site(site, locator, CHANGES, from_start, track)
+    return run_site(site, locator, CHANGES, from_start, track, in_c)
 
 
 def summary(rows):
@@ -213,15 +235,19 @@ def main():
     parser.add_argument("--seeds", type=seeds, default="0:100", metavar="A:B", help=seeds.__doc__)
     parser.add_argument("--from-start", action="store_true", help="the change is there from the first row")
     parser.add_argument("--track", action="store_true", help="give the log a clock, and track it")
+    parser.add_argument("--c", action="store_true", help="locate by the exported C, which has only an alarm")
     parser.add_argument("--method", default="twin")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     options = parser.parse_args()
     runs = (
-        joblib.delayed(run_seed)(seed, options.method, options.from_start, options.track)
+        joblib.delayed(run_seed)(seed, options.method, options.from_start, options.track, options.c)
         for seed in options.seeds
     )
     rows = [row for site in joblib.Parallel(options.jobs)(runs) for row in site]
     print(f"{len(rows) // len(CHANGES)} sites\n{summary(rows)}")
+    for row in rows:
+        if row["misleading %"] > 5:
+            print(f"site {row['site']}, {row['change']}: {row['misleading %']:.1f}% misleading")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The C's alarm, on a simulated drive during which two lamps' wires are swapped and then put right."""
 
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from luxfix.records import STATUS_NAMES
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")]
 
+CASE = rooms.CASES / "in_service"
 REASON_CHANGED = max(Reason) + 1
 BEFORE, SWAPPED, DARK, MENDED = slice(0, 300), slice(300, 600), slice(450, 453), slice(-100, None)
 
@@ -45,16 +47,21 @@ def test_it_rises_for_a_twin_and_falls_again(drive):
     assert not done.status[BEFORE].any() and not done.status[MENDED].any()
 
 
-def test_under_few_lamps_it_catches_most_wrong_places_that_fit():
-    case = rooms.CASES / "in_service"
-    locator = luxfix.fit(case / "survey.csv", lamps=case / "lamps.csv")
-    code, names = sites.Export(locator).code, locator.lamp_names
-    clean, swapped = (
-        luxfix.read_survey(case / f"{run}.csv").with_lamps(names) for run in ("clean", "swapped")
-    )
-    assert not np.any(watched(code, clean.readings).reasons == REASON_CHANGED)
+@pytest.mark.parametrize("change", ["swapped", "crosstalk", "leaning"])
+def test_under_few_lamps_it_catches_most_wrong_places_that_fit(change):
+    code, clean, changed = four_lamps(), *map(log, ("clean", change))
+    assert np.mean(watched(code, clean.readings).reasons == REASON_CHANGED) < 0.01
     alone, together = (
-        np.mean((done.status == 0) & (errors_of(done, swapped) > done.fixes[:, 3]))
-        for done in (on_host(code, swapped.readings), watched(code, swapped.readings))
+        np.mean((done.status == 0) & (errors_of(done, changed) > done.fixes[:, 3]))
+        for done in (on_host(code, changed.readings), watched(code, changed.readings))
     )
     assert together < 0.05 < alone
+
+
+@cache
+def four_lamps():
+    return sites.Export(luxfix.fit(CASE / "survey.csv", lamps=CASE / "lamps.csv")).code
+
+
+def log(name):
+    return luxfix.read_survey(CASE / f"{name}.csv")

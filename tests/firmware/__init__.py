@@ -15,7 +15,14 @@ CORTEX_M4 = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d1
 HERE = Path(__file__).parent
 LINKING = ["--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections", f"-T{HERE / 'board.ld'}"]
 FIX = np.dtype(
-    [("fix", "<f4", 4), ("covariance", "<f4", 6), ("reason", "<i4"), ("lamp", "<i4"), ("heading", "<f4", 2)]
+    [
+        ("fix", "<f4", 4),
+        ("covariance", "<f4", 6),
+        ("reason", "<i4"),
+        ("lamp", "<i4"),
+        ("heading", "<f4", 2),
+        ("changed", "<i4"),
+    ]
 )
 
 

@@ -167,7 +167,9 @@ class Learner:
         reach = reach_of_rivals(self._rivals, signals, normals, headings, solution.positions)
         if leans and not self._site.optics.shared:
             calibrated = self._twin.positioner
-            reach = np.fmax(reach, radii + distance_to_lookalikes(calibrated.as_it_is(calibrated.site), poses))
+            reach = np.fmax(
+                reach, radii + distance_to_lookalikes(calibrated.as_it_is(calibrated.site), poses)
+            )
         too_wide = (reach > self._locator.max_radius) & (solution.reasons == Reason.NONE)
         solution.reasons[too_wide] = Reason.SECOND_PLACE
         radii[:] = np.where(reach > radii, reach, radii)
@@ -307,7 +309,9 @@ class Learner:
             now = with_best_edge(now)
         distinct = [now]
         for other in others:
-            if other.surprise < now.surprise + changes.DECISIVE_COST and all(map(other.differs_from, distinct)):
+            if other.surprise < now.surprise + changes.DECISIVE_COST and all(
+                map(other.differs_from, distinct)
+            ):
                 distinct.append(other)
         self._rivals = [Rival.of(now.calibrated, other.state) for other in distinct[1:]]
         return now

@@ -64,7 +64,9 @@ class Places:
         return len(self.signals)
 
     def last(self, count: int) -> Self:
-        return type(self)(self.signals[-count:], self.normals[-count:], self.headings[-count:], self.strides[-count:])
+        return type(self)(
+            self.signals[-count:], self.normals[-count:], self.headings[-count:], self.strides[-count:]
+        )
 
     @cached_property
     def shares(self) -> Floats:

@@ -14,7 +14,7 @@ CHANGED = "the light no longer fits the model: run luxfix health"
 # Page's cumulative sum of the evidence for a change. A place that fits takes 1 from it, and one that does not
 # adds MISFIT_EVIDENCE, so that it grows if more than one place in six fits badly.
 MISFIT_EVIDENCE = 5
-ALARM_EVIDENCE = 20  # four such places in a row: a passer-by's shadow seldom covers more
+ALARM_EVIDENCE = 15  # three such places in a row: a passer-by's shadow seldom covers more
 MOST_EVIDENCE = 40  # so that the alarm ends once forty places have fitted again
 MISFITS = Reason.LAMP_DIM, Reason.LAMP_BRIGHT, Reason.POOR_FIT, Reason.OTHER_LEVEL, Reason.UNEXPLAINED
 

@@ -48,7 +48,9 @@ class Trackers:
     def behind(self) -> tuple[str, Learner] | None:
         """Of the receivers that have learning to do before their next reading, the one that waited longest."""
         learners = ((name, tracker.learner) for name, tracker in self._trackers.items())
-        return next(((name, own) for name, own in learners if isinstance(own, Learner) and own.is_behind), None)
+        return next(
+            ((name, own) for name, own in learners if isinstance(own, Learner) and own.is_behind), None
+        )
 
     def restart(self, name: str) -> None:
         """End a receiver's track. The next one starts from what it has learned."""

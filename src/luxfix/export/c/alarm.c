@@ -19,7 +19,7 @@ static int is_new_place(float *last, const float *rss, int columns)
 
 int luxfix_watch(luxfix_alarm *alarm, const float *rss, int columns, luxfix_fix *fix)
 {
-    const int reason = fix->reason, misfit = $misfit;
+    const int reason = fix->reason, misfit = fix->changed || $misfit;
     if (columns > LUXFIX_ALARM_COLUMNS)
         columns = LUXFIX_ALARM_COLUMNS;
     if (is_new_place(alarm->last, rss, columns) && (misfit || reason < LUXFIX_REASON_CLIPPED)) {
@@ -30,7 +30,7 @@ int luxfix_watch(luxfix_alarm *alarm, const float *rss, int columns, luxfix_fix 
     }
     if (reason >= LUXFIX_REASON_DARK)
         return LUXFIX_NO_FIX;
-    if (alarm->raised) {
+    if (alarm->raised || (fix->changed && !reason)) {
         fix->reason = LUXFIX_REASON_CHANGED;
         fix->lamp = LUXFIX_NO_LAMP;
     }

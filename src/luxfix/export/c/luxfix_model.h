@@ -35,6 +35,7 @@ typedef struct {
     /* The way that the body's x points, counterclockwise from the room's x, from -180 to 180, and its standard
        deviation. Both are NAN unless a twin with several photodiodes is sure of it. */
     float heading_deg, heading_sd_deg;
+    int changed; /* for luxfix_watch: whether a twin fits the reading only by supposing a change of the site */
 } luxfix_fix;
 
 /* rss: linear readings in the survey's unit, with NAN for a lamp not measured.
@@ -66,8 +67,8 @@ typedef struct {
 } luxfix_alarm;
 
 /* Call this once with each reading, of so many columns, and its fix, and act on the status that it returns.
-   After a change such as swapped wires, some wrong places still fit. So while too many recent places have
-   fitted badly, every fix gets LUXFIX_REASON_CHANGED, and is degraded. */
+   After a change such as swapped wires, some wrong places still fit. So a fix that needs a change gets
+   LUXFIX_REASON_CHANGED and is degraded, and so does every fix while too many recent places have fitted badly. */
 int luxfix_watch(luxfix_alarm *alarm, const float *rss, int columns, luxfix_fix *fix);
 
 #ifdef __cplusplus

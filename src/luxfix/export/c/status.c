@@ -2,7 +2,7 @@
 
 static int no_fix(luxfix_fix *fix, int reason)
 {
-    *fix = (luxfix_fix){NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, reason, LUXFIX_NO_LAMP, NAN, NAN};
+    *fix = (luxfix_fix){NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, reason, LUXFIX_NO_LAMP, NAN, NAN, 0};
     return LUXFIX_NO_FIX;
 }
 

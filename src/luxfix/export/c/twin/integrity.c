@@ -39,6 +39,16 @@ static int leaves_no_doubt(const Candidate *candidate, int unknowns)
            candidate->strong_cost < most_cost(STRONG_LAMPS * PHOTODIODES - unknowns);
 }
 
+/* Whether it explains the reading with no change but a dimmer's, in the noise that rows left out showed. Ordinary
+   service explains far larger changes too, at a wrong place. So does a dimmer, unless there are spare lamps for
+   a level, an offset and two tilts. */
+static int is_unchanged(const Site *site, const Candidate *candidate, int unknowns)
+{
+    const int spare = candidate->used - unknowns;
+    const int allowed = candidate->hypothesis == AS_CALIBRATED || (candidate->hypothesis == DIMMED && spare >= 4);
+    return allowed && candidate->misfit < square(lesser(site->radius_scale, 1)) * most_cost(spare);
+}
+
 /* The cost by which a candidate can be ruled out. It is infinite for those that set no radius. */
 static float objection(const Candidate *candidate)
 {
@@ -89,7 +99,7 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
     *fix = (luxfix_fix){best->pose[X], best->pose[Y], best->pose[Z], own,
                         covariance[XX], covariance[XY], covariance[YY],
                         covariance[XZ], covariance[YZ], covariance[ZZ], LUXFIX_REASON_NONE, LUXFIX_NO_LAMP,
-                        NAN, NAN};
+                        NAN, NAN, 1};
     if (ORIENTED) {
         fix->heading_deg = DEGREES * wrapped(best->pose[HEADING]);
         fix->heading_sd_deg = DEGREES * sqrtf(scale2 * best->covariance[HEADING_VARIANCE]);
@@ -99,6 +109,7 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
     int explained = 0, second_place = 0;
     for (const Candidate *candidate = found; candidate < found + count; candidate++) {
         least = lesser(least, objection(candidate));
+        fix->changed &= !is_unchanged(site, candidate, unknowns);
         explained |= explains(candidate, unknowns) && !hypotheses[candidate->hypothesis].reason;
     }
     for (const Candidate *candidate = found; candidate < found + count; candidate++) {
