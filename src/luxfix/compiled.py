@@ -59,6 +59,14 @@ def inner_kernel(function: Function) -> Function:
     return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
+def inlined_kernel(function: Function) -> Function:
+    """An inner kernel that is copied into its callers, which takes longer to compile.
+
+    A call copies the address and shape of every array in a site, which would be a fifth of a fix's time.
+    """
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
 def allocating_inner_kernel(function: Function) -> Function:
     """An inner kernel that may make arrays."""
     return cast(Function, register_jitable(_nrt=True, **_OPTIONS)(function))

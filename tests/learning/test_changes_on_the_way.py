@@ -52,6 +52,20 @@ def test_few_rows_mislead_after_a_change(seed, change):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "change"),
+    [
+        (5, "floor slopes 5°"),  # one row of lamps, whose mirror image fits the opposite slope
+        (3, "crosstalk"),  # four lamps in 3D, so that aged lamps can explain any wrong place
+        (20, "crosstalk"),  # it moves the fixes by 80 cm and fits nearly as well
+    ],
+)
+def test_a_change_that_fits_elsewhere_gives_few_wrong_fixes(seed, change):
+    drive = driven(seed, change)[0]
+    assert np.mean(drive.errors_m > 0.4) > 0.1 and drive.misleading.mean() <= 0.05
+
+
+@pytest.mark.slow
 def test_a_strong_lean_is_found_to_be_the_mounts():
     learned = driven(11, "mount leans 20°")[1]
     assert math.hypot(*learned.lean_deg) == pytest.approx(20, abs=3) and math.hypot(*learned.slope_deg) < 3

@@ -233,7 +233,7 @@ class Explanation:
     def is_checked(self) -> bool:
         """Whether the places could have shown that it is wrong.
 
-        Most should have lamps enough to show their level and to check each other as well. With fewer, any other
+        Most should have lamps enough to show their level and to check each other. With fewer, any other
         change can explain a wrong place, and it takes many places to check even the level.
         """
         lit = np.count_nonzero(self.linear.variances, axis=1)

@@ -12,12 +12,13 @@ from luxfix.arrays import Bools, Floats
 from luxfix.learning.alarms import alarm_of
 from luxfix.learning.course import COURSE_STEP_SD_RAD, COURSES, LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
-from luxfix.learning.leans import SERVICE_VARIANCE, LeanEvidence, Leans, radii_with_leans
+from luxfix.learning.leans import SERVICE_VARIANCE, Leans
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
+from luxfix.learning.radii import allowances_of, widen
 from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
 from luxfix.learning.state import Slow, State, corrected, glow_sd, seen_site, unturned_sd, with_scatter
@@ -46,8 +47,6 @@ _NEXT_COURSE_SD_RAD = 0.3  # of a course that is foretold from the rows before
 # allowance had covered. The least is since errors along a path are alike, and the most is for a few points.
 _LEAST_MARGIN, _MOST_MARGIN = 1.1, 1.5
 _POINTS_LIKE_A_DRIVE = 16  # a map with no survey knows its own error about as well as so many show it
-# It also covered the walls' reflections, which a map without a scene knows only as far as the survey went.
-_OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
 
 
 class Learner:
@@ -142,18 +141,17 @@ class Learner:
     def _widened(self, stretch: Stretch, judged: Judged) -> Stretch:
         """With radii that allow for what is still unknown. These are the first rows of those judged."""
         assert stretch.seen
-        site, solution, rows, widths = self._site, stretch.solution, len(stretch), stretch.seen.allowances
-        evidence = LeanEvidence(*(part[:rows] for part in judged.leans))
-        fixes = solution.positions, judged.covariances, site.optics.height
-        widths += (
-            radii_with_leans(self._leans, evidence, *fixes, self._allowed_lean) - judged.own_radii[:rows]
+        site, solution, allowances = self._site, stretch.solution, stretch.seen.allowances
+        allowances[:] = allowances_of(
+            solution.positions,
+            judged,
+            self._leans,
+            self._allowed_lean,
+            site.optics.height,
+            site.area,
+            self.sure,
         )
-        if self.sure:
-            beyond = solution.positions - solution.positions.clip(*site.area)
-            widths += _OUTSIDE_ERROR * np.fmax(np.hypot(beyond[:, 0], beyond[:, 1]), 0.0)  # 0 with no fix
-        solution.radius95[:] += widths
-        too_wide = solution.radius95 > self._locator.max_radius
-        solution.reasons[too_wide & (solution.reasons == Reason.NONE)] = Reason.TOO_WIDE
+        widen(solution, solution.radius95 + allowances, self._locator.max_radius, Reason.TOO_WIDE)
         return stretch
 
     def _reach_other_places(
@@ -165,14 +163,12 @@ class Learner:
             return
         radii = solution.radius95
         reach = reach_of_rivals(self._rivals, signals, normals, headings, solution.positions)
-        if leans and not self._site.optics.shared:
+        if leans:
             calibrated = self._twin.positioner
             reach = np.fmax(
                 reach, radii + distance_to_lookalikes(calibrated.as_it_is(calibrated.site), poses)
             )
-        too_wide = (reach > self._locator.max_radius) & (solution.reasons == Reason.NONE)
-        solution.reasons[too_wide] = Reason.SECOND_PLACE
-        radii[:] = np.where(reach > radii, reach, radii)
+        widen(solution, np.maximum(radii, reach), self._locator.max_radius, Reason.SECOND_PLACE)
 
     def _steer(self, located: Located, row: Rows, measured: Measurements) -> None:
         """Follow the course through one row, and move its fix to where the likely courses put it."""
@@ -298,7 +294,7 @@ class Learner:
         self._places = deque(rows[-count:], _MOST_PLACES)
 
     def _searched(self, now: Explanation, changed: bool) -> Explanation:
-        """The best explanation that a search finds. Those elsewhere that are not ruled out become the rivals."""
+        """The best explanation that a search finds. Others that are not ruled out become the rivals."""
         few, misfitting = len(now.places) <= YOUNG_PLACES, self._misfits >= _MISFITS_TO_LOOK
         if self.alarm not in ("", CHANGED) and not (changed or misfitting or self._rivals):
             return now  # the fault that it has named still explains the light

@@ -11,8 +11,8 @@ from luxfix.site import changes
 
 _SPANS = 2, 3, 5, 8, 12, 18, 27, 40, 60  # the numbers of places since a change that are tried
 _ONSET_COST = 12.0  # of a change beginning within one such span: one in 400
-# A change moves the fixes at once, so where the path leaps by this many usual strides, one needs no more proof
-# than it does to be adopted.
+# A change moves the fixes at once. Where the path leaps by this many usual strides, one that is more likely
+# than not is taken to have begun.
 _LEAP = 3.0
 _SUSPECT_SUPPORT = -2.0  # odds of one to three on a change, had it begun there
 _LASTING_MISFITS = 3.0  # less a half for each place among them that fits

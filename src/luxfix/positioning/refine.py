@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import allocating_inner_kernel, inner_kernel
+from luxfix.compiled import allocating_inner_kernel, inlined_kernel, inner_kernel
 from luxfix.factors.light import TERM, Terms, compare
 from luxfix.factors.outliers import OUTLIER_DENSITY, TOO_BRIGHT, TOO_DIM, student
 from luxfix.linear import solve_positive
@@ -166,7 +166,7 @@ def refine(
     return bool(np.isfinite(candidate.surprise))
 
 
-@inner_kernel
+@inlined_kernel
 def _set_priors(site: Site, reading: Reading, hypothesis: Hypothesis, stiffness: Floats) -> None:
     for axis in range(3):
         stiffness[axis] = site.bounds[1, axis] - site.bounds[0, axis]
@@ -178,7 +178,7 @@ def _set_priors(site: Site, reading: Reading, hypothesis: Hypothesis, stiffness:
         stiffness[part] = 1 / stiffness[part] ** 2 if stiffness[part] > 0 else 0.0
 
 
-@inner_kernel
+@inlined_kernel
 def weigh(
     site: Site,
     reading: Reading,
@@ -200,7 +200,7 @@ def weigh(
         precisions[slot] = 0.0 if channel == shaded else 1 / (widening * math.sqrt(variance))
 
 
-@inner_kernel
+@inlined_kernel
 def _cost(reading: Reading, hypothesis: Hypothesis, pose: Floats, work: Workspace) -> float:
     terms = work.terms[: len(reading.columns)]
     cost = compare(reading.measured, 0, work.precisions, pose, work.light, True, terms)
@@ -226,7 +226,7 @@ def _typical_error(terms: Terms) -> float:
     return (total / max(count, 1.0)) ** 2
 
 
-@inner_kernel
+@inlined_kernel
 def _gather(
     reading: Reading,
     hypothesis: Hypothesis,
@@ -277,10 +277,11 @@ def _gather(
         density *= work.precisions[slot] if lit else 1.0
         if term.by_signal > 0:
             for row in range(POSE):
-                pull = term.weight * term.by_pose[row]
-                gradient[row] += pull * term.error
-                for column in range(POSE):
-                    hessian[row, column] += pull * term.by_pose[column]
+                if work.stiffness[row]:
+                    pull = term.weight * term.by_pose[row]
+                    gradient[row] += pull * term.error
+                    for column in range(POSE):
+                        hessian[row, column] += pull * term.by_pose[column]
     excused = _dimmest_channel(reading, photodiodes, work.terms) if candidate.aside else 0.0
     candidate.misfit = misfit - excused + changes.COMMON_COST * (excused > 0)
     candidate.surprise -= 2 * math.log(density)
@@ -323,7 +324,7 @@ def _repeats(found: Any, cost: float, height: float) -> bool:
     return False
 
 
-@inner_kernel
+@inlined_kernel
 def _propose(site: Site, pose: Floats, damping: float, work: Workspace) -> float:
     """Set the next trial pose, within the site's bounds, and return the fall in cost that it promises."""
     matrix, step, gradient, (low, high) = work.matrix, work.step, work.gradient, site.bounds
@@ -347,7 +348,7 @@ def _propose(site: Site, pose: Floats, damping: float, work: Workspace) -> float
     return promised
 
 
-@inner_kernel
+@inlined_kernel
 def _covariance(work: Workspace, candidate: Candidate) -> float:
     """Set the position's covariance, and return Occam's factor: what a wider prior pays for fitting better.
 

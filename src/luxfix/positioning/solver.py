@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.compiled import allocating_inner_kernel, inner_kernel, kernel
+from luxfix.compiled import allocating_inner_kernel, inlined_kernel, inner_kernel, kernel
 from luxfix.positioning import hypotheses as h
 from luxfix.positioning.hypotheses import LEVEL_BAND
 from luxfix.positioning.integrity import (
@@ -239,7 +239,7 @@ def _next_channel(site: Site, columns: Ints, slot: int) -> int:
     return len(columns)
 
 
-@inner_kernel
+@inlined_kernel
 def _try_hypotheses(
     site: Site, reading: Reading, hypotheses: Any, steady: bool, search: _Search, work: Workspace
 ) -> int:
@@ -278,7 +278,7 @@ def _try_hypotheses(
     return count
 
 
-@inner_kernel
+@inlined_kernel
 def _solve(
     site: Site,
     reading: Reading,
@@ -337,7 +337,7 @@ def _solve_lookalikes(
     return count
 
 
-@inner_kernel
+@inlined_kernel
 def _next_start(
     search: _Search, starts: int, hypothesis: Any, tried: Floats, reach_m: float, pose: Floats
 ) -> bool:

@@ -18,7 +18,7 @@ import numpy as np
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.channel.direct import is_blocked
 from luxfix.channel.luminaires import Luminaires, read_beam
-from luxfix.compiled import inner_kernel
+from luxfix.compiled import inlined_kernel, inner_kernel
 from luxfix.site.fields import Field, fill_monomials, interpolate, nearest_value, no_field
 from luxfix.site.pose import LEVEL, TILT_A, TILT_B, Vector, X, Y, Z, dot, tangents
 from luxfix.site.receiver import Mounts, Vectors, no_mounts
@@ -163,7 +163,7 @@ def _transmit(share: Floats, light: Floats) -> None:
         light[part] = share[LEVEL] * light[part] + (light[LEVEL] * share[part] if part < LEVEL else 0.0)
 
 
-@inner_kernel
+@inlined_kernel
 def _diffuse(
     optics: Optics, first: int, last: int, pose: Floats, facing: Vector, turns: Vectors, light: Light
 ) -> None:

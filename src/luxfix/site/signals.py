@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import allocating_inner_kernel, inner_kernel, kernel, on_all_cores
+from luxfix.compiled import allocating_inner_kernel, inlined_kernel, inner_kernel, kernel, on_all_cores
 from luxfix.site.optics import Light, Optics, shine
 from luxfix.site.pose import LEVEL, OFFSET, TILT_A, X, Y, Z, dot, normals_or, turned
 from luxfix.site.receiver import body_axes, in_room, swings
@@ -42,7 +42,7 @@ def new_light(optics: Optics, columns: int) -> Light:
     return Light(firsts, lamps, direct, diffuse, margins, seen, *scratch)
 
 
-@inner_kernel
+@inlined_kernel
 def illuminate(optics: Optics, columns: Ints, pose: Floats, normal: Floats, light: Light) -> None:
     """Fill `light` with the paths of these columns, at a level of zero."""
     paths, mounts = 0, optics.mounts

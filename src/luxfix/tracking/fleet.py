@@ -46,7 +46,7 @@ class Trackers:
         return tracker
 
     def behind(self) -> tuple[str, Learner] | None:
-        """Of the receivers that have learning to do before their next reading, the one that waited longest."""
+        """Of the receivers that must learn before their next reading, the one that has waited longest."""
         learners = ((name, tracker.learner) for name, tracker in self._trackers.items())
         return next(
             ((name, own) for name, own in learners if isinstance(own, Learner) and own.is_behind), None

@@ -1,0 +1,42 @@
+"""Widening the radii of fixes by what their receiver has not learned yet."""
+
+import math
+
+from luxfix.arrays import Floats
+from luxfix.compiled import kernel
+from luxfix.learning.leans import Leans, radii_with_leans
+from luxfix.learning.poses import Judged
+from luxfix.positioning.solution import Reason, Solution
+from luxfix.site.pose import X, Y
+
+# A radius that allows for service also covers the walls' reflections, which a map without a scene knows only
+# as far as the survey went.
+_OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
+
+
+@kernel
+def allowances_of(
+    positions: Floats,
+    judged: Judged,
+    leans: Leans,
+    allowed_lean: float,
+    height: float,
+    area: Floats,
+    sure: bool,
+) -> Floats:
+    """The metres that the doubt adds to the radius of each position. These are the first rows judged."""
+    radii = radii_with_leans(leans, judged.leans, positions, judged.covariances, height, allowed_lean)
+    for row, position in enumerate(positions):
+        radii[row] -= judged.own_radii[row]
+        if sure and not math.isnan(position[X]):
+            beyond_x = max(area[0, X] - position[X], position[X] - area[1, X], 0.0)
+            beyond_y = max(area[0, Y] - position[Y], position[Y] - area[1, Y], 0.0)
+            radii[row] += _OUTSIDE_ERROR * math.hypot(beyond_x, beyond_y)
+    return radii
+
+
+def widen(solution: Solution, radii: Floats, max_radius: float, reason: Reason) -> None:
+    """Give the fixes these radii. One that was `ok` and is now past the limit gets this reason."""
+    solution.radius95[:] = radii
+    if (too_wide := radii > max_radius).any():
+        solution.reasons[too_wide & (solution.reasons == Reason.NONE)] = reason
