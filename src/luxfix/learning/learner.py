@@ -197,9 +197,8 @@ class Learner:
         Return the number of rows up to then, or 0 if that time has not come.
         """
         row, height = -1, self._site.optics.height
-        while (row := next_place(signals, poses, row + 1, self._last_place, SPOT_RADIUS * height)) < len(
-            signals
-        ):
+        reach_m = math.inf if self._pending else SPOT_RADIUS * height  # wrong fixes scatter
+        while (row := next_place(signals, poses, row + 1, self._last_place, reach_m)) < len(signals):
             passed = self._drop_shadows(signals[row], misfits[row] <= self._usual_misfit)
             before = self._places[-1][-1] if self._places else poses[row]
             scattered = math.dist(before[:LEVEL], poses[row, :LEVEL]) > LONGEST_STRIDE * height

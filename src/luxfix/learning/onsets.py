@@ -11,9 +11,6 @@ from luxfix.site import changes
 
 _SPANS = 2, 3, 5, 8, 12, 18, 27, 40, 60  # the numbers of places since a change that are tried
 _ONSET_COST = 12.0  # of a change beginning within one such span: one in 400
-# A change moves the fixes at once. Where the path leaps by this many usual strides, one that is more likely
-# than not is taken to have begun.
-_LEAP = 3.0
 _SUSPECT_SUPPORT = -2.0  # odds of one to three on a change, had it begun there
 _LASTING_MISFITS = 3.0  # less a half for each place among them that fits
 _SHADED = 0.5  # what a place with one shaded lamp counts for: six in a row are more than a person covers
@@ -37,15 +34,13 @@ def onset_in(now: Explanation) -> Onset:
     if sums.max() >= _LASTING_MISFITS and sums.argmax() + 1 < count:
         return Onset(int(sums.argmax()) + 1, now.wobbling(changes.LEAN.service_sd))
     mean, covariance, _ = now.posterior
-    strides = now.places.strides[::-1]
-    leaps = (1 + np.flatnonzero(strides > _LEAP * np.median(strides))[:1]).tolist()
     recent, taken, spans = Evidence(0 * now.evidence.information, 0 * now.evidence.pull), 0, []
-    for span in sorted(span for span in {*_SPANS, *leaps} if span < count):
+    for span in sorted(span for span in {*_SPANS, now.places.since_leap} if 0 < span < count):
         more = now.evidence_of(slice(count - span, count - taken))
         recent, taken = Evidence(recent.information + more.information, recent.pull + more.pull), span
         left = recent.beyond(mean, covariance)
         spans.append((left.supports(now.priors), span, left))
-        if span in leaps and spans[-1][0].max() > 0:
+        if span == now.places.since_leap and spans[-1][0].max() > 0:  # the leap shows that it began there
             return Onset(span, now.wobbling(changes.LEAN.service_sd))
     if not spans:
         return Onset(0, None)

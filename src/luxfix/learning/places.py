@@ -14,6 +14,7 @@ from luxfix.compiled import kernel
 # A lamp's height is a distance of about 1.4 in it.
 _NEW_LIGHT = 0.15  # well above the noise of a receiver that is parked
 SAME_PLACE = 1 - _NEW_LIGHT**2 / 2  # the same, as a cosine
+_LEAP = 3.0  # usual strides. A change of the site or the receiver moves the fixes at once
 _SHARED_REACH = 0.3  # over which the model's error changes
 _SHARED_ERROR = 0.5  # of a reading's variance, that the places within that reach have in common
 
@@ -67,6 +68,12 @@ class Places:
         return type(self)(
             self.signals[-count:], self.normals[-count:], self.headings[-count:], self.strides[-count:]
         )
+
+    @cached_property
+    def since_leap(self) -> int:
+        """How many places there are from the last leap of the path on, or 0 if it has none."""
+        leaps = np.flatnonzero(self.strides > _LEAP * np.median(self.strides))
+        return len(self) - int(leaps[-1]) if len(leaps) else 0
 
     @cached_property
     def shares(self) -> Floats:

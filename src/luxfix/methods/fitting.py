@@ -127,7 +127,7 @@ def fit_method(
         findings=(*findings, *of_frame, *notes),
         steady=steady,
         max_radius=max_radius,
-        receiver=receiver,
+        receiver=replace(receiver, source="the model's receiver table") if receiver else None,
         floor_plan=job.floor_plan,
     )
 
