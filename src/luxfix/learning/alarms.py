@@ -8,7 +8,7 @@ from luxfix.learning.state import Slow, State
 from luxfix.learning.watch import CHANGED
 from luxfix.methods.locator import Locator
 
-_MOST_ROUGHNESS = 0.06  # no receiver that has been learned is further off
+_MOST_ROUGHNESS = 0.08  # no receiver that has been learned is further off
 _NOTABLE_CROSSTALK = 0.04  # less may be reflections that the calibration missed
 _NOTABLE_MOVE = 0.1  # heights: less may be the calibration's own error
 
