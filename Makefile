@@ -12,8 +12,10 @@ demo: .venv/installed
 test: compiled
 	$(PYTEST) -m "not slow"
 
+# The guides come first, to show that `luxfix compile` has left them nothing to compile.
 test-slow: compiled
-	$(PYTEST) -m slow
+	$(PYTEST) --dist load tests/test_guides.py
+	$(PYTEST) -m slow --ignore tests/test_guides.py
 
 # Before the tests, or each of their processes would compile the same kernels.
 compiled: .venv/installed-dev

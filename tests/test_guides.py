@@ -17,6 +17,7 @@ import pytest
 import luxfix
 from luxfix.channel import random_poses, solve
 from luxfix.demodulation import propose_plan
+from luxfix.kernel_cache import KernelCache
 from luxfix.rehearsal.routes import tour
 from luxfix.rehearsal.wheels import odometry
 
@@ -29,6 +30,15 @@ ROOT = Path(__file__).resolve().parents[1]
 OFFICE = luxfix.preset("office")
 NAMES = list(OFFICE.lamp_names)
 RATE_HZ = 4000
+
+
+@pytest.fixture(autouse=True)
+def nothing_compiles(monkeypatch):
+    """`make` runs these tests first after `luxfix compile`, which must have left no kernel for a guide."""
+    kernels = []
+    monkeypatch.setattr(KernelCache, "save_overload", lambda cache, *_: kernels.append(cache._function))
+    yield
+    assert not kernels
 
 
 def blocks(page, language):
@@ -47,7 +57,7 @@ def shell(script):
         encoding="utf-8",
     )
     assert done.returncode == 0, f"{script}\n{done.stderr}"
-    assert "Warning" not in done.stdout + done.stderr
+    assert "Warning" not in done.stdout + done.stderr and "Compiling for" not in done.stderr
     return done.stdout
 
 

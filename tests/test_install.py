@@ -1,6 +1,7 @@
 """What a new user meets first: the help, the version, missing extras, and the guards that commands share."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rooms
 import typer
 
 import luxfix
@@ -52,13 +54,60 @@ def test_no_summary_is_cut_short(run, monkeypatch, columns):
         assert "".join(command.help.partition("\n\n")[0].split()) in printed
 
 
-def test_a_kernel_runs_with_nowhere_to_keep_it():
-    script = (  # Numba has no folder for a function without a file, as for one in a read-only install
-        "import logging; logging.basicConfig(level='INFO'); from luxfix.compiled import kernel;"
-        "__name__ = 'luxfix.example'; print(kernel(lambda x: 2 * x)(21))"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "42\n" and "NUMBA_CACHE_DIR" in done.stderr
+def python(script, **environment):
+    environment = os.environ | {"NUMBA_CACHE_DIR": ""} | environment
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def doubled(folder, first="", **environment):
+    """Run a kernel from a file in this folder, with the user's own cache beside it."""
+    source = "from luxfix.compiled import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
+    (folder / "example.py").write_text(source)
+    script = f"import logging; logging.basicConfig(level='INFO')\n{first}\nimport example; print(example.double(21))"
+    done = python(script, PYTHONPATH=os.pathsep.join([str(folder), *sys.path]), **environment)
+    assert done.stdout == "42\n"
+    return done.stderr
+
+
+# Root may write anywhere, so the folders are closed to Python alone.
+READ_ONLY = """
+import sys
+def refuse(event, details):
+    if event == "os.mkdir" or (event == "open" and "w" in str(details[1])):
+        raise PermissionError
+sys.addaudithook(refuse)
+"""
+
+
+def test_a_kernel_runs_with_nowhere_to_keep_it(tmp_path):
+    assert "NUMBA_CACHE_DIR" in doubled(tmp_path, READ_ONLY)
+
+
+def test_an_install_that_cannot_be_written_to_uses_its_compiled_code(tmp_path):
+    assert "Compiling" in doubled(tmp_path)
+    assert not doubled(tmp_path, READ_ONLY)  # the source has been written again, as when an image is unpacked
+
+
+def test_a_fix_leaves_other_peoples_numba_alone_and_loads_no_calibration(tmp_path):
+    rooms.fitted().save(tmp_path / "site.lfx")
+    script = f"""
+import sys, luxfix, numba
+luxfix.Tracker(luxfix.load({str(tmp_path / "site.lfx")!r})).locate([1.0] * 6)
+assert not {{"luxfix.calibration", "scipy.spatial", "scipy.ndimage", "sklearn"}} & set(sys.modules)
+exec("def own(x): return x + 1", names := {{}})
+print(numba.njit(names["own"])(1))
+"""
+    assert python(script).stdout == "2\n"
+
+
+def test_a_fix_is_the_same_with_numba_switched_off(tmp_path):
+    rooms.fitted().save(tmp_path / "site.lfx")
+    reading = rooms.rows(rooms.room(), 1, 5).readings
+    script = f"import luxfix; print(*luxfix.load({str(tmp_path / 'site.lfx')!r}).locate({reading.tolist()}).positions[0])"
+    printed = python(script, NUMBA_DISABLE_JIT="1").stdout.split()
+    assert list(map(float, printed)) == pytest.approx(rooms.fitted().locate(reading).positions[0], abs=1e-4)
 
 
 @pytest.fixture

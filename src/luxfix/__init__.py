@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from luxfix.demodulation import demodulate as demodulate
     from luxfix.demodulation import read_capture as read_capture
     from luxfix.errors import InputError as InputError
+    from luxfix.estimator import Regressor as Regressor
     from luxfix.evaluation.comparison import compare as compare
     from luxfix.evaluation.scoring import evaluate as evaluate
     from luxfix.fitting import fit as fit
@@ -61,6 +62,7 @@ _HOMES = {
     "Method": "methods.contract",
     "Named": "tables",
     "Photodiodes": "records",
+    "Regressor": "estimator",
     "Scene": "scene",
     "Survey": "records",
     "Tracker": "tracking",

@@ -10,7 +10,6 @@ from typing import TypeVar
 Step = TypeVar("Step")
 
 _PATIENCE_S = 1.0  # quicker work needs no bar
-_LOG_EVERY_S = 5.0
 _shown = ContextVar("shown", default=False)
 
 
@@ -54,11 +53,12 @@ def track(steps: Iterable[Step], label: str, total: int | None = None) -> Iterat
 
 
 def _lines(steps: Iterable[Step], label: str, total: int | None) -> Iterator[Step]:
-    due = time.monotonic() + _PATIENCE_S
+    """Each line comes when the work has taken twice as long as at the last, so an hour gives twelve."""
+    start, due_s = time.monotonic(), _PATIENCE_S
     for done, step in enumerate(steps):
-        if time.monotonic() > due:
+        if (taken_s := time.monotonic() - start) > due_s:
             print(f"{label}: {done}" + (f" of {total}" if total else ""), file=sys.stderr, flush=True)
-            due = time.monotonic() + _LOG_EVERY_S
+            due_s = 2 * taken_s
         yield step
 
 

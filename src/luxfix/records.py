@@ -439,12 +439,16 @@ class Fixes(ShownAsRows):
         In m/s, for a track with times.
     heading_sd_deg : ndarray (rows,) or None
         The standard deviation of `heading_deg`.
+    index : Index or None
+        The labels of the rows, if the readings were a DataFrame. `to_frame` keeps them.
 
     Examples
     --------
     >>> fixes = locator.locate(survey)
     >>> fixes.positions.shape, fixes.covariances.shape
     ((16, 3), (16, 3, 3))
+    >>> len(fixes[2:5]), len(fixes[-1]), len(fixes[fixes.positions[:, 0] < 3])
+    (3, 1, 8)
     """
 
     positions: Floats
@@ -456,9 +460,19 @@ class Fixes(ShownAsRows):
     dims: int = 3
     velocities: Floats | None = None
     heading_sd_deg: Floats | None = None
+    index: "pd.Index[Any] | None" = None
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def __getitem__(self, rows: int | slice | Ints | Bools) -> "Fixes":
+        return self.take(np.atleast_1d(np.arange(len(self))[rows]))
+
+    def indexed_like(self, table: object) -> "Fixes":
+        """With the index of the table that these fixes are of, if that is a DataFrame with a row for each."""
+        if isinstance(table, pd.DataFrame) and len(table) == len(self):
+            return replace(self, index=table.index)
+        return self
 
     def take(self, rows: Ints | Bools) -> "Fixes":
         """Select rows.
@@ -480,7 +494,8 @@ class Fixes(ShownAsRows):
         ok
         """
         per_row = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return replace(self, **per_row)  # type: ignore[arg-type]
+        index = None if self.index is None else self.index[rows]
+        return replace(self, **per_row, index=index)  # type: ignore[arg-type]
 
     def to_frame(self, with_z: bool = True, extras: pd.DataFrame | None = None) -> pd.DataFrame:
         """Make the table that `luxfix locate` writes.
@@ -504,7 +519,7 @@ class Fixes(ShownAsRows):
         """
         labels = [] if extras is None else extras.items()
         kept = {name: column.array for name, column in labels if name not in NOT_LABELS}
-        return pd.DataFrame(kept | self.columns(with_z))
+        return pd.DataFrame(kept | self.columns(with_z), self.index)
 
     def columns(self, with_z: bool = True) -> dict[Any, Any]:
         """The table's own columns, as arrays by name."""

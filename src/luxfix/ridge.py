@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # which loads each part when it is first used
 from threadpoolctl import threadpool_limits
 
 from luxfix.arrays import Floats
@@ -48,7 +48,8 @@ class Ridge(Stored):
 
 
 def gaussian_kernel(inputs: Floats, centres: Floats, gamma: float) -> Floats:
-    similarity: Floats = np.exp(cdist(inputs, centres, "sqeuclidean") * (-gamma / centres.shape[1]))
+    squares = scipy.spatial.distance.cdist(inputs, centres, "sqeuclidean")
+    similarity: Floats = np.exp(squares * (-gamma / centres.shape[1]))
     return similarity
 
 

@@ -1,8 +1,10 @@
 """`luxfix compile`."""
 
+import compileall
 import logging
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
+from pathlib import Path
 
 log = logging.getLogger(__name__)
 
@@ -10,11 +12,12 @@ log = logging.getLogger(__name__)
 def compile() -> None:
     """Compile for this machine, once after installing.
 
-    It takes about a minute. Without it, each command compiles what it needs the first time that it runs.
+    It takes a few minutes. Without it, each command compiles what it needs the first time that it runs.
     """
     from luxfix import progress
 
-    log.info("Compiling for this machine. This takes about a minute, once.")
+    log.info("Compiling for this machine. This takes a few minutes, once.")
+    compileall.compile_dir(Path(__file__).parents[1], quiet=2)  # not every installer leaves bytecode
     # Numba compiles one function at a time in each process.
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         jobs = [pool.submit(job) for job in (_twin_and_tracker, _simulator_and_baselines, _ordinary_lamps)]

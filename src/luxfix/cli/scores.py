@@ -179,6 +179,9 @@ def compare(
     as_json: JsonOption = False,
     report: ReportOption = None,
     figures: FiguresOption = None,
+    latex: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a short table of the errors, for LaTeX.")
+    ] = None,
 ) -> None:
     """Fit and test several methods on the same rows.
 
@@ -186,14 +189,15 @@ def compare(
     --scene, the twin and trilateration need no survey.
     """
     from luxfix.evaluation import comparison
+    from luxfix.files import check_outputs, write_text
     from luxfix.report.score_tables import comparison_table, difference_table
 
     untracked = replace(site, truth=None, truth_names=None, truth_offset=0)
     surveys, equipment = site.read([survey]) if survey else untracked.read([], test=splits.test)
     rows = surveys[0] if surveys else None
-    check_report(
-        report, figures, ACCURACY_CHARTS, [survey, splits.test, *site.files(equipment), *options.files]
-    )
+    inputs = [survey, splits.test, *site.files(equipment), *options.files]
+    check_report(report, figures, ACCURACY_CHARTS, inputs)
+    check_outputs([latex], [*inputs, report])
     keywords = (
         splits.keywords(site, equipment.columns if rows is None else rows.lamp_names) | options.keywords
     )
@@ -202,6 +206,9 @@ def compare(
         from luxfix.report.accuracy import comparison_report
 
         save_report(comparison_report(result), report, figures)
+    if latex:
+        write_text(latex, result.to_latex())
+        log.info("Wrote %s", latex)
     if as_json:
         print_json(result.to_dict())
     else:

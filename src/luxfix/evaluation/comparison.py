@@ -40,7 +40,7 @@ class MethodResult:
 
     @property
     def fit_time_s(self) -> float:
-        """The mean time of a fit."""
+        """The mean time of the method's own fit. Only a twin's includes the calibration of its radius."""
         return float(np.mean([run.fit_time_s for run in self.runs]))
 
     @property
@@ -134,6 +134,14 @@ class Comparison(Shown):
             for r in self.results
         )
 
+    def to_latex(self) -> str:
+        """A short table for a paper, which needs the package booktabs. An error that does not exist is --."""
+        frame = self.to_frame()
+        errors = {"Median": "median_m", "Mean": "mean_m", "90th percentile": "p90_m"}
+        columns = {f"{words} (cm)": 100 * frame[name].astype(float) for words, name in errors.items()}
+        table = pd.DataFrame({"Method": frame["method"]} | columns | {"Fit (s)": frame["fit_time_s"]})
+        return table.to_latex(index=False, escape=True, na_rep="--", float_format="%.2f")
+
 
 def compare(
     survey: Survey | Source | None = None,
@@ -154,9 +162,10 @@ def compare(
         still run, given `test` and a `scene`.
     test : table, optional
         The rows to score. By default they are held out of the survey.
-    methods : sequence of str or function, optional
-        The methods, each of which must run. By default all registered methods are tried, and any that cannot
-        run is listed in `skipped`.
+    methods : sequence or mapping, optional
+        Names, functions or scikit-learn regressors, each of which must run. A mapping names them, as in
+        `{"forest": ExtraTreesRegressor(), "twin": "twin"}`. By default all registered methods are tried, and
+        any that cannot run is listed in `skipped`.
     split : {"position", "area"}
         Hold out scattered positions, or whole areas of the floor.
     repeats : int, optional

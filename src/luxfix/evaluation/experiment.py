@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, Self
@@ -28,7 +28,7 @@ from luxfix.tracking.searching import needs_wheels
 
 log = logging.getLogger(__name__)
 
-Methods = str | Sequence[str | Callable[..., Any]]
+Methods = str | Sequence[Any] | Mapping[str, Any]  # names, or what `register` takes
 
 MOST_REPEATS = 1000
 _ENOUGH_PLACES = 500  # to test on, by default; fewer make a percentile a matter of luck
@@ -46,19 +46,29 @@ def fit_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def split_names(methods: Methods) -> list[str]:
-    """Methods, given as a list or as on the command line, each once. A function is registered by its name."""
-    listed = methods.replace(",", " ").split() if isinstance(methods, str) else methods
-    named: dict[str, Any] = {}
-    for method in listed if isinstance(listed, Iterable) else [listed]:
-        name = method if isinstance(method, str) else getattr(method, "__name__", "")
-        if not name or named.setdefault(name, method) != method:
-            raise InputError(f"{method!r} has no name of its own. Give it one with luxfix.register.")
-        if not isinstance(method, str):
+    """The names of methods, each once. Those that are not given by a name alone are registered."""
+    if not isinstance(methods, Mapping):
+        methods = _named(methods.replace(",", " ").split() if isinstance(methods, str) else methods)
+    for name, method in methods.items():
+        if not (isinstance(method, str) and method == name):
             registry.register(name, method)
-    names = list(named)
+    names = list(methods)
     if not names:
         raise InputError(f"No method is named. Choose from: {', '.join(registry.method_names())}.")
     return names
+
+
+def _named(methods: Any) -> dict[str, Any]:
+    """A function goes by its own name, and a regressor by that of its class."""
+    named: dict[str, Any] = {}
+    for method in methods if isinstance(methods, Iterable) and not hasattr(methods, "fit") else [methods]:
+        of_class = type(method).__name__ if hasattr(method, "fit") else ""
+        name = method if isinstance(method, str) else getattr(method, "__name__", of_class)
+        if not name or named.setdefault(name, method) != method:
+            raise InputError(
+                f'{method!r} has no name of its own. Give it one, as in methods={{"name": ...}}.'
+            )
+    return named
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -182,7 +192,7 @@ class Experiment:
     def fit(
         self, survey: Survey | None, method: str, settings: Mapping[str, Any], repeat: int
     ) -> tuple[Locator | Unsurveyed, float]:
-        """The locator of one repeat, and the seconds that its fit took."""
+        """The locator of one repeat, and the seconds that its method took to fit."""
         options = {**self.options, "seed": (self.seed + repeat) % 2**32}
         if issubclass(registry.method_class(method), Solver):
             options["synthetic"] = None
@@ -199,6 +209,8 @@ class Experiment:
                     "summed light locates only a drive, and methods are compared on single readings. "
                     "Use fit, and then evaluate on another drive."
                 )
+            if locator._training_s is not None:
+                return locator, locator._training_s
         return locator, perf_counter() - start
 
 

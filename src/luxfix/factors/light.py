@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.compiled import inner_kernel, kernel
+from luxfix.compiled import inner_kernel, kernel, record
 from luxfix.factors.outliers import TOO_BRIGHT, TOO_DIM, student, tail_weights
 from luxfix.site.noise import Measurements
 from luxfix.site.optics import VIEW_EDGE, Light, Optics
@@ -14,7 +14,7 @@ from luxfix.site.pose import LEVEL, OFFSET, POSE
 from luxfix.site.signals import illuminate, new_light
 
 # One column's part in the cost of a reading.
-TERM = np.dtype(
+TERM = record(
     [
         ("error", float),  # expected minus measured, in deviations
         ("by_pose", float, POSE),  # the error's slopes

@@ -2,16 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from luxfix.arrays import Floats
-from luxfix.calibration.job import Job
 from luxfix.errors import InputError, suggest
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.positioning.solution import Solution
 from luxfix.storage.archive import Stored
+
+if TYPE_CHECKING:  # a fix does not wait for the imports of calibration
+    from luxfix.calibration.job import Job
 
 
 def _split_widths(value: object) -> object:
@@ -68,7 +70,7 @@ class Method(Stored):
 
     @classmethod
     @abstractmethod
-    def fit(cls, job: Job, settings: Any) -> Self:
+    def fit(cls, job: "Job", settings: Any) -> Self:
         """Learn from a survey.
 
         Parameters

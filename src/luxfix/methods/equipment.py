@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from luxfix.errors import InputError
 from luxfix.files import PathLike
+from luxfix.methods.registry import method_class
 from luxfix.records import Lamps, Photodiodes, Readings, column_names, find_lamps, photodiodes_in
 from luxfix.scene import Scene, as_scene
 from luxfix.tables import Source, as_lamps, as_receiver, channels_in, only_channel
@@ -97,6 +98,11 @@ class Equipment:
             kept = sorted(find_lamps(lamps.names, scene.lamp_names, "the scene"))
             scene = scene.model_copy(update={"lamps": tuple(scene.lamps[lamp] for lamp in kept)})
         return replace(self, lamps=lamps, scene=scene, receiver=receiver)
+
+    def check_suits(self, method: str) -> None:
+        """Refuse a method that needs lamps, if there are none."""
+        if method_class(method).needs_lamps and not self.lamps:
+            raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
 
     def check(self, rows: Readings) -> None:
         """Compare the columns that a table showed by itself with the receiver."""

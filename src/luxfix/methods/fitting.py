@@ -57,8 +57,7 @@ def fit_method(
     equipment = Equipment.read(lamps, scene, receiver).as_read_in(tables[0] if tables else None)
     lamps, scene, receiver = equipment.lamps, equipment.scene, equipment.receiver
     floor_plan = floor_plan or (scene.plan if scene else None)
-    if kind.needs_lamps and not lamps:
-        raise InputError(f"{method} needs the lamps' positions. Give --lamps TABLE or --scene SCENE.")
+    equipment.check_suits(method)
     logs = as_logs(tables, equipment.columns)
     if not logs and not (scene and (synthetic or issubclass(kind, Solver))):
         raise InputError(
@@ -108,13 +107,13 @@ def fit_method(
     model: Method
     if issubclass(kind, Solver):
         model = solver = kind.fit(job, chosen)
-        monitor, notes = None, list(solver.findings)
+        monitor, notes, seconds = None, list(solver.findings), None
     elif synthetic is None:
-        model, monitor, notes = train(kind, job, chosen)
+        model, monitor, notes, seconds = train(kind, job, chosen)
     else:
-        model, monitor, notes = train_on_twin(kind, job, chosen, synthetic)
+        model, monitor, notes, seconds = train_on_twin(kind, job, chosen, synthetic)
     heights = used.positions[:, 2] if rows or not scene else np.array(scene.heights)
-    return Locator(
+    locator = Locator(
         method=method,
         lamp_names=names,
         dims=job.dims,
@@ -130,6 +129,8 @@ def fit_method(
         receiver=replace(receiver, source="the model's receiver table") if receiver else None,
         floor_plan=job.floor_plan,
     )
+    locator._training_s = seconds
+    return locator
 
 
 def _bands(rows: Survey) -> tuple[str, ...]:

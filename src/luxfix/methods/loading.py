@@ -2,7 +2,6 @@
 
 from luxfix.errors import InputError
 from luxfix.files import PathLike
-from luxfix.methods import format1
 from luxfix.methods.locator import Locator
 from luxfix.methods.registry import method_class, method_names
 from luxfix.storage.archive import damaged, read_archive
@@ -41,7 +40,9 @@ def load(path: PathLike) -> Locator:
         raise InputError(f"{path} uses the method {method!r}. Add it with luxfix.register before loading.")
     try:
         if version == 1:
-            content = format1.migrate(content)
+            from luxfix.methods.format1 import migrate
+
+            content = migrate(content)
         fields = from_stored(content, locator_schema(method))
         model = method_class(method).model_validate(fields["model"])
         locator = Locator.model_validate(fields | {"model": model})

@@ -1,5 +1,6 @@
 """A fitted locator: readings in, fixes out."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
@@ -33,9 +34,10 @@ from luxfix.site.pose import wrapped
 from luxfix.storage.archive import Stored, write_archive
 from luxfix.storage.schema import locator_schema, to_stored
 from luxfix.storage.validation import check_part, require
-from luxfix.tables import read_readings
+from luxfix.tables import Named, Source, read_readings
 
 _CHUNK_ROWS = 512
+_TABLES = pd.DataFrame, str, os.PathLike, Named
 
 
 class Locator(Stored, Shown):
@@ -80,6 +82,8 @@ class Locator(Stored, Shown):
     max_radius: float = MAX_RADIUS_M
     receiver: Photodiodes | None = None
     floor_plan: FloorPlan | None = None
+    # That the method itself took to fit, if its radius was calibrated apart. It is not saved.
+    _training_s: float | None = None
 
     @property
     def channel_names(self) -> tuple[str, ...]:
@@ -88,7 +92,7 @@ class Locator(Stored, Shown):
 
     def locate(
         self,
-        readings: ArrayLike | pd.DataFrame | Readings,
+        readings: ArrayLike | Source | Readings,
         normals: ArrayLike | None = None,
         heading_deg: ArrayLike | None = None,
     ) -> Fixes:
@@ -96,7 +100,7 @@ class Locator(Stored, Shown):
 
         Parameters
         ----------
-        readings : array_like, dict, DataFrame or Readings
+        readings : array_like, dict, DataFrame, Readings or path
             One reading or many, in the unit that the model was fitted in. NaN is "not measured". An array is
             (lamps,) or (n, lamps) in the order of `lamp_names`, and is the fastest. The others go by name.
         normals : array_like (3,) or (n, 3), optional
@@ -120,11 +124,11 @@ class Locator(Stored, Shown):
         >>> print(fixes.positions.round(1), fixes.status)
         [[2.  2.5 0.8]] ['ok']
         """
-        return self.fixes(self.solve(readings, normals, heading_deg))
+        return self.fixes(self.solve(readings, normals, heading_deg)).indexed_like(readings)
 
     def solve(
         self,
-        readings: ArrayLike | pd.DataFrame | Readings,
+        readings: ArrayLike | Source | Readings,
         normals: ArrayLike | None = None,
         heading_deg: ArrayLike | None = None,
     ) -> Solution:
@@ -291,11 +295,11 @@ def check_max_radius(max_radius: float) -> None:
         raise InputError(f"--max-radius is {max_radius:g}. Give a distance in metres above 0, such as 0.5.")
 
 
-def by_name(readings: ArrayLike | pd.DataFrame | Readings, names: tuple[str, ...]) -> ArrayLike | Readings:
-    """A dict, Series or DataFrame as readings of these lamps, and anything else as it is."""
+def by_name(readings: ArrayLike | Source | Readings, names: tuple[str, ...]) -> ArrayLike | Readings:
+    """A dict, a Series or a table as readings of these lamps, and anything else as it is."""
     if isinstance(readings, dict | pd.Series):
         readings = pd.DataFrame([readings])
-    return read_readings(readings, names) if isinstance(readings, pd.DataFrame) else readings
+    return read_readings(readings, names) if isinstance(readings, _TABLES) else readings
 
 
 def digests(readings: Floats) -> Ints:

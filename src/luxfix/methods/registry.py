@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from luxfix.errors import InputError, suggest
 
@@ -75,7 +75,6 @@ def method_names() -> list[str]:
 
 def method_class(name: str) -> type[Method]:
     """The method of this name."""
-    from luxfix.methods import function, regressor
     from luxfix.methods.contract import Method
 
     if name not in method_names():
@@ -83,7 +82,8 @@ def method_class(name: str) -> type[Method]:
     method = resolve_name(f"luxfix.methods.{_BUILT_IN[name]}") if name in _BUILT_IN else _registered[name]
     if isinstance(method, type) and issubclass(method, Method):
         return method
-    return function.adapt(method) if _is_function(method) else regressor.adapt(method)
+    adapter = "function" if _is_function(method) else "regressor"  # the second loads scikit-learn
+    return cast("type[Method]", resolve_name(f"luxfix.methods.{adapter}:adapt")(method))
 
 
 def _is_function(method: Any) -> bool:

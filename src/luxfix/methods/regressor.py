@@ -4,6 +4,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import create_model
+from sklearn.base import clone
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.utils import get_tags
 
 from luxfix.arrays import Floats
 from luxfix.calibration.job import Job
@@ -11,35 +14,36 @@ from luxfix.methods.contract import Method, MethodSettings
 from luxfix.methods.features import Features
 
 
-class Regressor(Method):
-    """It sees scaled square roots of the readings, as the built-in baselines do."""
+class ScikitLearnMethod(Method):
+    """It sees scaled square roots of the readings, as the baselines do, unless it is luxfix's own."""
 
     template: ClassVar[Any]
 
-    features: Features
+    features: Features | None
     fitted: Any
 
     @classmethod
     def fit(cls, job: Job, settings: MethodSettings) -> Self:
-        from sklearn.base import clone
-        from sklearn.multioutput import MultiOutputRegressor
-        from sklearn.utils import get_tags
-
-        regressor = clone(cls.template, safe=False)
+        regressor, parameters = clone(cls.template, safe=False), {}
         if hasattr(regressor, "get_params"):
-            parameters = regressor.get_params().items()
-            unseeded = [key for key, value in parameters if key.endswith("random_state") and value is None]
+            parameters = regressor.get_params()
+            unseeded = [
+                key for key, value in parameters.items() if key.endswith("random_state") and value is None
+            ]
             regressor.set_params(
                 **dict.fromkeys(unseeded, job.seed) | settings.model_dump(exclude_unset=True)
             )
         if hasattr(regressor, "__sklearn_tags__") and not get_tags(regressor).target_tags.multi_output:
             regressor = MultiOutputRegressor(regressor)
-        features = Features.fit(job.survey.readings, root=True, scaling="common")
-        regressor.fit(features(job.survey.readings), job.survey.positions[:, : job.dims])
+        readings, features = job.survey.readings, None
+        if not any(hasattr(part, "takes_plain_readings") for part in (regressor, *parameters.values())):
+            features = Features.fit(readings, root=True, scaling="common")
+        regressor.fit(features(readings) if features else readings, job.survey.positions[:, : job.dims])
         return cls(features=features, fitted=regressor)
 
     def predict(self, readings: Floats) -> Floats:
-        positions = np.asarray(self.fitted.predict(self.features(readings)), float)
+        inputs = self.features(readings) if self.features else readings
+        positions = np.asarray(self.fitted.predict(inputs), float)
         return np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
 
 
@@ -49,7 +53,7 @@ def adapt(regressor: Any) -> type[Method]:
     parameters = instance.get_params() if hasattr(instance, "get_params") else {}
     fields: dict[str, Any] = dict.fromkeys(parameters, (Any, None))
 
-    class Adapted(Regressor):
+    class Adapted(ScikitLearnMethod):
         template: ClassVar[Any] = instance
         Settings: ClassVar[type[MethodSettings]] = create_model("Settings", __base__=MethodSettings, **fields)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class Trained(NamedTuple):
     method: Method
     monitor: Monitor
     findings: list[str]
+    seconds: float  # that the method took to fit, without the checks that give it a radius
 
 
 def train(kind: type[Method], job: Job, settings: Any) -> Trained:
@@ -48,7 +50,7 @@ def train(kind: type[Method], job: Job, settings: Any) -> Trained:
     _check_network(settings, *job.survey.readings.shape)
     complete = replace(job, survey=_filled(job.survey))
     if twin := _better_twin(job, complete.survey):
-        trained = _checked_between_points(kind.fit(complete, settings), complete, twin)
+        trained = _checked_between_points(*_timed(kind, complete, settings), complete, twin)
     else:
         trained = _cross_validated(kind, complete, settings)
     if job.dims > job.survey.dims:
@@ -69,9 +71,10 @@ def train_on_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> Tra
             "Leave out --synthetic and --method."
         )
     _check_network(settings, rows, len(job.survey.lamp_names))
-    twin = Twin.fit(job, TwinSettings())
+    start, twin = perf_counter(), Twin.fit(job, TwinSettings())
     detector = Detector.fit(job.survey.readings if len(job.survey) else twin.draw(_MOST_TRIALS, job.seed)[1])
     method = kind.fit(replace(job, survey=_drawn(twin, job, rows, job.seed, detector)), settings)
+    seconds = perf_counter() - start
     # Beyond the area, often through walls, places would only look like real ones under dimmed lamps.
     space = twin.site.area + np.array([[-1], [1]]) * _AREA_MARGIN * twin.site.optics.height
     unseen = _drawn(twin, job, MOST_FINGERPRINTS + _MOST_TRIALS, job.seed + 1, detector, space)
@@ -82,7 +85,12 @@ def train_on_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> Tra
     monitor = monitor.model_copy(update=radii)
     median_cm = 100 * np.median(trials.errors(job.dims))
     note = f"Trained on {rows:,} readings of that twin; median on others: {median_cm:.1f} cm."
-    return Trained(method, monitor, [*twin.findings, note])
+    return Trained(method, monitor, [*twin.findings, note], seconds)
+
+
+def _timed(kind: type[Method], job: Job, settings: Any) -> tuple[Method, float]:
+    start = perf_counter()
+    return kind.fit(job, settings), perf_counter() - start
 
 
 def _better_twin(job: Job, complete: Survey) -> Twin | None:
@@ -111,7 +119,7 @@ def _better_twin(job: Job, complete: Survey) -> Twin | None:
     return twin if error_m < _CLEARLY_BETTER * np.quantile(np.concatenate(misses), share) else None
 
 
-def _checked_between_points(method: Method, job: Job, twin: Twin) -> Trained:
+def _checked_between_points(method: Method, seconds: float, job: Job, twin: Twin) -> Trained:
     """Rows left out of a sparse survey lie on its lines and planes. A twin's lie between them too."""
     detector = Detector.fit(job.survey.readings)
     unseen = _drawn(twin, job, MOST_FINGERPRINTS + _MOST_TRIALS, job.seed, detector, _served_space(job))
@@ -125,7 +133,7 @@ def _checked_between_points(method: Method, job: Job, twin: Twin) -> Trained:
         f"Expect a median error of {median:.1f} cm{likely_range(median, len(job.survey))}, "
         f"90% within {p90:.1f} cm (readings between the survey's points, simulated by a twin)."
     )
-    return Trained(method, monitor, [note])
+    return Trained(method, monitor, [note], seconds)
 
 
 def _served_space(job: Job) -> Floats:
@@ -165,17 +173,17 @@ def _cross_validated(kind: type[Method], job: Job, settings: Any) -> Trained:
         progress.track(turns, "Checking on rows left out") if len(turns) > 1 else turns
     ):
         rest = survey.take(~held)
-        method = kind.fit(replace(job, survey=rest), settings)
+        method, seconds = _timed(kind, replace(job, survey=rest), settings)
         others = Fingerprints.sample(rest, detector, job.seed)
         parts.append(Trials.run(method, others, _thinned(survey.take(held)), turn))
     if len(turns) > 1 or turns[0].sum() * _ROWS_TO_SPARE > len(survey):
-        method = kind.fit(job, settings)
+        method, seconds = _timed(kind, job, settings)
     trials = _enough(Trials(*map(np.concatenate, zip(*parts, strict=True))), job)
     fingerprints, limit = Fingerprints.sample(survey, detector, job.seed), misfit_limit(trials.misfits)
     monitor = calibrate(job, fingerprints, trials, limit, detector.dark, least_m=method.resolution_m)
     errors = trials.errors(job.dims)
     snapping = between_lines("that error", method.resolution_m, float(np.median(errors)))
-    return Trained(method, monitor, [expectation(errors), *snapping])
+    return Trained(method, monitor, [expectation(errors), *snapping], seconds)
 
 
 def _enough(trials: Trials, job: Job) -> Trials:

@@ -2,12 +2,11 @@
 
 import cmath
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.calibration.job import Job
 from luxfix.errors import InputError
 from luxfix.factors.wheels import Vehicle
 from luxfix.methods.contract import MethodSettings, Solver
@@ -21,6 +20,9 @@ from luxfix.site.pose import LEVEL
 from luxfix.site.validation import check_light_map, check_site
 from luxfix.site.walls import NEARLY_OPAQUE
 from luxfix.storage.validation import check_part, require
+
+if TYPE_CHECKING:  # a fix does not wait for the imports of calibration
+    from luxfix.calibration.job import Job
 
 NEEDS_WHEELS = (
     "One reading of summed light is the same all along a curve, so this model locates only a drive. "
@@ -49,7 +51,7 @@ class Twin(Solver):
     light_map: LightMap | None = None  # under ordinary lamps, whose light is all on one channel
 
     @classmethod
-    def fit(cls, job: Job, settings: TwinSettings) -> Self:
+    def fit(cls, job: "Job", settings: TwinSettings) -> Self:
         from luxfix.calibration.choice import calibrated
 
         calibration = calibrated(job, settings.residual)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from luxfix.compiled import record
 from luxfix.positioning.search import STARTS, starts_of
 from luxfix.positioning.solution import Reason
 from luxfix.site import changes
@@ -15,7 +16,7 @@ _LEVEL_BAND_SD = LEVEL_BAND / 3  # so that each edge of a band is at one and a h
 _ANY_LEVEL_SD = 10.0  # readings in another unit
 
 # A hypothesis is a set of Gaussian priors. A deviation of zero holds its variable fixed.
-HYPOTHESIS = np.dtype(
+HYPOTHESIS = record(
     [
         ("level", float),
         ("level_sd", float),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import allocating_inner_kernel, inlined_kernel, inner_kernel
+from luxfix.compiled import allocating_inner_kernel, inlined_kernel, inner_kernel, record
 from luxfix.factors.light import TERM, Terms, compare
 from luxfix.factors.outliers import OUTLIER_DENSITY, TOO_BRIGHT, TOO_DIM, student
 from luxfix.linear import solve_positive
@@ -43,7 +43,7 @@ NO_SLOT = NO_CHANNEL = -1
 _LARGEST_PRODUCT = 1e150  # of densities, well short of overflowing
 
 # A pose that one hypothesis finds for a reading.
-CANDIDATE = np.dtype(
+CANDIDATE = record(
     [
         ("pose", float, POSE),
         ("covariance", float, (3, 3)),  # of the position

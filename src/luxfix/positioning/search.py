@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.compiled import inner_kernel
+from luxfix.compiled import inner_kernel, record
 from luxfix.site.fields import lattice
 from luxfix.site.model import Site
 from luxfix.site.optics import in_the_open
@@ -35,7 +35,7 @@ MOST_LOOKALIKES = 4
 START_RATIO, _START_SLACK = 1.5, 0.15  # a cell is worth a start up to this times the best cost, plus this
 
 # A cell that matches a reading better than those around it.
-START = np.dtype([("cell", int), ("mismatch", float), ("gain", float), ("heading", float)])
+START = record([("cell", int), ("mismatch", float), ("gain", float), ("heading", float)])
 
 
 class Cells(NamedTuple):

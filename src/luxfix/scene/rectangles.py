@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads each part when it is first used
 
 from luxfix.arrays import Bools, Complexes, Floats
 from luxfix.scene.regions import TOUCHING, cell_pixels, in_cells, pockets
@@ -40,7 +40,7 @@ class _Piece(NamedTuple):
     def holds(self, places: Complexes) -> Bools:
         own = places - self.corner
         return np.asarray(
-            ndimage.map_coordinates(self.mask, [own.imag, own.real], order=0, mode="grid-constant")
+            scipy.ndimage.map_coordinates(self.mask, [own.imag, own.real], order=0, mode="grid-constant")
         )
 
 
@@ -54,7 +54,7 @@ def cover(free: Bools, occupied: Bools, pixel_m: float) -> Floats:
     roughness = min(round(_ROUGHNESS_M / cell_m), max(free.shape) // side)
     solid = _solid(~in_cells(~free, side), in_cells(occupied, side), cell_m, roughness)
     slack = max(roughness, 1)
-    near = _Piece(ndimage.maximum_filter(solid, 2 * slack + 1), 0j)
+    near = _Piece(scipy.ndimage.maximum_filter(solid, 2 * slack + 1), 0j)
     pieces = [
         one for one in _apart(_Piece(solid, 0j), solid, 0) if max(one.mask.shape) * cell_m >= _SMALLEST_M
     ]
@@ -81,27 +81,28 @@ def cover(free: Bools, occupied: Bools, pixel_m: float) -> Floats:
 def _solid(free: Bools, occupied: Bools, cell_m: float, roughness: int) -> Bools:
     """What is occupied, with its cracks closed and all that it hides from a laser."""
     unknown = ~free & ~occupied
-    seen_round = ndimage.binary_fill_holes(~unknown) & unknown
-    solid = np.pad(ndimage.binary_propagation(occupied, TOUCHING, occupied | seen_round), roughness)
-    solid = ndimage.grey_closing(solid, 2 * roughness + 1, mode="constant")
+    seen_round = scipy.ndimage.binary_fill_holes(~unknown) & unknown
+    solid = np.pad(scipy.ndimage.binary_propagation(occupied, TOUCHING, occupied | seen_round), roughness)
+    solid = scipy.ndimage.grey_closing(solid, 2 * roughness + 1, mode="constant")
     solid = solid[roughness : roughness + len(free), roughness : roughness + free.shape[1]]
     return np.asarray(solid | pockets(~solid, cell_m))
 
 
 def _apart(piece: _Piece, seeds: Bools, reach: int) -> Iterator[_Piece]:
     """Each group of seeds that touch, with the piece's cells that are within reach of it."""
-    groups = ndimage.label(seeds, TOUCHING)[0]
-    for number, spans in enumerate(ndimage.find_objects(groups), 1):
+    groups = scipy.ndimage.label(seeds, TOUCHING)[0]
+    for number, spans in enumerate(scipy.ndimage.find_objects(groups), 1):
         rows, columns = (slice(max(span.start - reach, 0), span.stop + reach) for span in spans)
         mask = (
-            ndimage.maximum_filter(groups[rows, columns] == number, 2 * reach + 1) & piece.mask[rows, columns]
+            scipy.ndimage.maximum_filter(groups[rows, columns] == number, 2 * reach + 1)
+            & piece.mask[rows, columns]
         )
         yield _Piece(mask, piece.corner + complex(columns.start, rows.start))
 
 
 def _strip(piece: _Piece, near: _Piece, slack: int) -> tuple[complex, complex, complex]:
     """The turn of the rectangle along a piece's longest edge, and its low and high corner before it."""
-    edge = piece.cells(piece.mask & ~ndimage.binary_erosion(piece.mask))
+    edge = piece.cells(piece.mask & ~scipy.ndimage.binary_erosion(piece.mask))
     turn = _direction(edge)
     cells, levels = piece.cells(piece.mask) / turn, (edge / turn).imag
     lanes = np.rint(levels - levels.min()).astype(int)

@@ -3,8 +3,7 @@
 import math
 
 import numpy as np
-from scipy import ndimage
-from scipy.spatial import ConvexHull
+import scipy  # which loads each part when it is first used
 
 from luxfix.arrays import Bools, Floats
 
@@ -40,7 +39,7 @@ def floor_of_drawing(lines: Bools, pixel_m: float) -> Bools:
     outdoors = (_outdoors(white, cell_m, door_m) for door_m in _DOORS_M)
     lost = pockets(white, cell_m) | next(filter(np.any, outdoors), False)
     # A cell with a line in it also has white pixels, on both sides. Beside a lost cell, they go with it.
-    lost |= ndimage.binary_dilation(lost, TOUCHING) & ~white
+    lost |= scipy.ndimage.binary_dilation(lost, TOUCHING) & ~white
     rows, columns = (np.arange(count) // side for count in lines.shape)
     return np.asarray(~lines & ~lost[np.ix_(rows, columns)])
 
@@ -48,7 +47,7 @@ def floor_of_drawing(lines: Bools, pixel_m: float) -> Bools:
 def pockets(clear: Bools, cell_m: float) -> Bools:
     """The clear regions that are closed all round, and too narrow to be rooms."""
     padded, inner, depths, radius = _with_margin(clear, cell_m, _WIDEST_POCKET_M)
-    regions = ndimage.label(padded)[0]
+    regions = scipy.ndimage.label(padded)[0]
     return np.asarray(clear & ~np.isin(regions[inner], regions[depths > radius]))
 
 
@@ -56,18 +55,19 @@ def _outdoors(clear: Bools, cell_m: float, door_m: float) -> Bools:
     """What lies around a building's outer walls, if the picture shows any."""
     padded, inner, depths, radius = _with_margin(clear, cell_m, door_m)
     # Away from the walls, the clear cells fall apart at each door: into the outdoors, and the rooms.
-    cores = ndimage.label(depths > radius)[0]
+    cores = scipy.ndimage.label(depths > radius)[0]
     outer = cores == cores[0, 0]
     outdoors, indoors = (
-        ndimage.binary_dilation(core, iterations=math.ceil(2 * radius) + 1, mask=padded)
+        scipy.ndimage.binary_dilation(core, iterations=math.ceil(2 * radius) + 1, mask=padded)
         for core in (outer, (cores > 0) & ~outer)
     )
     if (
         not indoors.any()
-        or indoors.sum() < _ENCLOSED * ConvexHull(np.argwhere(~clear), qhull_options="QJ").volume
+        or indoors.sum()
+        < _ENCLOSED * scipy.spatial.ConvexHull(np.argwhere(~clear), qhull_options="QJ").volume
     ):
         return np.zeros_like(clear)
-    nearest = ndimage.distance_transform_edt(cores == 0, return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(cores == 0, return_distances=False, return_indices=True)
     return np.asarray((outdoors & (outer[tuple(nearest)] | ~indoors))[inner])
 
 
@@ -78,4 +78,4 @@ def _with_margin(
     radius = min(widest_m / cell_m, _WIDEST_SHARE * min(clear.shape)) / 2
     margin = math.ceil(radius) + 1
     padded, inner = np.pad(clear, margin, constant_values=True), slice(margin, -margin)
-    return padded, (inner, inner), ndimage.distance_transform_edt(padded), radius
+    return padded, (inner, inner), scipy.ndimage.distance_transform_edt(padded), radius

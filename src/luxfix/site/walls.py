@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.compiled import kernel
+from luxfix.compiled import kernel, record
 from luxfix.site.fields import Field, blank_field, no_field
 from luxfix.site.optics import SHADOW_MARGIN, VIEW_EDGE, Optics
 from luxfix.site.pose import X, Y, Z
 
-WALL = np.dtype(
+WALL = record(
     [("start", complex), ("end", complex), ("bottom", float), ("top", float), ("transparency", float)]
 )
 Walls = Any  # an array of WALL

@@ -113,7 +113,7 @@ class Tracker:
 
     def locate(
         self,
-        readings: ArrayLike | pd.DataFrame | Readings,
+        readings: ArrayLike | Source | Readings,
         normals: ArrayLike | None = None,
         heading_deg: ArrayLike | None = None,
     ) -> Fixes:
@@ -135,9 +135,9 @@ class Tracker:
         >>> print(fixes.radius95[-1] < locator.locate(survey).radius95[-1])
         True
         """
-        readings = by_name(readings, self.locator.lamp_names)
+        table, readings = readings, by_name(readings, self.locator.lamp_names)
         if self._needs_wheels and isinstance(readings, Readings) and _has_wheels(readings):
-            return self.track(readings)
+            return self.track(readings).indexed_like(table)
         signals, facing = self.locator.arrays(readings, normals)
         headings, solution = given_headings(readings, heading_deg, len(signals)), Solution.empty(len(signals))
         clipped, alarms = readings.clipped if isinstance(readings, Readings) else None, []
@@ -150,7 +150,7 @@ class Tracker:
         for rows, alarm in alarms:
             found = rows.start + np.flatnonzero(solution.reasons[rows] < Reason.DARK)
             fixes.status[found], fixes.reason[found] = STATUS_NAMES[DEGRADED], alarm  # type: ignore[index]
-        return fixes
+        return fixes.indexed_like(table)
 
     def move(self, distance: float, turn_deg: float = 0.0, t: float | None = None) -> None:
         """Take one step of odometry: a turn, and then a drive. Call it any number of times between readings.
@@ -279,7 +279,9 @@ class Tracker:
         >>> luxfix.Tracker(locator).track(parked).velocities.shape
         (3, 3)
         """
-        readings = as_readings(readings, self.locator.lamp_names)
+        return self._track(as_readings(readings, self.locator.lamp_names)).indexed_like(readings)
+
+    def _track(self, readings: Readings) -> Fixes:
         if fleet := readings.fleet_column:
             raise InputError(
                 f"{readings.source} has several receivers in its column {fleet}, and a track is one "
@@ -421,9 +423,9 @@ class Smoother(Tracker):
 
     _recording = True
 
-    def track(self, readings: Readings | Source) -> Fixes:
-        readings, before = as_readings(readings, self.locator.lamp_names), self.learned
-        fixes = super().track(readings)
+    def _track(self, readings: Readings) -> Fixes:
+        before = self.learned
+        fixes = super()._track(readings)
         if not self._steps.faulty:
             return fixes
         # A sensor's fault was there before it was found.
@@ -432,7 +434,7 @@ class Smoother(Tracker):
         again._steps.faulty.update(steps.faulty)
         again._warned.update(self._warned)
         again._diagnosis.alarm = self._diagnosis.alarm
-        return Tracker.track(again, readings)
+        return Tracker._track(again, readings)
 
     def _estimates(self, rows: Iterator[tuple[SingleFix, Step]]) -> Iterator[Estimate]:
         return smoothed(self._filter, rows)
@@ -469,10 +471,12 @@ def smooth(
     >>> luxfix.smooth(locator, drive.to_frame().assign(t=np.arange(11) / 10)).positions[5].round(1)
     array([2.1, 2.5, 0.8])
     """
-    readings = as_readings(readings, locator.lamp_names)
+    rows = as_readings(readings, locator.lamp_names)
     if odometry is None and imu is None:
-        check_motion(readings, locator)
-    return Smoother(locator, odometry, imu=imu, start=start, learned=learned).track(readings)
+        check_motion(rows, locator)
+    return (
+        Smoother(locator, odometry, imu=imu, start=start, learned=learned).track(rows).indexed_like(readings)
+    )
 
 
 def smoothed_normals(locator: Locator, readings: Readings, odometry: Odometry | None, imu: Imu) -> Floats:
