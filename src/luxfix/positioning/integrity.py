@@ -101,13 +101,15 @@ def judge(
     for candidate in found:
         least = min(least, _objection(candidate))
         explained |= explains(candidate, unknowns) and not hypotheses[candidate.hypothesis].reason
+    # If the reading shows a change, the best candidate's own spread is already that of a bias.
+    shown2 = unscaled**2 if h.IN_SERVICE <= best.hypothesis <= h.IN_SERVICE_BRIGHTER else 0.0
     second_place = False
     for candidate in found:
         excess, ruled_out = _objection(candidate) - least, _ruled_out_cost(site, candidate, best)
         if excess < ruled_out:
             apart = math.sqrt(distance2(candidate.pose, best.pose))
             wider2 = max(radius_of(candidate.covariance) ** 2 - unscaled**2, 0.0)
-            around2 = own**2 + wider2 + BIAS_CROSS_TERM * math.sqrt(unseen * wider2)
+            around2 = own**2 + wider2 + BIAS_CROSS_TERM * math.sqrt(unseen * (shown2 + wider2))
             # A candidate that fits worse has less of the cost left to spend on the places around it.
             around = math.sqrt(around2 * (1 - excess / ruled_out))
             if apart + around > radius:

@@ -95,6 +95,9 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
         fix->heading_sd_deg = DEGREES * sqrtf(scale2 * best->covariance[HEADING_VARIANCE]);
     }
 
+    /* If the reading shows a change, the best candidate's own spread is already that of a bias. */
+    const int in_service = best->hypothesis >= IN_SERVICE && best->hypothesis <= IN_SERVICE_BRIGHTER;
+    const float shown2 = in_service ? square(unscaled) : 0.0f;
     float least = INFINITY;
     int explained = 0, second_place = 0;
     for (const Candidate *candidate = found; candidate < found + count; candidate++) {
@@ -106,7 +109,7 @@ static int judge(const Twin *twin, const Hypothesis *hypotheses, const Candidate
         if (excess < ruled_out) {
             const float apart = sqrtf(distance2(candidate->pose, best->pose));
             const float wider2 = greater(square(radius_of(candidate->covariance)) - square(unscaled), 0);
-            const float around2 = square(own) + wider2 + BIAS_CROSS_TERM * sqrtf(unseen * wider2);
+            const float around2 = square(own) + wider2 + BIAS_CROSS_TERM * sqrtf(unseen * (shown2 + wider2));
             /* A candidate that fits worse has less of the cost left to spend on the places around it. */
             const float around = sqrtf(around2 * (1 - excess / ruled_out));
             if (apart + around > fix->radius95)
