@@ -4,7 +4,6 @@ A model with walls or shadows can fit its own rows well and miss badly beside th
 drawn to the nearest row, where it seems to fit.
 """
 
-from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,17 +39,11 @@ class GapError(NamedTuple):
     @classmethod
     def of(cls, trials: list[Trial]) -> Self:
         """The likeliest, or none if the rows are not decisive."""
-        return min((cls._with_reach(trials, reach) for reach in _REACHES_TRIED), key=itemgetter(0))[1]
-
-    @classmethod
-    def _with_reach(cls, trials: list[Trial], reach: float) -> tuple[float, Self]:
-        """The likeliest error of this reach, after its cost."""
-        shares = [
-            unknown_between(rows, left.positions, reach * site.optics.height) for site, rows, left in trials
-        ]
+        shares = [_shares(trial) for trial in trials]
         costs = sum(map(_costs, trials, shares)) + changes.DECISIVE_COST * (_ERRORS_TRIED > 0)
-        widest = float(np.quantile(np.concatenate(shares), 0.95))
-        return float(np.min(costs)), cls(float(_ERRORS_TRIED[np.argmin(costs)]), reach, widest)
+        reach, size = np.unravel_index(np.argmin(costs), np.shape(costs))
+        widest = float(np.quantile(np.concatenate(shares, axis=1)[reach], 0.95))
+        return cls(float(_ERRORS_TRIED[size]), _REACHES_TRIED[reach], widest)
 
     def added_to(self, site: Site, positions: Floats) -> Site:
         """The site with this much more doubt in its light, away from these positions."""
@@ -61,13 +54,19 @@ class GapError(NamedTuple):
         return site._replace(uncertainty=field._replace(values=values))
 
 
+def _shares(trial: Trial) -> Floats:
+    """Of the error's variance at each row left out, as (reaches tried, rows, 1)."""
+    lengths = trial.site.optics.height * np.array(_REACHES_TRIED)
+    return np.array([unknown_between(trial.positions, trial.left_out.positions, each) for each in lengths])
+
+
 def _costs(trial: Trial, shares: Floats) -> Floats:
-    """Of the light that was left out, under each error tried, weighed as a fix weighs it."""
+    """Of the light that was left out, weighed as a fix weighs it, as (reaches tried, errors tried)."""
     site, _, rows = trial
     measured = site.noise.measurements(rows.signals)
     terms = compare_rows(site.optics, measured, rows.poses, rows.normals, False, np.empty_like(rows.in_view))
     known = values_at(site.uncertainty, rows.positions).repeat(site.optics.photodiodes, axis=1)
-    relative = known + _ERRORS_TRIED[:, None, None] ** 2 * shares
+    relative = known + _ERRORS_TRIED[:, None, None] ** 2 * shares[:, None]
     variances = 1 + relative * measured.roots**2 / (4 * measured.variances)
     costs = student(terms["error"] ** 2 / variances) + np.log(variances)
-    return np.asarray(costs[:, terms["by_signal"] > 0].sum(axis=1))
+    return np.asarray(costs[..., terms["by_signal"] > 0].sum(axis=-1))
