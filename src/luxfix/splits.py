@@ -99,16 +99,22 @@ def holdouts(positions: Floats, seed: int) -> list[Bools]:
     if driven and all(_gap(positions, passes == turn) < _STRIDE_M for turn in range(PARTS)):
         return [passes == turn for turn in range(PARTS)]
     if driven or is_a_walk(positions):  # a whole part of it would take whole rooms away
-        firsts = positions[np.unique(labels, return_index=True)[1]]
-        length_m = np.linalg.norm(np.diff(firsts, axis=0), axis=1).clip(max=_STRIDE_M).sum()
-        stretches = labels * PARTS * math.ceil(length_m / (PARTS * _STRETCH_M)) // count
-        return [stretches % PARTS == turn for turn in range(PARTS)]
+        parts = stretches(positions) % PARTS
+        return [parts == turn for turn in range(PARTS)]
     turns = []
     for turn in range(fold.max() + 1):
         turns.append(fold == turn)
         if np.sum(fold <= turn) >= _ENOUGH_ROWS and len(np.unique(labels[fold <= turn])) >= _ENOUGH_PLACES:
             break
     return turns
+
+
+def stretches(positions: Floats) -> Ints:
+    """A label for each row of a path: its stretch of a few metres. Every part of a split gets as many."""
+    labels = places(positions)
+    firsts = positions[np.unique(labels, return_index=True)[1]]
+    length_m = np.linalg.norm(np.diff(firsts, axis=0), axis=1).clip(max=_STRIDE_M).sum()
+    return labels * PARTS * math.ceil(length_m / (PARTS * _STRETCH_M)) // len(firsts)
 
 
 def is_a_walk(positions: Floats) -> bool:

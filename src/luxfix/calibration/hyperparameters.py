@@ -161,11 +161,13 @@ def _noise(problem: Problem, leverages: Floats) -> Noise:
 
 
 def discounted(problem: Problem) -> Problem:
-    """The problem with each unsurveyed row counting for less, as far as those around it repeat its errors.
+    """The problem with each row counting for less, as far as those around it repeat its errors.
 
-    A thousand rows that share them would otherwise outvote the lamp table and the tape measure.
+    A thousand rows that share them would otherwise outvote the lamp table. Among rows that have no position,
+    a surveyed one counts in full, since none of them repeats its position.
     """
-    return replace(problem, shares=np.where(problem.surveyed[:, pose.X], 1.0, problem.independence))
+    surveyed = problem.surveyed[:, pose.X]
+    return replace(problem, shares=np.where(surveyed & ~surveyed.all(), 1.0, problem.independence))
 
 
 def _refit_view(problem: Problem) -> Problem:

@@ -178,10 +178,14 @@ class Problem:
 
     @property
     def independence(self) -> Floats:
-        """What each row counts for, given that those around it repeat its errors (Kish's design effect)."""
-        positions, reach_m = self.poses[:, :LEVEL], _SHARED_ERROR_REACH * self.nominal.height
-        crowds = KDTree(positions).query_ball_point(positions, reach_m, return_length=True)
-        return np.asarray(1 / (1 + self.shared_error * (crowds - 1)))
+        """What each row counts for, given that the sample's rows around it repeat its errors.
+
+        This is Kish's design effect.
+        """
+        sample, reach_m = self.sample(), _SHARED_ERROR_REACH * self.nominal.height
+        tree = KDTree(sample.poses[:, :LEVEL])
+        crowds = tree.query_ball_point(self.poses[:, :LEVEL], reach_m, return_length=True)
+        return np.asarray(1 / (1 + sample.shared_error * np.maximum(crowds - 1, 0)))
 
     def take(self, rows: Ints | Bools) -> Self:
         """The same site and beliefs, with these rows alone."""
@@ -213,8 +217,10 @@ class Problem:
 
     def with_rows_of(self, whole: Self) -> Self:
         """This site and these beliefs, with all the rows of a problem whose first rows these are."""
-        errors = np.concatenate([self.pose_errors, whole.pose_errors[len(self.signals) :]])
-        return replace(self, pose_errors=errors, **{name: getattr(whole, name) for name in _GIVEN_BY_ROW})
+        later, given = slice(len(self.signals), None), {name: getattr(whole, name) for name in _GIVEN_BY_ROW}
+        errors = np.concatenate([self.pose_errors, whole.pose_errors[later]])
+        shares = None if self.shares is None else np.concatenate([self.shares, whole.row_weights[later]])
+        return replace(self, pose_errors=errors, shares=shares, **given)
 
 
 def physics_rows(lamps: int) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Floats, Ints
 from luxfix.calibration.problem import Problem
 from luxfix.positioning.correction import WORTHWHILE_SHARE
 from luxfix.ridge import gaussian_kernel, kernel_basis
@@ -65,8 +65,10 @@ class Residual:
         return gaussian_kernel(positions, self.centres, _gamma(self.length_m)) @ self.basis
 
 
-def learn_residual(problem: Problem) -> Residual | None:
+def learn_residual(problem: Problem, groups: Ints | None = None) -> Residual | None:
     """The residual whose length best predicts each place left out in turn, or None if none helps.
+
+    Places whose rows have the same label in `groups` are left out together.
 
     Its prior variance and its noise must add up to the misses that the survey shows. A residual free to be
     larger than they are would fit as well, and then swing wildly beyond the last row.
@@ -77,6 +79,8 @@ def learn_residual(problem: Problem) -> Residual | None:
         np.column_stack([np.bincount(labels, column) for column in table.T]) / np.bincount(labels)[:, None]
         for table in (problem.positions, misses)
     )
+    firsts = np.unique(labels, return_index=True)[1]
+    together = _crowded(firsts if groups is None else groups[firsts])
     centres, total, best = _spread_out(points), float(np.sum(targets**2)) + 1e-300, None
     for length in np.array(_RESIDUAL_LENGTHS) * problem.nominal.height:
         basis = kernel_basis(centres, _gamma(length))
@@ -86,13 +90,27 @@ def learn_residual(problem: Problem) -> Residual | None:
         for _ in range(_RESIDUAL_ROUNDS):
             precisions = strengths + (1 - share) / share
             weights = features.T @ targets / precisions[:, None]
-            left = (targets - features @ weights) / (1 - features**2 @ (1 / precisions))[:, None]
+            left = _left_out(targets - features @ weights, features / np.sqrt(precisions), together)
             share = float(np.clip(1 - np.sum(left**2) / total, 0.01, 0.999))
         if share > (best.share if best else WORTHWHILE_SHARE):
             fitted = basis @ turn, strengths / precisions, weights, share
             predicted = _in_signal((targets - left)[labels], roots)
             best = Residual(problem.optics, problem.noise, float(length), centres, *fitted, predicted)
     return best
+
+
+def _crowded(groups: Ints) -> list[Ints]:
+    """The members of each group that has more than one."""
+    labels, counts = np.unique(groups, return_counts=True)
+    return [np.flatnonzero(groups == label) for label in labels[counts > 1]]
+
+
+def _left_out(misses: Floats, roots: Floats, together: list[Ints]) -> Floats:
+    """A linear fit's misses, had each place been left out with its group. Its hat matrix is roots · rootsᵀ."""
+    left = misses / (1 - np.vecdot(roots, roots))[:, None]
+    for rows in together:
+        left[rows] = np.linalg.solve(np.eye(len(rows)) - roots[rows] @ roots[rows].T, misses[rows])
+    return np.asarray(left)
 
 
 def _misses(problem: Problem) -> tuple[Floats, Floats]:

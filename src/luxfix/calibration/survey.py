@@ -12,7 +12,7 @@ from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
 from luxfix.calibration.cross_validation import cross_validate
 from luxfix.calibration.gaps import GapError, Trial
-from luxfix.calibration.hyperparameters import settle
+from luxfix.calibration.hyperparameters import discounted, settle
 from luxfix.calibration.job import Job
 from luxfix.calibration.map_error import beyond_the_rows
 from luxfix.calibration.posterior import Calibration, with_posterior
@@ -26,7 +26,7 @@ from luxfix.positioning.solver import MOST_LAMPS_IN_FIX, Positioner
 from luxfix.records import POSITION_SD, Survey
 from luxfix.site.model import Site
 from luxfix.site.walls import as_rows
-from luxfix.splits import distinct_rows, holdouts, is_a_walk, places
+from luxfix.splits import distinct_rows, holdouts, is_a_walk, places, stretches
 
 # Rows closer in a drive, and in its extent, share their errors.
 _REPEAT_REACH_M, _REPEAT_REACH_SHARE = 0.2, 0.12
@@ -45,9 +45,8 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
     # Shuffled, so that the first rows are a fair sample.
     kept = rng.permutation(np.flatnonzero(distinct_rows(whole.positions, reach_m * (1 + walked))))
     survey = whole.take(kept)
-    # A residual learned on one plane says nothing of other heights, nor one on a path of its sides, nor one
-    # at one heading of the others.
-    beyond_physics &= job.dims == survey.dims and len(survey) >= _FEWEST_FOR_RESIDUAL and not walked
+    # A residual learned on one plane says nothing of other heights, nor one at one heading of the others.
+    beyond_physics &= job.dims == survey.dims and len(survey) >= _FEWEST_FOR_RESIDUAL
     beyond_physics &= job.receiver is None
 
     with stages.threads_for(job):
@@ -57,7 +56,7 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
             normals = None if survey.normals is None else first.normals
             survey = replace(survey, positions=first.positions, normals=normals)
         problem, of_drawing = with_building_fitted(
-            settle(first, first.priors, ROUNDS // 2), first.priors, job
+            discounted(settle(first, first.priors, ROUNDS // 2)), first.priors, job
         )
         problem = stages.choose_priors(problem, first.priors, job)
         stages.check_explained(problem, survey.source)
@@ -65,7 +64,9 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         sharp = _is_sharp(whole, problem.nominal.height)
         problem, survey = problem.take(sharp[kept]), survey.take(sharp[kept])
         whole, kept = whole.take(sharp), np.searchsorted(np.flatnonzero(sharp), kept[sharp[kept]])
-        residual = learn_residual(problem) if beyond_physics else None
+        # Along a path, the rows just before and after would predict each one, and say nothing of its sides.
+        groups = stretches(whole.positions)[kept] if walked else np.arange(len(kept))
+        residual = learn_residual(problem, groups) if beyond_physics else None
         noisy = settle(residual.taken_off(problem), first.priors, 3) if residual else problem
         site = with_posterior(stages.bare_site(job, noisy, levels), problem, residual)
 
@@ -74,13 +75,14 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
             rest = problem.take(~rows[kept])
             sample = refit_walls(rest.sample(), job.floor_plan) if len(rest.walls) else rest.sample()
             rest = descend(sample, 4).with_rows_of(rest)
-            without = with_posterior(site, rest, learn_residual(rest) if residual else None)
+            learned = learn_residual(rest, groups[~rows[kept]]) if residual else None
+            without = with_posterior(site, rest, learned)
             trials.append(Trial(without, rest.positions, problem.take(rows[kept])))
     error = GapError.of(trials)
     sites = [error.added_to(trial.site, trial.positions) for trial in trials]
     checked = cross_validate(list(zip(sites, map(whole.take, turns), strict=True)))
     site = error.added_to(site, problem.positions)._replace(radius_scale=checked.radius_scale)
-    correction, share_left = _correction(site, survey) if beyond_physics else (None, 1.0)
+    correction, share_left = _correction(site, survey) if beyond_physics and not walked else (None, 1.0)
     notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest
         notes += findings.unsound(checked.not_ok, checked.rows)
