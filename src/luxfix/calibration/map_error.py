@@ -95,19 +95,20 @@ def _local_misfit(problem: Problem, places: Floats) -> Floats:
     return np.asarray(np.maximum(there / (np.median(usual) + 1e-30), 1.0))
 
 
-def beyond_the_rows(site: Site, positions: Floats) -> Site:
+def beyond_the_rows(site: Site, problem: Problem, positions: Floats) -> Site:
     """The site with more error in its map, the further a place is from all those that it was fitted on.
 
     Without a scene, the light near walls and behind them is known only where the receiver has been.
+    A scene tells of the rest only as far as it was right there, which the misfit that rows share shows.
     """
-    if site.optics.reflections.values.size:
-        return site
+    missing = problem.noise.of_strong_reading * math.sqrt(problem.shared_error)
+    doubt = min(missing / _MISSING_OF_DIRECT, 1.0) if site.optics.reflections.values.size else 1.0
     nodes, pitch = uncertainty_lattice(site.bounds, site.optics.height, 1)
     places = nodes.reshape(-1, 3)
     beyond = np.maximum(
         nearest_rows(positions[:, :Z], places[:, :Z], [1])[0] - reach_of(positions[:, :Z]), 0.0
     )
-    variances = values_at(site.map_error, places) + (_SD_FOR_EACH_METRE * beyond) ** 2
+    variances = values_at(site.map_error, places) + (doubt * _SD_FOR_EACH_METRE * beyond) ** 2
     values = variances.reshape(*nodes.shape[:3], 1, 1).astype(np.float32)
     return site._replace(map_error=Field(site.bounds[0].copy(), pitch, values))
 

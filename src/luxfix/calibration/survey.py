@@ -86,7 +86,7 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
     notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest
         notes += findings.unsound(checked.not_ok, checked.rows)
-    site, errors = beyond_the_rows(site, whole.positions), share_left * checked.errors
+    site, errors = beyond_the_rows(site, problem, whole.positions), share_left * checked.errors
     median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
     return Calibration(
         site, correction, median, p90, (*notes, expectation(errors)), walls=as_rows(problem.walls)

@@ -124,7 +124,7 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
         median, p90 = _MEDIAN_OVER_RMS * rms_m, _P90_OVER_RMS * rms_m
     promise = expectation(errors) if len(errors) else drive_findings.expectation(median)
     vehicle = problem.wheels.vehicle[: Vehicle.GYRO_BIAS] if problem.wheels else None
-    site = beyond_the_rows(site, job.survey.positions)
+    site = beyond_the_rows(site, problem, job.survey.positions)
     drove = job.survey.positions, vehicle, as_rows(problem.walls)
     return Calibration(site, None, median, p90, (*notes, promise), *drove)
 
