@@ -91,15 +91,11 @@ def held_out(positions: Floats, repeats: int, seed: int, *, by_area: bool = Fals
 def holdouts(positions: Floats, seed: int) -> list[Bools]:
     """The rows to leave out, turn by turn: all of a small survey, and just enough of a large one."""
     labels = places(positions)
-    count = int(labels.max()) + 1
-    # The fewer the places, the more a method misses each one, so the fewer are left out at a time.
-    fold = folds(labels, 16 if count <= 40 else 8 if count <= 120 else max(5, count // 2000), seed)
-    passes = np.arange(len(positions)) * PARTS // len(positions)
-    driven = count > 120 and _is_a_drive(positions, passes, fold)
+    fold, passes, driven = _turns(labels, seed), _passes(len(positions)), _is_a_drive(positions, labels, seed)
     if driven and all(_gap(positions, passes == turn) < _STRIDE_M for turn in range(PARTS)):
         return [passes == turn for turn in range(PARTS)]
     if driven or is_a_walk(positions):  # a whole part of it would take whole rooms away
-        parts = stretches(positions) % PARTS
+        parts = _stretches(positions, labels) % PARTS
         return [parts == turn for turn in range(PARTS)]
     turns = []
     for turn in range(fold.max() + 1):
@@ -109,9 +105,25 @@ def holdouts(positions: Floats, seed: int) -> list[Bools]:
     return turns
 
 
-def stretches(positions: Floats) -> Ints:
-    """A label for each row of a path: its stretch of a few metres. Every part of a split gets as many."""
+def sharing_errors(positions: Floats, seed: int) -> Ints:
+    """A label for each row, that those which err alike share: a stretch of a path, or else a place."""
     labels = places(positions)
+    along_a_path = _is_a_drive(positions, labels, seed) or is_a_walk(positions)
+    return _stretches(positions, labels) if along_a_path else labels
+
+
+def _turns(labels: Ints, seed: int) -> Ints:
+    """The fewer the places, the more a method misses each one, so the fewer are left out at a time."""
+    count = int(labels.max()) + 1
+    return folds(labels, 16 if count <= 40 else 8 if count <= 120 else max(5, count // 2000), seed)
+
+
+def _passes(rows: int) -> Ints:
+    return np.arange(rows) * PARTS // rows
+
+
+def _stretches(positions: Floats, labels: Ints) -> Ints:
+    """A label for each row of a path: its stretch of a few metres. Every part of a split gets as many."""
     firsts = positions[np.unique(labels, return_index=True)[1]]
     length_m = np.linalg.norm(np.diff(firsts, axis=0), axis=1).clip(max=_STRIDE_M).sum()
     return labels * PARTS * math.ceil(length_m / (PARTS * _STRETCH_M)) // len(firsts)
@@ -142,12 +154,14 @@ def _gap(positions: Floats, left_out: Bools) -> float:
     return float(np.quantile(KDTree(positions[~left_out]).query(positions[left_out])[0], 0.75))
 
 
-def _is_a_drive(positions: Floats, passes: Ints, fold: Ints) -> bool:
+def _is_a_drive(positions: Floats, labels: Ints, seed: int) -> bool:
     """Whether the rows follow a path that keeps coming back over the same ground.
 
     Rows close in time then share their errors, and only a whole stretch left out is like a new day.
     """
-
+    if labels.max() < 120:
+        return False
+    passes, fold = _passes(len(positions)), _turns(labels, seed)
     step = np.median(np.linalg.norm(np.diff(positions, axis=0), axis=1))
     usual = np.median(np.linalg.norm(positions - positions.mean(axis=0), axis=1))
     return bool(

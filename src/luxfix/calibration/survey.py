@@ -26,7 +26,7 @@ from luxfix.positioning.solver import MOST_LAMPS_IN_FIX, Positioner
 from luxfix.records import POSITION_SD, Survey
 from luxfix.site.model import Site
 from luxfix.site.walls import as_rows
-from luxfix.splits import distinct_rows, holdouts, is_a_walk, places, stretches
+from luxfix.splits import distinct_rows, holdouts, is_a_walk, places, sharing_errors
 
 # Rows closer in a drive, and in its extent, share their errors.
 _REPEAT_REACH_M, _REPEAT_REACH_SHARE = 0.2, 0.12
@@ -65,7 +65,7 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         problem, survey = problem.take(sharp[kept]), survey.take(sharp[kept])
         whole, kept = whole.take(sharp), np.searchsorted(np.flatnonzero(sharp), kept[sharp[kept]])
         # Along a path, the rows just before and after would predict each one, and say nothing of its sides.
-        groups = stretches(whole.positions)[kept] if walked else np.arange(len(kept))
+        groups = sharing_errors(whole.positions, job.seed)[kept]
         residual = learn_residual(problem, groups) if beyond_physics else None
         noisy = settle(residual.taken_off(problem), first.priors, 3) if residual else problem
         site = with_posterior(stages.bare_site(job, noisy, levels), problem, residual)
@@ -82,7 +82,7 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
     sites = [error.added_to(trial.site, trial.positions) for trial in trials]
     checked = cross_validate(list(zip(sites, map(whole.take, turns), strict=True)))
     site = error.added_to(site, problem.positions)._replace(radius_scale=checked.radius_scale)
-    correction, share_left = _correction(site, survey) if beyond_physics and not walked else (None, 1.0)
+    correction, share_left = _correction(site, survey) if beyond_physics else (None, 1.0)
     notes = [*findings.describe(site, problem, survey, job), *of_drawing, *notes, *findings.clocks(offset)]
     if not walked:  # a stretch left out of a walk is unsound for being far from the rest
         notes += findings.unsound(checked.not_ok, checked.rows)
