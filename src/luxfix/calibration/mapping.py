@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
@@ -22,7 +21,8 @@ from luxfix.factors.outliers import TAILS, TOO_BRIGHT
 from luxfix.factors.wheels import VEHICLE_SDS, Vehicle
 from luxfix.site.fields import TERM_COUNTS, Field
 from luxfix.site.frame import on_floor
-from luxfix.site.light_map import LightMap, leans_at, monomials_at, on_lattice, polynomials_through
+from luxfix.site.light_map import LightMap, monomials_at, on_lattice, polynomials_through
+from luxfix.site.mapped_light import logs_at, terms_at
 from luxfix.site.pose import X, Y
 from luxfix.site.receiver import Mounts
 
@@ -90,7 +90,7 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     variances += (
         max(_SHORT_SHARE * sizes.position_m, rows.position_sd_m) * abs(_gradients(light, nodes))
     ) ** 2
-    by_lean = misses[:, 1:3] - _values(light, passes.points)[:, 1:3] + _values(field, passes.points)[:, 1:3]
+    by_lean = misses[:, 1:3] - terms_at(light, passes.points)[:, 1:3] + terms_at(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
     variances = _without_lanes(field, variances * _roughness(field, rows.points, wild))
     variance, gaps_m = on_lattice(field, variances), KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
@@ -100,7 +100,7 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
         position_sd_m=on_lattice(field, np.hypot(rows.position_sd_m, _SD_FOR_EACH_METRE * gaps_m)),
         mounts=mounts,
         error_length_m=max(sizes.stretch_m, sizes.fine_m),
-        lean_share=max(lean_sd / math.sqrt(np.median(_values(variance, passes.points))), 1.0),
+        lean_share=max(lean_sd / math.sqrt(np.median(terms_at(variance, passes.points))), 1.0),
         level_step=max(sizes.drift * math.sqrt(2 / DRIFT_LENGTH_M), physics.level_step),
         noise_sd=math.hypot(sizes.noise, leftover),
     )
@@ -121,9 +121,7 @@ def _misses(rows: Logged, field: Field, mounts: Mounts) -> tuple[Floats, float, 
 
 
 def _misses_by_column(rows: Logged, field: Field, mounts: Mounts) -> Floats:
-    points = rows.points[:, None] + leans_at(mounts._replace(normals=mounts.positions), rows.headings)
-    monomials = monomials_at(mounts, rows.headings, field.values.shape[-1])
-    return np.asarray(rows.light - np.log(mounts.gains) - np.vecdot(_values(field, points), monomials))
+    return rows.light - logs_at(field, mounts, rows.points, rows.headings)
 
 
 def _gains(misses: Floats) -> Floats:
@@ -149,16 +147,7 @@ def _without_lanes(field: Field, variances: Floats) -> Floats:
     return np.asarray(np.exp(np.maximum(logs, gaussian_filter(logs, _ROUGH_M / field.pitch[:2])))).ravel()
 
 
-def _values(field: Field, points: Complexes) -> Floats:
-    """The terms of a field at these points, as (..., terms)."""
-    axes = field.nodes[:, 0, 0, X], field.nodes[0, :, 0, Y]
-    at = RegularGridInterpolator(
-        axes, field.values[:, :, 0, 0].astype(float), bounds_error=False, fill_value=None
-    )
-    return np.asarray(at((points.real, points.imag)))
-
-
 def _gradients(field: Field, points: Complexes) -> Complexes:
     step = 2 * field.pitch[X]
-    by_x, by_y = (_values(field, points + way) - _values(field, points - way) for way in (step, 1j * step))
+    by_x, by_y = (terms_at(field, points + way) - terms_at(field, points - way) for way in (step, 1j * step))
     return np.asarray((by_x[:, 0] + 1j * by_y[:, 0]) / (2 * step))

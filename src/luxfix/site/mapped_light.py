@@ -3,22 +3,32 @@
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from luxfix.arrays import Floats
-from luxfix.site.fields import values_at
+from luxfix.arrays import Complexes, Floats
+from luxfix.site.fields import Field, values_at
 from luxfix.site.frame import on_floor
 from luxfix.site.light_map import SHIFT, LightMap, monomials_at
 from luxfix.site.pose import X, Y
+from luxfix.site.receiver import Mounts
 
 
 def signals_at(light_map: LightMap, positions: Floats, headings: Floats) -> Floats:
     """The signals at these positions and headings in radians, as (rows, photodiodes)."""
-    field, mounts = light_map.light, light_map.mounts
-    places = on_floor(positions)[:, None] + np.outer(np.exp(1j * headings), on_floor(mounts.positions))
-    nodes = (places.real - field.low[X]) / field.pitch[X], (places.imag - field.low[Y]) / field.pitch[Y]
+    logs = logs_at(light_map.light, light_map.mounts, on_floor(positions), headings)
+    return np.asarray(np.maximum(np.exp(logs) - SHIFT, 0.0))
+
+
+def logs_at(field: Field, mounts: Mounts, points: Complexes, headings: Floats) -> Floats:
+    """The same in the map's own logarithms, at points of the floor."""
+    terms = terms_at(field, points[:, None] + np.outer(np.exp(1j * headings), on_floor(mounts.positions)))
+    monomials = monomials_at(mounts, headings, field.values.shape[-1])
+    return np.asarray(np.log(mounts.gains) + np.vecdot(terms, monomials))
+
+
+def terms_at(field: Field, points: Complexes) -> Floats:
+    """The terms of a field at these points, as (..., terms)."""
+    nodes = (points.real - field.low[X]) / field.pitch[X], (points.imag - field.low[Y]) / field.pitch[Y]
     layers = np.moveaxis(field.values[:, :, 0, 0], -1, 0)
-    terms = np.stack([map_coordinates(each, nodes, float, order=1, mode="nearest") for each in layers], -1)
-    logs = np.vecdot(terms, monomials_at(mounts, headings, len(layers)))
-    return np.asarray(np.maximum(mounts.gains * np.exp(logs) - SHIFT, 0.0))
+    return np.stack([map_coordinates(each, nodes, float, order=1, mode="nearest") for each in layers], -1)
 
 
 def floor_light(light_map: LightMap, most_nodes: int) -> tuple[Floats, Floats]:
