@@ -126,7 +126,7 @@ def _stretches(positions: Floats, labels: Ints) -> Ints:
     """A label for each row of a path: its stretch of a few metres. Every part of a split gets as many."""
     firsts = positions[np.unique(labels, return_index=True)[1]]
     length_m = np.linalg.norm(np.diff(firsts, axis=0), axis=1).clip(max=_STRIDE_M).sum()
-    return labels * PARTS * math.ceil(length_m / (PARTS * _STRETCH_M)) // len(firsts)
+    return np.asarray(labels * PARTS * math.ceil(length_m / (PARTS * _STRETCH_M)) // len(firsts))
 
 
 def is_a_walk(positions: Floats) -> bool:

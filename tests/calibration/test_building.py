@@ -4,12 +4,16 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import offices as written
 import pytest
-from rooms import located, median_error, rows, under_beams
+from rooms import located, median_error, room, rows, under_beams
 
 import luxfix
+from luxfix.calibration.map_error import map_radii
+from luxfix.calibration.residual import _crowded, _left_out
 from luxfix.channel import solve
 from luxfix.rehearsal.routes import has_room, tour
+from luxfix.site.fields import uniform_field
 from luxfix.site.nominal import scene_optics
 from luxfix.site.pose import poses_at
 from luxfix.site.signals import expected_signals
@@ -106,6 +110,48 @@ def test_a_drawings_heights_and_colours_are_fitted():
     shares = [float(re.search(rf"{surface} (0\.\d+)", summary)[1]) for surface in ("walls", "obstacles")]
     assert shares == pytest.approx([0.3, 0.6], rel=0.2)
     assert median_error(locator, rows(built, 200, 1)) < 0.02
+
+
+def test_a_drawing_is_doubted_beyond_the_rows_as_far_as_it_missed_at_them():
+    built, corner = room(bounces=1), np.array([[5.7, 4.2, 0.8]])
+    survey = rows(built, 400, 0)
+    survey = survey.take(survey.positions[:, 0] < 3)
+    x, y, _ = survey.positions.T
+    rippled = survey.readings * (1 + 0.03 * np.sin(5 * x + 3 * y + np.arange(8)[:, None]).T)
+    right, wrong = (
+        map_radii(luxfix.fit(replace(survey, readings=readings), scene=built).model.site, corner)[0]
+        for readings in (survey.readings, rippled)
+    )
+    assert right < 0.1 and wrong > 0.5
+
+
+def test_a_surveyed_drive_keeps_its_lamps_and_learns_the_rest():
+    built = room(bounces=1)
+    points = tour(built, np.random.default_rng(0), 50, 0.05)
+    drive = luxfix.simulate(built, np.column_stack([points, np.full(len(points), 0.8)]), seed=0)
+    optics = luxfix.fit(drive, lamps=built.lamp_table()).model.site.optics
+    assert optics.residual.values.size
+    assert np.linalg.norm(optics.positions - built.lamp_table().positions, axis=1).max() < 0.15
+
+
+def test_stretches_are_left_out_as_by_fitting_again():
+    rng, groups = np.random.default_rng(0), np.array([0, 0, 0, 1, 2, 2, 3, 4])
+    features, targets = np.linalg.qr(rng.normal(size=(8, 3)))[0], rng.normal(size=(8, 2))
+    left = _left_out(targets - features @ features.T @ targets / 1.5, features / 1.5**0.5, _crowded(groups))
+    for held in (groups == group for group in range(5)):
+        rest = features[~held]
+        weights = np.linalg.solve(rest.T @ rest + 0.5 * np.eye(3), rest.T @ targets[~held])
+        assert left[held] == pytest.approx(targets[held] - features[held] @ weights)
+
+
+def test_a_change_that_shows_leaves_the_radius_as_wide_as_one_that_hides():
+    site = written.locator().model.site
+    quiet = site.noise._replace(constant=site.noise.constant / 25)
+    model = written.locator_of(site._replace(noise=quiet, map_error=uniform_field(0.1**2)))
+    clean = written.rows(model, 100).readings
+    offset = 0.02 * np.median(clean.max(axis=1))
+    hidden, shown = (np.nanmedian(model.locate(clean + each).radius95) for each in (0, offset))
+    assert shown > 0.95 * hidden
 
 
 def test_advice_on_where_to_drive_keeps_out_of_a_rack():

@@ -106,7 +106,7 @@ def _crowded(groups: Ints) -> list[Ints]:
 
 
 def _left_out(misses: Floats, roots: Floats, together: list[Ints]) -> Floats:
-    """A linear fit's misses, had each place been left out with its group. Its hat matrix is roots · rootsᵀ."""
+    """A linear fit's misses, were each place left out with its group. Its hat matrix is roots · rootsᵀ."""
     left = misses / (1 - np.vecdot(roots, roots))[:, None]
     for rows in together:
         left[rows] = np.linalg.solve(np.eye(len(rows)) - roots[rows] @ roots[rows].T, misses[rows])
