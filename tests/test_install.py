@@ -65,7 +65,8 @@ def doubled(folder, first="", **environment):
     """Run a kernel from a file in this folder, with the user's own cache beside it."""
     source = "from luxfix.compiled import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
     (folder / "example.py").write_text(source)
-    script = f"import logging; logging.basicConfig(level='INFO')\n{first}\nimport example; print(example.double(21))"
+    script = f"{first}\nimport logging; logging.basicConfig(level='INFO')\n"
+    script += "import example; print(example.double(21))"
     done = python(script, PYTHONPATH=os.pathsep.join([str(folder), *sys.path]), **environment)
     assert done.stdout == "42\n"
     return done.stderr
@@ -105,7 +106,8 @@ print(numba.njit(names["own"])(1))
 def test_a_fix_is_the_same_with_numba_switched_off(tmp_path):
     rooms.fitted().save(tmp_path / "site.lfx")
     reading = rooms.rows(rooms.room(), 1, 5).readings
-    script = f"import luxfix; print(*luxfix.load({str(tmp_path / 'site.lfx')!r}).locate({reading.tolist()}).positions[0])"
+    script = f"import luxfix; locator = luxfix.load({str(tmp_path / 'site.lfx')!r})\n"
+    script += f"print(*locator.locate({reading.tolist()}).positions[0])"
     printed = python(script, NUMBA_DISABLE_JIT="1").stdout.split()
     assert list(map(float, printed)) == pytest.approx(rooms.fitted().locate(reading).positions[0], abs=1e-4)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy  # which loads each part when it is first used
 
 from luxfix.arrays import Bools, Floats, Ints
 
@@ -20,7 +20,7 @@ _ENOUGH_ROWS, _ENOUGH_PLACES = 800, 200  # more rows left out would not change a
 
 def places(positions: Floats) -> Ints:
     """A label for each row, from 0 up, that repeats of one position share."""
-    tree = KDTree(positions)
+    tree = scipy.spatial.KDTree(positions)
     alone = np.isinf(nearest_rows(positions, positions, [2], within_m=1.01 * SAME_PLACE_M)[0][:, 0])
     first_rows = np.where(alone, np.arange(len(positions)), -1)
     for row in np.flatnonzero(~alone):
@@ -43,7 +43,7 @@ def nearest_rows(
     """
     repeats = pd.DataFrame(known).groupby(list(range(known.shape[1]))).cumcount().to_numpy()
     rows = np.flatnonzero(repeats < max(_MOST_REPEATS, *ranks))
-    distances, found = KDTree(known[rows]).query(asked, ranks, distance_upper_bound=within_m)
+    distances, found = scipy.spatial.KDTree(known[rows]).query(asked, ranks, distance_upper_bound=within_m)
     return distances, np.append(rows, len(known))[found]
 
 
@@ -135,7 +135,7 @@ def is_a_walk(positions: Floats) -> bool:
     steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     if len(positions) < 4 * PARTS or np.median(steps) > _STRIDE_M:
         return False
-    nearest = KDTree(positions).query(positions, 5)[1]
+    nearest = scipy.spatial.KDTree(positions).query(positions, 5)[1]
     return bool(np.mean(np.abs(nearest - np.arange(len(positions))[:, None]).max(axis=1) <= 4) > 0.5)
 
 
@@ -151,7 +151,7 @@ def distinct_rows(positions: Floats, reach_m: float) -> Bools:
 
 def _gap(positions: Floats, left_out: Bools) -> float:
     """How far from the other rows most of those left out are."""
-    return float(np.quantile(KDTree(positions[~left_out]).query(positions[left_out])[0], 0.75))
+    return float(np.quantile(scipy.spatial.KDTree(positions[~left_out]).query(positions[left_out])[0], 0.75))
 
 
 def _is_a_drive(positions: Floats, labels: Ints, seed: int) -> bool:

@@ -97,7 +97,7 @@ def bare_site(job: Job, problem: Problem, levels: Levels) -> Site:
         # Without normals in the survey, its tilt is mostly what a normal would have told.
         normal_sd=tilt if job.survey.normals is not None else max(tilt / 2, min(tilt, MOUNTED_TILT_SD_RAD)),
         jitter_m=float(np.linalg.norm(sds[:LEVEL])) / math.sqrt(job.dims),
-        lamp_covariances=np.empty(0),
+        lamp_covariances=np.empty((0, 0, 0)),  # of the usual rank, or each kernel would compile again
         uncertainty=uniform_field(0.0, optics.channels),
         radius_scale=1.0,
         heading_sd=max(float(sds[HEADING]), GIVEN_HEADING_SD_RAD),

@@ -1,5 +1,7 @@
 """The command line. Commands parse, call and print; each imports what it needs when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -37,6 +39,7 @@ JOBS = {
 }
 # What a launch file appends, from --ros-args on, is for ROS to parse.
 _SETTINGS = {"ros": {"allow_extra_args": True, "ignore_unknown_options": True}}
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # imports make many and free none, so collecting often only slows them
 
 
 class _CommandsByJob(TyperGroup):
@@ -86,6 +89,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input exits with 2 and one message; Ctrl-C or a closed pipe says nothing."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python would search every library for garbage on its way out
     log = logging.getLogger("luxfix")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

@@ -20,14 +20,15 @@ def compile() -> None:
     compileall.compile_dir(Path(__file__).parents[1], quiet=2)  # not every installer leaves bytecode
     # Numba compiles one function at a time in each process.
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        jobs = [pool.submit(job) for job in (_twin_and_tracker, _simulator_and_baselines, _ordinary_lamps)]
+        parts = _twin_and_tracker, _simulator_and_planning, _ordinary_lamps, _baselines
+        jobs = [pool.submit(part) for part in parts]
         for job in progress.track(as_completed(jobs), "Compiling, part", len(jobs)):
             job.result()
     log.info("Done.")
 
 
 def _twin_and_tracker() -> None:
-    """Fit a survey that needs no simulator, and follow a drive with every sensor and a mount that leans."""
+    """Fit a survey that needs no simulator, and follow a drive with every sensor."""
     import numpy as np
 
     import luxfix
@@ -57,7 +58,15 @@ def _ordinary_lamps() -> None:
     luxfix.Tracker(luxfix.fit(drive)).warm_up()
 
 
-def _simulator_and_baselines() -> None:
+def _simulator_and_planning() -> None:
+    import luxfix
+
+    office = luxfix.preset("office")
+    luxfix.impulse_response(office, "L1", (1.0, 1.1, 0.8), bounces=1)
+    luxfix.plan(luxfix.assign_frequencies(office, [3130, 3370, 3610, 3850], one_clock=True))
+
+
+def _baselines() -> None:
     import luxfix
     from luxfix.channel import random_poses
 

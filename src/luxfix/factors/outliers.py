@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from luxfix.compiled import allocating_inner_kernel, inner_kernel, kernel
+from luxfix.compiled import allocating_inner_kernel, inner_kernel
 
 COST_PER_LAMP = 1.32  # the mean cost of an error with Student's tails, over that of a Gaussian one
 # Deviations at which a lamp is set aside. Things get in the way more often than they add light.
@@ -16,7 +16,7 @@ OUTLIER_DENSITY = 0.025  # one reading in 100 is an outlier, times the √(2π) 
 TAILS = 5.0  # degrees of freedom
 
 
-@kernel
+@allocating_inner_kernel
 def student(errors2: Any) -> Any:
     """The cost of squared, standardised errors."""
     return (TAILS + 1) * np.log(1 + errors2 / TAILS)

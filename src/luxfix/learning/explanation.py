@@ -51,7 +51,6 @@ _LEAST_NOISE = 0.003, 0.01  # the lowest roughness and wobble above none
 _LOST_COST = 40.0  # of a place that gets no pose: about that of one that fits nowhere
 _LEARNED_ERROR = 0.15  # the share of a change that may be wrong, since no change is quite as it is modelled
 _VIEW_ERROR = 0.5  # the same of another view, which the errors of the lamps' beams can pass for
-_MOUNT_ERROR = 0.22  # and of a mount's lean, which brings walls into view and turns with a guessed course
 SPOT_RADIUS = 0.1  # heights: places that are closer show nothing new
 _COURSE_SD_RAD = 0.25  # of a course from the places before and after
 _SHARPEST_RAD = 1.2  # a place at a sharper corner has no course
@@ -280,7 +279,7 @@ class Explanation:
         moments = covariance + np.outer(error, error) + np.diag((shares * sizes) ** 2)
         # A floor that slopes here may be level there. Walls that a lean brings into view pass for more of it.
         mount, slope = abs(used.mount_lean), abs(used.slope)
-        moments += self.wobbling(math.hypot(slope / math.sqrt(2), _MOUNT_ERROR * mount))
+        moments += self.wobbling(math.hypot(slope / math.sqrt(2), _LEARNED_ERROR * mount))
         if self.wobble_gains(changes.LEAN.sd)[-1] > 0:
             moments += self.wobbling(changes.LEAN.sd)
         elif in_service and len(self.places) < _FEWEST_FOR_LEAN:

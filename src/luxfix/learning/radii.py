@@ -6,12 +6,22 @@ from luxfix.arrays import Floats
 from luxfix.compiled import kernel
 from luxfix.learning.leans import Leans, radii_with_leans
 from luxfix.learning.poses import Judged
+from luxfix.learning.state import State
 from luxfix.positioning.solution import Reason, Solution
 from luxfix.site.pose import X, Y
 
 # A radius that allows for service also covers the walls' reflections, which a map without a scene knows only
 # as far as the survey went.
 _OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
+# A lean brings walls into view, whose light moves a fix and hardly spoils its fit.
+_SHIFT_PER_LEAN = 0.14  # heights for each radian, in simulated rooms
+
+
+def lean_allowance(state: State, height: float) -> float:
+    """The metres that a radius gains for the leans that have been learned."""
+    return (
+        _SHIFT_PER_LEAN * height * math.hypot(abs(state.slope), abs(state.mount_lean), state.scatter.wobble)
+    )
 
 
 @kernel
