@@ -55,9 +55,9 @@ def explanations(current: Explanation) -> list[Explanation]:
     if current.misfits and np.isnan(recent.normals).any():  # a strong lean puts level fixes anywhere
         upright, wobbling = origin.with_leans(0, 0), start._replace(scatter=Scatter(wobble=changes.LEAN.sd))
         leaning = screened(wobbling.with_leans(slope, 0) for slope in _SLOPES)[0].state
-        leant = Explanation.located(current.calibrated, current.places, upright, leaning).without_scatter()
-        if leant.state.slope or leant.state.mount_lean:  # or it would drop a learned lean at no cost
-            found.append(leant)
+        found.append(
+            Explanation.located(current.calibrated, current.places, upright, leaning).without_scatter()
+        )
     if origin.values.any():  # the change may have been undone, and a dead lamp has no slope to show that
         calibrated = State.as_calibrated(site)._replace(faintest=start.faintest)
         found.append(
