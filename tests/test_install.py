@@ -95,7 +95,7 @@ def test_a_fix_leaves_other_peoples_numba_alone_and_loads_no_calibration(tmp_pat
     rooms.fitted().save(tmp_path / "site.lfx")
     script = f"""
 import sys, luxfix, numba
-luxfix.Tracker(luxfix.load({str(tmp_path / "site.lfx")!r})).locate([1.0] * 6)
+luxfix.Tracker(luxfix.load({str(tmp_path / "site.lfx")!r})).locate([1.0] * 8)
 assert not {{"luxfix.calibration", "scipy.spatial", "scipy.ndimage", "sklearn"}} & set(sys.modules)
 exec("def own(x): return x + 1", names := {{}})
 print(numba.njit(names["own"])(1))

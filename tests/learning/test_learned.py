@@ -11,6 +11,8 @@ import pytest
 from vehicles import errors, fitted, misleading, record, room
 
 import luxfix
+from luxfix.learning.learner import Learner
+from luxfix.live import Engine, Source, Update
 from luxfix.rehearsal.motion import patrol
 
 SIX = room("six")
@@ -33,6 +35,21 @@ def test_rows_give_the_same_fixes_singly_and_as_a_table():
         found = np.concatenate([getattr(each, name) for each in singly])
         np.testing.assert_allclose(found, getattr(whole, name), atol=1e-9)
     assert [each.reason[0] for each in singly] == list(whole.reason)
+
+
+def test_a_stream_learns_while_no_reading_waits(monkeypatch):
+    engine, waited = Engine(Source(light()[:60].assign(t=np.arange(60) / 50)), fitted(SIX)), []
+    follow = Learner.follow
+    monkeypatch.setattr(
+        Learner, "follow", lambda own, *rows: waited.append(own.is_behind) or follow(own, *rows)
+    )
+    monkeypatch.setattr(engine._inbox, "empty", lambda: True)  # however busy the machine is
+    fixes = [
+        each.fix for batch in engine.run() for each in batch if isinstance(each, Update) and not each.stale
+    ]
+    assert waited and not any(waited)
+    expected = luxfix.Tracker(fitted(SIX)).locate(light()[:60])
+    np.testing.assert_allclose([fix.radius95 for fix in fixes], expected.radius95)
 
 
 def test_planted_changes_are_read_back():

@@ -83,7 +83,7 @@ def update(
     retire: Annotated[str | None, Option(metavar="A,B", help="Lamps that are gone for good.")] = None,
     any_level: Annotated[
         bool,
-        Option("--any-level", help="Accept under half or over twice the light, as from another receiver."),
+        Option("--any-level", help="Accept a level far from the calibrated one, as from another receiver."),
     ] = False,
     names: NamesOption = None,
     dbm: DbmOption = False,
