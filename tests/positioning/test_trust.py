@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 import trust
 from trust_changes import IN_SERVICE
+from trust_drives import driven_site
 from trust_sites import draw_site
+
+import luxfix
 
 pytestmark = pytest.mark.slow  # they share costly fits
 
@@ -23,6 +26,17 @@ def test_few_fixes_mislead_in_ordinary_service(change):
     shares = [result.changes[change].misleading for result in results()]
     assert np.mean(shares) <= 0.05
     assert max(shares) <= 0.1  # the radius promises 95% over sites, and none may be far short
+
+
+def test_a_path_that_folds_under_one_row_of_lamps_leaves_both_sides_open():
+    site = driven_site(3016)
+    locator = luxfix.fit(site.survey, **site.given)
+    across = np.array(
+        [(x, y, site.built.heights[0]) for x in np.arange(1, 8, 0.5) for y in (0.4, 0.8, 1.3, 1.7)]
+    )
+    fixes = locator.locate(luxfix.simulate(site.built, across, seed=0))
+    errors = np.linalg.norm(fixes.positions - across, axis=1)
+    assert np.mean(errors > 0.4) > 0.2 and np.mean(errors <= fixes.radius95) > 0.95
 
 
 def test_caution_is_no_way_out():

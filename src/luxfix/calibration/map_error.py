@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from luxfix.arrays import Complexes, Floats
+from luxfix.calibration.findings import on_one_line
 from luxfix.calibration.posterior import uncertainty_lattice
 from luxfix.calibration.problem import Problem, strongest
 from luxfix.calibration.solver import Linearisation, Patch, absorbed, linearise
@@ -111,6 +112,17 @@ def beyond_the_rows(site: Site, problem: Problem, positions: Floats) -> Site:
     variances = values_at(site.map_error, places) + (doubt * _SD_FOR_EACH_METRE * beyond) ** 2
     values = variances.reshape(*nodes.shape[:3], 1, 1).astype(np.float32)
     return site._replace(map_error=Field(site.bounds[0].copy(), pitch, values))
+
+
+def reaching_mirror_images(site: Site, problem: Problem) -> Site:
+    """Under one row of lamps, light alone folds a path onto one side, and the map then favours that side."""
+    lamps, field = site.optics.positions, site.map_error
+    if problem.wheels or problem.surveyed[:, X].any() or site.optics.oriented or not on_one_line(lamps):
+        return site
+    across = np.linalg.eigh(np.cov(lamps[:, :Z].T))[1][:, 0]
+    to_image = 2 * (field.nodes - lamps.mean(axis=0))[..., :Z] @ across
+    values = field.values + (to_image[..., None, None] / _radius_per_deviation(site)) ** 2
+    return site._replace(map_error=field._replace(values=values.astype(np.float32)))
 
 
 def map_radii(site: Site, positions: Floats) -> Floats:

@@ -18,7 +18,7 @@ from luxfix.calibration.first_path import first_path, let_go
 from luxfix.calibration.frames import FrameError
 from luxfix.calibration.hyperparameters import discounted, settle
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import beyond_the_rows, map_error
+from luxfix.calibration.map_error import beyond_the_rows, map_error, reaching_mirror_images
 from luxfix.calibration.posterior import Calibration, with_posterior
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import CLEARLY_BETTER, Problem
@@ -113,6 +113,7 @@ def _together(job: Job, drive: Drive, beyond_physics: bool) -> Calibration:
     notes = [*findings.describe(site, held, job.survey, job), *of_drawing, *wiring]
     notes += drive_findings.describe(site, problem, job)
     notes += [frame.describe(problem, job.lamp_names)] if frame else []
+    site = reaching_mirror_images(site, problem)
     covariances = Positioner(site, steady=True).locate(problem.signals, None).solution.covariances
     rms_m = math.sqrt(np.nanmedian(np.trace(covariances, axis1=1, axis2=2)))
     if len(errors):
