@@ -61,8 +61,10 @@ def test_few_rows_mislead_after_a_change(seed, change):
     ],
 )
 def test_a_change_that_fits_elsewhere_gives_few_wrong_fixes(seed, change):
-    drive = driven(seed, change)[0]
-    assert np.mean(drive.errors_m > 0.4) > 0.1 and drive.misleading.mean() <= 0.05
+    site, locator = model(seed)
+    positions, readings, onset = drive_of(site, change)
+    assert np.mean(Drive.of(locator.locate(readings), positions, onset).errors_m > 0.4) > 0.1
+    assert driven(seed, change)[0].misleading.mean() <= 0.05
 
 
 @pytest.mark.slow
@@ -92,7 +94,8 @@ def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
     evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
     positions = STEP_M * np.arange(rows)[:, None] * [1.0, 0.0, 0.0]
     covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
-    radii = radii_with_leans(Leans.unknown(False), evidence, positions, covariances, HEIGHT_M, 0.0)
+    no_leaps = np.zeros(rows, bool)
+    radii = radii_with_leans(Leans.unknown(False), evidence, positions, covariances, HEIGHT_M, 0.0, no_leaps)
     assert np.median(radii[100:onset]) < 0.03 and np.median(radii[onset + 3 : onset + 10]) > HEIGHT_M * lean
 
 

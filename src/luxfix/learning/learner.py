@@ -13,6 +13,7 @@ from luxfix.learning.alarms import alarm_of
 from luxfix.learning.course import COURSE_STEP_SD_RAD, COURSES, LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
 from luxfix.learning.leans import SERVICE_VARIANCE, Leans
+from luxfix.learning.leaps import NO_PACE, leaps_of
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
@@ -64,7 +65,7 @@ class Learner:
         self._rivals: list[Rival] = []
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
-        self._last_position = np.full(3, np.nan)
+        self._pace = NO_PACE
         self._last_place, self._new_places, self._misfits = np.zeros(site.optics.columns + 3), 0, 0.0
         self._course, self._batch_rows = Course(site.optics.height), 1
         self._leans = Leans.unknown(twin.steady)
@@ -98,14 +99,14 @@ class Learner:
             if clipped is not None:  # such a row teaches nothing, as if it were dark
                 stretch.solution.mark_clipped(clipped[rows])
                 batch = np.where(clipped[rows, None], 0.0, batch[0]), *batch[1:]
-            due = self._remember(*batch, poses, judged.misfits)
+            leaps, paces = leaps_of(poses, judged.own_radii, self._pace)
+            due = self._remember(*batch, leaps, poses, judged.misfits)
             start += due or len(stretch)
             # Rows after a change of the state are located again, so a batch should end about there.
             self._batch_rows = max(due, 4) if due else min(2 * self._batch_rows, len(signals))
             self.is_behind = bool(due)
             count = due or len(stretch)
-            self._last_position = poses[count - 1, :LEVEL]
-            stretch = self._widened(stretch.first(count), judged)
+            self._pace, stretch = paces[count - 1], self._widened(stretch.first(count), judged, leaps)
             self._reach_other_places(stretch.solution, poses[:count], *(part[:count] for part in batch))
             yield stretch
 
@@ -138,13 +139,14 @@ class Learner:
         seen = Seen(positioner.site, signals, normals, located.places, np.zeros(len(signals)))
         return Stretch(solution, self.alarm, self.sure, seen), located.poses, judged
 
-    def _widened(self, stretch: Stretch, judged: Judged) -> Stretch:
+    def _widened(self, stretch: Stretch, judged: Judged, leaps: Bools) -> Stretch:
         """With radii that allow for what is still unknown. These are the first rows of those judged."""
         assert stretch.seen
         site, solution, allowances = self._site, stretch.solution, stretch.seen.allowances
         allowances[:] = allowances_of(
             solution.positions,
             judged,
+            leaps,
             self._leans,
             self._allowed_lean,
             site.optics.height,
@@ -191,7 +193,7 @@ class Learner:
         solution.covariances[0], solution.radius95[0] = covariance, radius_of(covariance) + beyond
 
     def _remember(
-        self, signals: Floats, normals: Floats, headings: Floats, poses: Floats, misfits: Floats
+        self, signals: Floats, normals: Floats, headings: Floats, leaps: Bools, poses: Floats, misfits: Floats
     ) -> int:
         """Keep the rows from new places, until it is time to explain them all again.
 
@@ -203,9 +205,8 @@ class Learner:
             passed = self._drop_shadows(signals[row], misfits[row] <= self._usual_misfit)
             before = self._places[-1][-1] if self._places else poses[row]
             scattered = math.dist(before[:LEVEL], poses[row, :LEVEL]) > LONGEST_STRIDE * height
-            stride = math.dist(poses[row - 1, :LEVEL] if row else self._last_position, poses[row, :LEVEL])
-            place = signals[row].copy(), normals[row].copy(), headings[row], np.nan_to_num(stride)
-            self._places.append((*place, poses[row].copy()))
+            place = signals[row].copy(), normals[row].copy(), headings[row], leaps[row], poses[row].copy()
+            self._places.append(place)
             self._new_places += 1
             self._misfits = max(self._misfits + (1.25 if misfits[row] > self._usual_misfit else -0.25), 0.0)
             wait = max(_GROWTH * (len(self._places) - self._new_places), 2)
@@ -290,7 +291,7 @@ class Learner:
 
     def _keep(self, places: Places, poses: Floats) -> None:
         count = _ALARM_PLACES if self.alarm else _MOST_PLACES
-        rows = list(zip(places.signals, places.normals, places.headings, places.strides, poses, strict=True))
+        rows = list(zip(places.signals, places.normals, places.headings, places.leaps, poses, strict=True))
         self._places = deque(rows[-count:], _MOST_PLACES)
 
     def _searched(self, now: Explanation, changed: bool) -> Explanation:

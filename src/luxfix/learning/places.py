@@ -7,14 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Bools, Floats
 from luxfix.compiled import kernel
 
 # Places are told apart by their light, scaled to a length of 1, so that no position or gain need be known.
 # A lamp's height is a distance of about 1.4 in it.
 _NEW_LIGHT = 0.15  # well above the noise of a receiver that is parked
 SAME_PLACE = 1 - _NEW_LIGHT**2 / 2  # the same, as a cosine
-_LEAP = 3.0  # usual strides. A change of the site or the receiver moves the fixes at once
 _SHARED_REACH = 0.3  # over which the model's error changes
 _SHARED_ERROR = 0.5  # of a reading's variance, that the places within that reach have in common
 
@@ -59,20 +58,20 @@ class Places:
     signals: Floats
     normals: Floats
     headings: Floats
-    strides: Floats  # how far each one's fix was from that of the row before; 0 if either had none
+    leaps: Bools  # whether each one's fix leapt from that of the row before
 
     def __len__(self) -> int:
         return len(self.signals)
 
     def last(self, count: int) -> Self:
         return type(self)(
-            self.signals[-count:], self.normals[-count:], self.headings[-count:], self.strides[-count:]
+            self.signals[-count:], self.normals[-count:], self.headings[-count:], self.leaps[-count:]
         )
 
     @cached_property
     def since_leap(self) -> int:
         """How many places there are from the last leap of the path on, or 0 if it has none."""
-        leaps = np.flatnonzero(self.strides > _LEAP * np.median(self.strides))
+        leaps = np.flatnonzero(self.leaps)
         return len(self) - int(leaps[-1]) if len(leaps) else 0
 
     @cached_property
