@@ -19,7 +19,7 @@ from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
-from luxfix.learning.radii import allowances_of, lean_allowance, widen
+from luxfix.learning.radii import allowances_of, radius_of_leans, widen
 from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
 from luxfix.learning.state import Slow, State, corrected, glow_sd, seen_site, unturned_sd, with_scatter
@@ -149,11 +149,11 @@ class Learner:
             leaps,
             self._leans,
             self._allowed_lean,
+            radius_of_leans(self.state, site.optics.height),
             site.optics.height,
             site.area,
             self.sure,
         )
-        allowances += lean_allowance(self.state, site.optics.height)
         widen(solution, solution.radius95 + allowances, self._locator.max_radius, Reason.TOO_WIDE)
         return stretch
 

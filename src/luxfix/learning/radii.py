@@ -14,14 +14,13 @@ from luxfix.site.pose import X, Y
 # as far as the survey went.
 _OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
 # A lean brings walls into view, whose light moves a fix and hardly spoils its fit.
-_SHIFT_PER_LEAN = 0.14  # heights for each radian, in simulated rooms
+_RADIUS_PER_LEAN = 0.33  # heights for each radian, in simulated rooms
 
 
-def lean_allowance(state: State, height: float) -> float:
-    """The metres that a radius gains for the leans that have been learned."""
-    return (
-        _SHIFT_PER_LEAN * height * math.hypot(abs(state.slope), abs(state.mount_lean), state.scatter.wobble)
-    )
+def radius_of_leans(state: State, height: float) -> float:
+    """The radius of the error that the learned leans bring."""
+    lean = math.hypot(abs(state.slope), abs(state.mount_lean), state.scatter.wobble)
+    return _RADIUS_PER_LEAN * height * lean
 
 
 @kernel
@@ -31,6 +30,7 @@ def allowances_of(
     leaps: Bools,
     leans: Leans,
     allowed_lean: float,
+    lean_radius: float,
     height: float,
     area: Floats,
     sure: bool,
@@ -38,7 +38,7 @@ def allowances_of(
     """The metres that the doubt adds to the radius of each position. These are the first rows judged."""
     radii = radii_with_leans(leans, judged.leans, positions, judged.covariances, height, allowed_lean, leaps)
     for row, position in enumerate(positions):
-        radii[row] -= judged.own_radii[row]
+        radii[row] = math.hypot(radii[row], lean_radius) - judged.own_radii[row]
         if sure and not math.isnan(position[X]):
             beyond_x = max(area[0, X] - position[X], position[X] - area[1, X], 0.0)
             beyond_y = max(area[0, Y] - position[Y], position[Y] - area[1, Y], 0.0)
