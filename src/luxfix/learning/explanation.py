@@ -168,6 +168,17 @@ class Explanation:
         return np.asarray((_LEARNED_ERROR * self.origin.values[self.variables]) ** 2)
 
     @cached_property
+    def passing_variances(self) -> Floats:
+        """Of what comes and goes with no change: the light of the walls that a lean brings into view."""
+        variances, lean = (
+            np.zeros(len(self.variables)),
+            math.hypot(abs(self.state.slope), abs(self.state.mount_lean)),
+        )
+        variances[Slow.GAIN] = (_LEARNED_ERROR * lean) ** 2
+        variances[Slow.OFFSET] = glow_sd(self.calibrated.site, self.state) ** 2
+        return variances
+
+    @cached_property
     def verdict(self) -> tuple[list[int], Floats]:
         """The changes that are proven, and the support for each of the others."""
         return self.evidence.proven(self.priors, self.remembered)

@@ -39,6 +39,8 @@ def onset_in(now: Explanation) -> Onset:
         more = now.evidence_of(slice(count - span, count - taken))
         recent, taken = Evidence(recent.information + more.information, recent.pull + more.pull), span
         left = recent.beyond(mean, covariance)
+        if now.passing_variances.any():
+            left = left.beyond(*left.posterior(now.passing_variances)[:2])
         spans.append((left.supports(now.priors), span, left))
         if span == now.places.since_leap and spans[-1][0].max() > 0:  # the leap shows that it began there
             return Onset(span, now.wobbling(changes.LEAN.service_sd))
