@@ -170,11 +170,8 @@ class Explanation:
     @cached_property
     def passing_variances(self) -> Floats:
         """Of what comes and goes with no change: the light of the walls that a lean brings into view."""
-        variances, lean = (
-            np.zeros(len(self.variables)),
-            math.hypot(abs(self.state.slope), abs(self.state.mount_lean)),
-        )
-        variances[Slow.GAIN] = (_LEARNED_ERROR * lean) ** 2
+        variances = np.zeros(len(self.variables))
+        variances[Slow.GAIN] = (_LEARNED_ERROR * self.state.lean) ** 2
         variances[Slow.OFFSET] = glow_sd(self.calibrated.site, self.state) ** 2
         return variances
 

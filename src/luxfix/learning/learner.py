@@ -161,7 +161,7 @@ class Learner:
         self, solution: Solution, poses: Floats, signals: Floats, normals: Floats, headings: Floats
     ) -> None:
         """Widen the radii to where another account of the receiver would put it."""
-        leans = (self.state.slope or self.state.mount_lean) and not self._site.optics.oriented
+        leans = self.state.lean and not self._site.optics.oriented
         if not (self._rivals or leans):
             return
         radii = solution.radius95
@@ -247,11 +247,13 @@ class Learner:
             now = Explanation(now.calibrated, places, self._origin, state._replace(faintest=faintest), poses)
         now = self._searched(with_dead_lamps(now.settled()), bool(count))
         alarm = alarm_of(now, [rival.state for rival in self._rivals], self._locator)
-        enough = now.spots >= _FEWEST_SPOTS and now.is_checked
-        self.alarm = alarm if enough or self.alarm else ""
-        self.sure = enough and not self._rivals and not alarm
-        self._new_places, self._misfits = 0, 0.0
-        if alarm == CHANGED or not enough or self._may_be_shade(now):  # shadows would look so too
+        enough = now.spots >= _FEWEST_SPOTS
+        self.alarm, self._new_places, self._misfits = alarm if enough or self.alarm else "", 0, 0.0
+        shown = enough and alarm != CHANGED and not self._may_be_shade(now)  # shadows would look so too
+        self.sure = shown and not self._rivals and not alarm
+        if self.sure:
+            self.lamp_gains = np.where(now.lamps_seen, np.exp(now.state.lamps[:, 0]), self.lamp_gains)
+        if not (shown and now.is_checked):
             self.sure, doubt = False, None
             if now.misfits and self._support_over_shade(now) > 0:
                 # A reading finds its own level, so a change of that adds no doubt.
@@ -268,7 +270,6 @@ class Learner:
             onset = onset if now is first else onset_in(now)
             self._trusted, self._confirmed, suspected = now.state, True, onset.suspected
             self.sure = suspected is None
-            self.lamp_gains = np.where(now.lamps_seen, np.exp(now.state.lamps[:, 0]), self.lamp_gains)
         if self._since_fit and not np.array_equal(now.state.values, state.values):
             self._last_fit = None  # the places since then may be what the new state rests on
         self._origin = now.origin
@@ -304,11 +305,9 @@ class Learner:
             now, *others = explanations(now)
         if (few or misfitting) and now.misfits:
             now = with_best_edge(now)
-        distinct = [now]
+        distinct, ruled_out = [now], now.surprise + changes.DECISIVE_COST
         for other in others:
-            if other.surprise < now.surprise + changes.DECISIVE_COST and all(
-                map(other.differs_from, distinct)
-            ):
+            if other.surprise < ruled_out and all(map(other.differs_from, distinct)):
                 distinct.append(other)
         self._rivals = [Rival.of(now.calibrated, other.state) for other in distinct[1:]]
         return now

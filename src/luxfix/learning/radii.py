@@ -19,8 +19,7 @@ _RADIUS_PER_LEAN = 0.33  # heights for each radian, in simulated rooms
 
 def radius_of_leans(state: State, height: float) -> float:
     """The radius of the error that the learned leans bring."""
-    lean = math.hypot(abs(state.slope), abs(state.mount_lean), state.scatter.wobble)
-    return _RADIUS_PER_LEAN * height * lean
+    return _RADIUS_PER_LEAN * height * math.hypot(state.lean, state.scatter.wobble)
 
 
 @kernel

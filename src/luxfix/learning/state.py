@@ -80,6 +80,11 @@ class State(NamedTuple):
         return complex(self.values[Slow.LEAN_FORWARD], self.values[Slow.LEAN_LEFT])
 
     @property
+    def lean(self) -> float:
+        """Of the floor and the mount together, as the root mean square over all courses."""
+        return math.hypot(abs(self.slope), abs(self.mount_lean))
+
+    @property
     def rewired(self) -> bool:
         wiring: list[int] = self.wiring.tolist()
         return wiring != sorted(wiring)
@@ -136,7 +141,7 @@ def unturned_sd(site: Site, state: State) -> float:
 
 def glow_sd(site: Site, state: State) -> float:
     """The signal by which a lean changes each lamp's reflected light, unless a scene says how it does."""
-    lean, optics = math.hypot(abs(state.slope), abs(state.mount_lean)), site.optics
+    lean, optics = state.lean, site.optics
     if not lean or optics.reflections.values.shape[4]:
         return 0.0
     return _GLOW_PER_LEAN * lean * abs(float(statistics.median(optics.diffuse_gains.tolist())))
