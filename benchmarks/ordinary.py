@@ -12,10 +12,22 @@ from scipy.ndimage import map_coordinates
 import luxfix
 from luxfix.records import IMU
 from luxfix.rehearsal.disturbances import DISTURBANCES
+from luxfix.rehearsal.wheels import odometry
 from luxfix.site.light_map import in_logs
 
 TRUTH = ["x", "y", "z", "yaw_deg"]
 STRETCHES, DEVELOPMENT, TEST = 16, 1, 3  # of the building's run. Every fourth is left out
+# Unbroken drives in the lobby's survey, by their rows. They are left out of it for development.
+LOBBY_DRIVES = (
+    (0, 287),
+    (455, 779),
+    (900, 1200),
+    (1752, 2000),
+    (2801, 3100),
+    (3300, 3470),
+    (3601, 3806),
+    (4739, 4910),
+)
 FIRST_OK_M = 15
 WAYS = "positions", "table", "start"
 
@@ -52,6 +64,11 @@ def show(rows):
     print(pd.DataFrame(rows).T.to_string(float_format="%.1f"), end="\n\n", flush=True)
 
 
+def with_wheels(drive):
+    wheels = odometry(drive[["x", "y"]].to_numpy(), np.random.default_rng(drive.index[0]))
+    return drive.reset_index(drop=True).join(wheels)
+
+
 def measured(options):
     """Modulated lamps summed, so without daylight, and with wheels that were made from the truth."""
     rows, run = {}, pd.read_csv(public("building/drive.csv"))
@@ -67,6 +84,10 @@ def measured(options):
             [own[first:] for own in runs for first in (60, 120, 180)],
             None,
         )
+    else:
+        survey = pd.read_csv(public("lobby/total/survey.csv"))
+        drives = [survey[first:end] for first, end in LOBBY_DRIVES]
+        sites["lobby"] = survey.drop(pd.concat(drives).index), list(map(with_wheels, drives)), None
 
     @cache
     def fitted(site, table):
