@@ -8,7 +8,11 @@ from sklearn.gaussian_process.kernels import Matern
 
 import luxfix
 from luxfix.calibration.kriging import Passes, Sizes, kriged, on_plane
+from luxfix.calibration.mapping import Logged, mapped
 from luxfix.records import IMU
+from luxfix.site.fields import Field
+from luxfix.site.light_map import LightMap
+from luxfix.site.receiver import Mounts
 
 PLACES = [(1.2, 1.1), (3.6, 1.3), (5.9, 1.0), (1.4, 3.8), (3.9, 3.6), (6.0, 4.0)]
 POWERS_W = 20, 14, 24, 16, 22, 12
@@ -60,6 +64,18 @@ def test_kriging_is_scikit_learns_gaussian_process():
     expected, sds = peer.predict(on_plane(nodes), return_std=True)
     np.testing.assert_allclose(means[:, 0], expected, atol=1e-8)
     np.testing.assert_allclose(variances, sds**2, atol=1e-8)
+
+
+def test_a_map_knows_how_far_the_logged_positions_lie_off():
+    rng, along = np.random.default_rng(0), np.arange(0, 30, 0.08)
+    points = 3.5 + 2.5j + 2.8 * np.sin(along) + 1.8j * np.sin(1.37 * along + 1)
+    light = 0.25 * (np.cos(2.2 * points.real) + np.cos(2.0 * points.imag)) + rng.normal(0, 0.003, len(along))
+    offsets = (rng.normal(0, 0.07, (len(along) // 25, 2)) @ [1, 1j]).repeat(25)
+    blank = Field(np.zeros(3), np.full(3, 0.2), np.zeros((36, 26, 1, 1, 1), np.float32))
+    sensor = Mounts(np.zeros((1, 3)), np.array([[0.0, 0.0, 1.0]]), np.ones(1))
+    physics = LightMap(blank, blank, blank, blank, sensor, 1.0, 1.0, 0.01)
+    light_map = mapped(Logged(points + offsets, 0 * along, light[:, None]), physics)
+    assert light_map.position_sd_m.values.min() == pytest.approx(0.07, rel=0.4)
 
 
 @pytest.mark.slow

@@ -94,10 +94,12 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
     variances = _without_lanes(field, variances * _roughness(field, rows.points, wild))
     variance, gaps_m = on_lattice(field, variances), KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
+    # The rest of a pass's error in the position lasts, so a track follows it and no reading shows it.
+    unseen_m = max(rows.position_sd_m, math.sqrt(1 - _SHORT_SHARE**2) * sizes.position_m)
     return physics._replace(
         light=light,
         variance=variance,
-        position_sd_m=on_lattice(field, np.hypot(rows.position_sd_m, _SD_FOR_EACH_METRE * gaps_m)),
+        position_sd_m=on_lattice(field, np.hypot(unseen_m, _SD_FOR_EACH_METRE * gaps_m)),
         mounts=mounts,
         error_length_m=max(sizes.stretch_m, sizes.fine_m),
         lean_share=max(lean_sd / math.sqrt(np.median(terms_at(variance, passes.points))), 1.0),
