@@ -10,6 +10,7 @@ from luxfix.places import filters
 from luxfix.places.hindsight import in_hindsight
 from luxfix.places.mixture import moments, split
 from luxfix.places.search import Row, Search
+from luxfix.rehearsal.cheap_sensors import on_change
 from luxfix.sensors.odometry import Travel
 from luxfix.site.fields import Field, uniform_field
 from luxfix.site.light_map import LightMap
@@ -124,6 +125,48 @@ def test_hindsight_places_the_first_rows_too():
     points, rows = drive(uneven, 30)
     errors, sure, misleading = scored(in_hindsight(Search(map_of(uneven, 0.015)), rows), points)
     assert sure.all() and errors.max() < 0.2 and misleading.mean() <= 0.05
+
+
+def test_hindsight_does_not_count_a_reading_twice():
+    """At the last row there is nothing more to know than a track knew."""
+    (_, rows), light_map = drive(uneven, 20), map_of(uneven, 0.015)
+    search = Search(light_map)
+    tracked = [search.update(row) for row in rows]
+    search.turn_back()
+    again = search.update(rows[-1]._replace(drive=Travel()))
+    assert tracked[-1].is_sure and again.own_radius > 2 * tracked[-1].own_radius
+    smoothed = in_hindsight(Search(light_map), rows)
+    assert all(
+        own.own_radius >= other.own_radius for own, other in zip(smoothed[-3:], tracked[-3:], strict=True)
+    )
+
+
+def test_a_sensor_that_reports_only_on_change_is_read_where_it_changes():
+    points, rows = drive(uneven, 40)
+    held = np.log(on_change(np.exp([row.light / 4 for row in rows]))) * 4  # it waits for a change of a fifth
+    repeats = np.diff(held[:, 0], prepend=np.nan) == 0
+
+    def track(flags):
+        search = Search(map_of(uneven), np.array([points[0].real, points[0].imag]))
+        marked = zip(rows, held, flags, strict=True)
+        return scored(
+            [search.update(row._replace(light=own, repeated=flag)) for row, own, flag in marked], points
+        )
+
+    (errors, sure, misleading), (naive_errors, *_) = track(repeats), track(repeats & False)
+    assert sure.mean() > 0.5 and misleading.mean() <= 0.05
+    assert np.median(errors) < np.median(naive_errors)
+
+
+def test_the_drift_of_a_survey_leaves_a_doubt_of_its_own_size_however_far_the_drive():
+    drift, length_m = 0.03, 30.0
+    light_map = map_of(uneven)._replace(level_step=drift * math.sqrt(2 / length_m))
+    places = random_places(1)
+    places.covariances[:] = 0.0
+    for _ in range(100):
+        filters.drive_on(places, Travel(), 1.0, light_map)
+    variances = places.covariances[0].diagonal()[[filters.LEVEL, filters.DAYLIGHT]]
+    assert drift < math.sqrt(variances.sum()) < 1.5 * drift  # a random walk would have reached 2.6 times it
 
 
 def random_places(count):

@@ -36,6 +36,7 @@ ERROR_FACTOR, DAYLIGHT_STEP, FIRST_DAYLIGHT, FIRST_LEVEL = range(4)
 TURN_SDS_RAD = np.array([0.008, 0.02, 0.05])  # after an effort of one metre, from good wheels to worn ones
 _SLIP_M = 0.45  # wheels whose heading errs by a radian also slip this far
 _DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
+_WARMING_STEP = 0.003  # the deviation of the lamps' lasting change in a metre, as they warm up
 _JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
 _ROUGH_SHARE = 0.3  # of the map's error, that is new in each reading: the edges of shadows are sharp
 _BODY_M = 0.1  # how far the floor's edge, as a plan has it, may be off
@@ -93,9 +94,11 @@ def drive_on(places: Places, drive: Travel, effort: float, light_map: LightMap) 
         covariance[HEADING, HEADING] += turn_variance
         covariance[X, X] += _SLIP_M**2 * turn_variance
         covariance[Y, Y] += _SLIP_M**2 * turn_variance
-        covariance[LEVEL, LEVEL] += light_map.level_step**2 * effort
+        covariance[LEVEL, LEVEL] += _WARMING_STEP**2 * effort
+        # The drift that the survey showed comes and goes, as daylight does. In the level it would grow
+        # without end, and a track could slide along any slope of the light.
+        step = max(STEADINESS[places.steadiness[index], DAYLIGHT_STEP], light_map.level_step)
         for part in range(0, modes - DAYLIGHT, PART):
-            step = STEADINESS[places.steadiness[index], DAYLIGHT_STEP]
             covariance[DAYLIGHT + part, DAYLIGHT + part] += step**2 * effort
             covariance[ERROR + part, ERROR + part] += 1 - kept[ERROR] ** 2
 

@@ -18,7 +18,8 @@ _POSE = slice(HEADING + 1)
 def in_hindsight(search: Search, rows: Sequence[Row]) -> list[Found | None]:
     """Where the receiver was in each row of one unbroken drive."""
     there = [search.update(row) for row in progress.track(rows, "Tracking, row")]
-    back = there[-1:]
+    search.turn_back()
+    back = [search.update(row._replace(drive=Travel(), seconds=0.0)) for row in rows[-1:]]
     for later, row in progress.track(zip(rows[:0:-1], rows[-2::-1], strict=True), "Tracking back, row"):
         undone = later.drive and _undone(later.drive)
         back.append(search.update(row._replace(drive=undone, seconds=later.seconds)))

@@ -38,6 +38,7 @@ _TRUST = 0.6  # of the light's evidence among places: real errors are smoother t
 _PITCH_M = 0.5  # of the cells: the light of a ceiling is nearly linear over this
 _MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 200 MB at most; and so few that they cost no time
 _STRIDE_M = 0.25  # between the readings that are used: closer ones repeat each other
+_HELD_M = 0.5  # of waiting for a new value. One that is held for longer shows that the light is level there
 _STANDING_M, _SUDDEN_Z = 0.002, 4.0  # a cart that rolls less stands; light that then changes by more is news
 _SUDDEN_EVIDENCE = 2 * changes.DECISIVE_COST  # of such news: no good reading outweighs it
 _M_PER_S = 0.03  # the drive that counts for as much as a second of waiting, in which daylight changes too
@@ -67,6 +68,7 @@ class Row(NamedTuple):
     light: Floats  # in logs; NaN is not measured
     known: Floats  # x, y and the heading, as far as something else gives them
     light_map: LightMap | None = None  # in place of the search's own, from this row on
+    repeated: bool = False  # whether the sensor only holds the value that it gave before
 
 
 class Found(NamedTuple):
@@ -137,9 +139,19 @@ class Search:
         self._disturbed = False
         self.surprise = 0.0  # the cost of all its readings, by which maps are compared
 
+    def turn_back(self) -> None:
+        """Get ready to read the same rows again, from the last to the first.
+
+        Kept filters would count each reading twice, so only a place that is sure is kept, as a rough start.
+        A search for calibrating keeps them all the same, since they hold what it has learned of the beams.
+        """
+        if self.places is not None and not self._calibrating:
+            last = self._moved_on(0.0)
+            self.restart(last.mean[:HEADING] if last.is_sure else None)
+
     def update(self, row: Row) -> Found | None:
         """The place after a row. There is none until some light is read."""
-        drive, seconds, light, known, light_map = row
+        drive, seconds, light, known, light_map, repeated = row
         self.map = light_map or self.map
         if drive is None and self.places is not None:
             return self._without_wheels(self.places, seconds or _BLIND_ROW_S)
@@ -167,7 +179,7 @@ class Search:
         effort = effort_m(drive.path, drive.turn) + _M_PER_S * self._seconds
         # A large search takes longer strides, so that it keeps up.
         patience = max(len(self.places.costs) / _FEW_PLACES, 1.0) ** (1 / 5)
-        if effort < patience * _STRIDE_M and not np.isfinite(known[X]):
+        if effort < patience * _STRIDE_M + repeated * _HELD_M and not np.isfinite(known[X]):
             return self._moved_on(effort)
         places = self.places
         # All places switch or none does, so that none gains by it.

@@ -43,6 +43,7 @@ class Searcher:
         self._site, self._plane_z, self._max_radius = twin.site, plane_z, max_radius
         self.search = Search(twin.light_map, None if start is None else start[:HEADING], twin.vehicle)
         self.found: Found | None = None
+        self._light = np.zeros(0)  # of the row before
         self.queue: SearchQueue | None = None  # that a fleet shares
 
     def warm_up(self) -> None:
@@ -83,7 +84,9 @@ class Searcher:
         # A clock that goes backwards, or a long silence, may be another run.
         broken = step.seconds < 0 or (drive is None and step.seconds > LOST_S)
         seconds = LOST_S if broken else step.seconds if step.seconds > 0 else 0.0
-        return Row(None if broken else drive, seconds, light, np.array([np.nan, np.nan, step.yaw]))
+        repeated, self._light = np.array_equal(light, self._light), light
+        known = np.array([np.nan, np.nan, step.yaw])
+        return Row(None if broken else drive, seconds, light, known, repeated=repeated)
 
     def _estimate(self, found: Found | None, row: Row) -> Estimate:
         self.found, lit = found, bool(np.isfinite(row.light).any())
