@@ -2,12 +2,13 @@
 
 import cmath
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from luxfix import progress
-from luxfix.arrays import Complexes, Floats, Ints
+from luxfix.arrays import Bools, Complexes, Floats, Ints
 from luxfix.calibration import stages
 from luxfix.calibration.conformal import upper_bound
 from luxfix.calibration.drive import Drive
@@ -68,15 +69,24 @@ def from_ordinary(job: Job) -> Calibration:
             return _without_positions(job, levels)
         survey, rows = _thinned(replace(job.survey, readings=job.survey.readings / levels.unit))
         site = _site(job, survey, levels)
-        physics, notes = physical_map(job, site), []
+        physics, notes, used = physical_map(job, site), [], job
         if job.lamps and (explained := share_explained(rows, physics)) < _LEAST_EXPLAINED:
-            physics = physical_map(replace(job, lamps=None, scene=None), site)
+            used = replace(job, lamps=None, scene=None)
+            physics = physical_map(used, site)
             notes.append(
                 f"Warning: the lamps explain only {max(explained, 0):.0%} of how the light varies, so the "
                 "map does without them. Check that they and the positions have one frame."
             )
         light_map = mapped(rows, physics)
-        errors, ratios = _tracked_stretches(rows, physics, job.seed)
+
+        def map_from(kept: Bools) -> LightMap:
+            """Lamps that were fitted to all rows would carry those that are left out into the map."""
+            if not used.lamps:
+                return mapped(rows.take(kept), physics)
+            refitted = _site(used, survey.take(np.flatnonzero(kept)), levels)._replace(area=site.area)
+            return mapped(rows.take(kept), physical_map(used, refitted))
+
+        errors, ratios = _tracked_stretches(rows, map_from, job.seed)
     notes.append(_describe(light_map, rows))
     if not len(errors):
         return Calibration(site, None, None, None, tuple(notes), light_map=light_map)
@@ -132,7 +142,9 @@ def _site(job: Job, survey: Survey, levels: stages.Levels) -> Site:
     return site_of(job, survey, problem, levels)
 
 
-def _tracked_stretches(rows: Logged, physics: LightMap, seed: int) -> tuple[Floats, Floats]:
+def _tracked_stretches(
+    rows: Logged, map_from: Callable[[Bools], LightMap], seed: int
+) -> tuple[Floats, Floats]:
     """The errors of tracks along stretches that a map has not seen, and the same over their radii.
 
     Each starts at its true pose, with the wheels of another cart, which are made from the positions.
@@ -143,8 +155,7 @@ def _tracked_stretches(rows: Logged, physics: LightMap, seed: int) -> tuple[Floa
     held = stretches % every == every // 2
     if not (rows.has_arm and held.any()):
         return np.empty(0), np.empty(0)
-    rest = mapped(rows.take(~held), physics)
-    search, rng, errors, radii = Search(rest), np.random.default_rng(seed), [], []
+    search, rng, errors, radii = Search(map_from(~held)), np.random.default_rng(seed), [], []
     for row in progress.track(np.flatnonzero(held), "Checking on rows left out"):
         point, (before, heading) = rows.points[row], rows.headings[row - 1 : row + 1]
         known = np.full(3, np.nan)

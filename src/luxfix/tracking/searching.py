@@ -43,7 +43,7 @@ class Searcher:
         self._site, self._plane_z, self._max_radius = twin.site, plane_z, max_radius
         self.search = Search(twin.light_map, None if start is None else start[:HEADING], twin.vehicle)
         self.found: Found | None = None
-        self._light = np.zeros(0)  # of the row before
+        self._light: Floats = np.zeros(0)  # of the row before
         self.queue: SearchQueue | None = None  # that a fleet shares
 
     def warm_up(self) -> None:
