@@ -28,6 +28,8 @@ from luxfix.site.model import Site
 from luxfix.site.walls import as_rows
 from luxfix.splits import distinct_rows, holdouts, is_a_walk, places, sharing_errors
 
+# Rows, against the lamp table. With fewer discounted, light that the lamps could mend passes for tilt.
+_FEWEST_TO_OUTVOTE = 120
 # Rows closer in a drive, and in its extent, share their errors.
 _REPEAT_REACH_M, _REPEAT_REACH_SHARE = 0.2, 0.12
 _FEWEST_FOR_RESIDUAL, _FEWEST_FOR_CORRECTION = 20, 400  # places; fewer cannot show whether it helps
@@ -55,9 +57,9 @@ def from_survey(job: Job, beyond_physics: bool) -> Calibration:
         if offset:  # or the correction would learn the lag back
             normals = None if survey.normals is None else first.normals
             survey = replace(survey, positions=first.positions, normals=normals)
-        problem, of_drawing = with_building_fitted(
-            discounted(settle(first, first.priors, ROUNDS // 2)), first.priors, job
-        )
+        problem = settle(first, first.priors, ROUNDS // 2)
+        problem = discounted(problem) if len(survey) > _FEWEST_TO_OUTVOTE else problem
+        problem, of_drawing = with_building_fitted(problem, first.priors, job)
         problem = stages.choose_priors(problem, first.priors, job)
         stages.check_explained(problem, survey.source)
         # Rows whose positions are vague have had their say, and can show neither fine detail nor an error.
