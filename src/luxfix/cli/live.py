@@ -108,7 +108,7 @@ class StreamOptions:
             source = replace(source, receiver_columns=NAMING_COLUMNS)
         return replace(source, speed=speed, loop=loop)
 
-    def engine(self, source: "Source", locator: "Locator | None") -> "Engine":
+    def engine(self, source: "Source", locator: "Locator | None", expected: bool = True) -> "Engine":
         """An engine that has yet to be started."""
         from luxfix.live import Engine
 
@@ -122,6 +122,7 @@ class StreamOptions:
             stall_s=self.stall,
             each_alone=self.each_alone,
             learned=self.learned,
+            expected=expected,
         )
 
     def publishing(self, engine: "Engine") -> "AbstractContextManager[object]":

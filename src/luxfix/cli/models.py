@@ -179,7 +179,7 @@ def _follow(
     from luxfix.ros2.trajectories import is_trajectory, write_trajectory
     from luxfix.tables.writing import write_live_columns
 
-    engine = options.engine(source, locator)
+    engine = options.engine(source, locator, expected=False)
     # A program at the other end of a pipe may count on one answer for each of its lines.
     stale_rows = source.is_link or options.stall is not None
     parts = fix_columns(engine, locator, stale_rows, fleet=not is_trajectory(output))

@@ -209,7 +209,8 @@ class Learner:
             self._places.append(place)
             self._new_places += 1
             self._misfits = max(self._misfits + (1.25 if misfits[row] > self._usual_misfit else -0.25), 0.0)
-            wait = max(_GROWTH * (len(self._places) - self._new_places), 2)
+            old = len(self._places) - self._new_places
+            wait = max(_GROWTH * old, 2) if old else _FEWEST_SPOTS + 1  # fewer could teach it nothing
             wait = min(wait, _LONGEST_SCATTERED_WAIT if scattered else _LONGEST_WAIT)
             if self._new_places >= wait or self._misfits >= _MISFITS_TO_LOOK or (passed and self.alarm):
                 return row + 1

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 _TICK_S = 0.1  # between looks for stalls
 _FIRST_WAIT_S = 10.0  # before a source that has sent nothing is reported: a device may be starting
 _INBOX = 64  # deliveries; when it is full, the sources wait
-_BATCH_ROWS = 256  # after which the worker answers before it takes more
+_BATCH_ROWS = 8  # after which the worker answers before it takes more, or a backlog would be waited for twice
 _KEPT_EVENTS = 50
 _BURST, _REPEAT_S = 20, 5.0  # complaints that are told at once, and then the seconds between them
 _GOOD_NEWS = ("opened", "reopened", "resumed")
@@ -80,6 +80,8 @@ class Engine:
         Locate each reading by itself. By default, each receiver learns from its earlier readings.
     learned : path, optional
         A JSON file of what the receivers have learned. It is read if it exists, and written as they go.
+    expected : bool
+        Give each update the readings that a twin expects at its fix. That takes a tenth of a row's time.
 
     Examples
     --------
@@ -104,6 +106,7 @@ class Engine:
         stall_s: float | None = None,
         each_alone: bool = False,
         learned: PathLike | None = None,
+        expected: bool = True,
     ) -> None:
         if stall_s is not None and not stall_s > 0:
             raise InputError(f"--stall is {stall_s:g}. Give a number of seconds above 0, such as 2.")
@@ -124,7 +127,7 @@ class Engine:
         self._fleet = Fleet(tracking, self.track, stall_s, self._tell)
         self._fleet.timely, self._fleet.each_alone = source.is_link, each_alone
         self._fleet.alone = any(part is not None for part in (wheels, inertial, start))
-        self._fleet.has_wheels = odometry is not None
+        self._fleet.has_wheels, self._fleet.expects = odometry is not None, expected
         self._stall_s, self._learned = stall_s, learned
         self._behind: Arrived | None = None  # how far the worker has come, while more waits
         self._locator: Locator | None = None

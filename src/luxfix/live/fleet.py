@@ -38,6 +38,7 @@ class Fleet:
         self.health: FleetHealth | None = None
         self.alone = False  # whether recorded motion or a start ties the tracking to one receiver
         self.each_alone = False  # whether each reading is located with no regard to the earlier ones
+        self.expects = True  # whether an update has the readings that are expected at its fix
         self.timely = False  # whether a fix is taken for where the receiver is now
         self.has_wheels = False  # whether they come apart from the readings, or any reading has had them
 
@@ -74,7 +75,7 @@ class Fleet:
             else:
                 found = self._located(locator, readings)
             fixes = [self._unless_late(fix, row[0], row[2]) for fix, row in zip(found, taken, strict=True)]
-            if isinstance(locator.model, Twin):
+            if self.expects and isinstance(locator.model, Twin):
                 expected = expected_at(locator.model, found, readings)
             self._hear_health(locator, readings, found)
         updates = [
