@@ -13,7 +13,9 @@ _SPANS = 2, 3, 5, 8, 12, 18, 27, 40, 60  # the numbers of places since a change 
 _ONSET_COST = 12.0  # of a change beginning within one such span: one in 400
 _SUSPECT_SUPPORT = -2.0  # odds of one to three on a change, had it begun there
 _LASTING_MISFITS = 3.0  # less a half for each place among them that fits
-_SHADED = 0.5  # what a place with one shaded lamp counts for: six in a row are more than a person covers
+# What a misfit counts for where one shaded lamp, or a leaning mount in a sharp turn, may be its cause. Six
+# places in a row are more than a person or a turn covers.
+_EXCUSED = 0.5
 
 
 class Onset(NamedTuple):
@@ -30,7 +32,10 @@ def onset_in(now: Explanation) -> Onset:
     count, misfits = len(now.places), np.minimum(now.solved.unshaded_misfits, 1e3)
     usual = np.sort(misfits[: count // 2])[9 * (count // 2) // 10] if count > 1 else 1.0
     limit = max(usual, 1.0)
-    sums = np.cumsum(np.select([misfits > limit, now.solved.misfits > limit], [1.0, _SHADED], -0.5)[::-1])
+    signs = np.select([misfits > limit, now.solved.misfits > limit], [1.0, _EXCUSED], -0.5)
+    if now.state.mount_lean and not now.calibrated.site.optics.oriented:  # the lean's side is its course's
+        signs = np.where(np.isnan(now.courses), np.minimum(signs, _EXCUSED), signs)
+    sums = np.cumsum(signs[::-1])
     if sums.max() >= _LASTING_MISFITS and sums.argmax() + 1 < count:
         return Onset(int(sums.argmax()) + 1, now.wobbling(changes.LEAN.service_sd))
     mean, covariance, _ = now.posterior
