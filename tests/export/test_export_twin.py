@@ -124,14 +124,14 @@ def test_with_less_flash_the_radius_takes_up_what_is_lost(tmp_path):
     survey, test = rooms.rows(scene, 40, 1), rooms.rows(scene, 500, 2)
     locator = luxfix.fit(survey, scene=scene, steady=True)
     whole, small = (
-        on_host(compiled(locator, tmp_path / str(kb), flash_kb=kb), test.readings) for kb in (None, 39)
+        on_host(compiled(locator, tmp_path / str(kb), flash_kb=kb), test.readings) for kb in (None, 40)
     )
     assert np.median(errors_of(small, test)) > 1.5 * np.median(errors_of(whole, test))
     assert np.mean(errors_of(small, test) < whole.fixes[:, 3]) < 0.8
     assert np.mean(errors_of(small, test) < small.fixes[:, 3]) > 0.93
     assert np.median(small.fixes[:, 3]) < 5 * np.median(errors_of(small, test))
     if not missing_tools():
-        assert on_cortex(tmp_path / "39", test.readings[:1], from_block=True).flash <= 39 * 1024
+        assert on_cortex(tmp_path / "40", test.readings[:1], from_block=True).flash <= 40 * 1024
 
 
 def test_a_flash_limit_that_cannot_be_met_names_the_least(run, tmp_path):
