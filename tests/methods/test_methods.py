@@ -76,7 +76,7 @@ def test_trilateration_is_exact_without_reflections(paper, heights):
 
 
 def test_conjugate_gradient_finds_the_minimum_of_rosenbrocks_valley():
-    *_, last = islice(minimise(lambda p: (rosen(p), rosen_der(p)), np.array([-1.2, 1, 0.5]), 1e-6), 500)
+    *_, last = islice(minimise(lambda p: (rosen(p), rosen_der(p)), rosen, np.array([-1.2, 1, 0.5])), 500)
     np.testing.assert_allclose(last, 1, atol=1e-4)
 
 

@@ -13,26 +13,29 @@ from luxfix.methods.backpropagation import as_layers, loss_and_gradient, random_
 from luxfix.methods.network import Network, forward
 
 Objective = Callable[[Floats], tuple[float, Floats]]
+_Blocks = list[tuple[Floats, Ints]]  # of inputs, with their classes
 
 # Rows that go through the network together: few enough to stay in the processor's cache.
 _BLOCK_ROWS = 512
 # A class's log odds against the likeliest stop here. Smaller odds lead to denormal numbers, which are slow.
 _LEAST_LOG_ODDS = -30.0
+_FIRST_STEP = 0.1  # a length among the parameters, which each start at about that size
 
 
-def minimise(objective: Objective, point: Floats, probe: float = 1e-3) -> Iterator[Floats]:
-    """Yield each better point that the method finds, for a function giving its value and gradient.
+def minimise(objective: Objective, value_at: Callable[[Floats], float], point: Floats) -> Iterator[Floats]:
+    """Yield each better point that the method finds. `objective` gives a value and its gradient.
 
     Møller, "A scaled conjugate gradient algorithm for fast supervised learning", Neural Networks 6, 1993.
-    The curvature along each direction comes from one more gradient, `probe` away, and a damping term
-    takes the place of a line search.
+    A damping term takes the place of a line search. The curvature along each direction comes from the value
+    one step further on, which costs under half as much as Møller's second gradient.
     """
     value, gradient = objective(point)
-    direction, damping, moved = -gradient, 5e-7, True
+    direction, damping, moved, step = -gradient, 5e-7, True, _FIRST_STEP
     while (length2 := float(direction @ direction)) > 1e-20 and damping < 1e12:
         if moved:
-            reach = probe / length2**0.5
-            curvature = float((objective(point + reach * direction)[1] - gradient) @ direction) / reach
+            reach = step / length2**0.5
+            rise = value_at(point + reach * direction) - value - reach * float(gradient @ direction)
+            curvature = 2 * rise / reach**2
         if curvature + damping * length2 <= 0:
             damping = -2 * curvature / length2
         damped, slope = curvature + damping * length2, -float(gradient @ direction)
@@ -45,6 +48,7 @@ def minimise(objective: Objective, point: Floats, probe: float = 1e-3) -> Iterat
             damping += damped * np.fmin(1 - agreement, 100.0) / length2
         if moved := agreement > 0:
             carried = float(trial_gradient @ (trial_gradient - gradient)) / slope
+            step = slope / damped * length2**0.5
             point, value, gradient = trial, trial_value, trial_gradient
             direction = carried * direction - gradient
             if direction @ gradient >= 0:
@@ -85,16 +89,19 @@ def train(
             gradient += slopes
         return total / count, gradient / count
 
-    def validation_entropy(point: Floats) -> float:
+    def entropy_of(blocks: _Blocks, point: Floats) -> float:
         layers = as_layers(point.astype(np.float32), widths)
-        scores = ((forward(layers, block, "tanh").T.copy(), labels) for block, labels in checking)
+        scores = ((forward(layers, block, "tanh").T.copy(), labels) for block, labels in blocks)
         return sum(cross_entropy(sums, labels)[0] for sums, labels in scores)
 
+    def value_at(point: Floats) -> float:
+        return (entropy_of(training, point) + penalty * float(point @ point) / 2) / count
+
     best, least, best_iteration = start, np.inf, 0
-    points = progress.track(islice(minimise(objective, start), iterations), "Training, iteration", iterations)
+    points = islice(minimise(objective, value_at, start), iterations)
     with threadpool_limits(1, "blas"):  # the products are too small to share between threads
-        for iteration, point in enumerate(points):
-            if (entropy := validation_entropy(point)) <= least:
+        for iteration, point in enumerate(progress.track(points, "Training, iteration", iterations)):
+            if (entropy := entropy_of(checking, point)) <= least:
                 best, least, best_iteration = point, entropy, iteration
             elif iteration - best_iteration >= patience:
                 break
@@ -113,7 +120,7 @@ def _conditioner(centred: Floats) -> Floats:
     return np.asarray(axes / variances**0.25 / np.sqrt(np.mean(variances**0.5)))
 
 
-def _blocks(inputs: Floats, classes: Ints) -> list[tuple[Floats, Ints]]:
+def _blocks(inputs: Floats, classes: Ints) -> _Blocks:
     blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(inputs), _BLOCK_ROWS))
     return [(inputs[rows].astype(np.float32), classes[rows]) for rows in blocks]
 
