@@ -10,6 +10,7 @@ from luxfix.places import filters
 from luxfix.places.hindsight import in_hindsight
 from luxfix.places.mixture import moments, split
 from luxfix.places.search import Row, Search
+from luxfix.places.trail import Trail
 from luxfix.rehearsal.cheap_sensors import on_change
 from luxfix.sensors.odometry import Travel
 from luxfix.site.fields import Field, uniform_field
@@ -119,6 +120,18 @@ def test_a_short_gap_in_the_wheels_is_bridged_and_a_long_one_loses_the_place():
     errors, sure, misleading = scored([search.update(row) for row in rows], points)
     assert sure[220:].all() and misleading.mean() <= 0.05 and errors[-1] < 0.1
     assert search.update(rows[-1]._replace(drive=None, seconds=10.0)) is None
+
+
+def test_a_second_pass_along_a_line_doubles_the_variance_of_the_maps_error():
+    """The first pass lies to both sides, so it weighs two, and half of the error is shared."""
+    trail, ahead = Trail(), Travel().then(0.1, 0.0)
+    for _ in range(60):
+        trail.extend(ahead)
+    assert trail.repetition == pytest.approx(1.0)
+    trail.extend(Travel().then(0.0, math.pi))
+    for _ in range(30):
+        trail.extend(ahead)
+    assert trail.repetition == pytest.approx(2.0, abs=0.02)
 
 
 def test_hindsight_places_the_first_rows_too():

@@ -4,6 +4,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning.integrity import unseen_variance
 from luxfix.positioning.solution import Reason, Solution, radius_of
-from luxfix.positioning.solver import Located
+from luxfix.positioning.solver import Located, Positioner
 from luxfix.site import changes
 from luxfix.site.noise import Measurements
 from luxfix.site.pose import LEVEL
@@ -167,11 +168,12 @@ class Learner:
         radii = solution.radius95
         reach = reach_of_rivals(self._rivals, signals, normals, headings, solution.positions)
         if leans:
-            calibrated = self._twin.positioner
-            reach = np.fmax(
-                reach, radii + distance_to_lookalikes(calibrated.as_it_is(calibrated.site), poses)
-            )
+            reach = np.fmax(reach, radii + distance_to_lookalikes(self._as_calibrated, poses))
         widen(solution, np.maximum(radii, reach), self._locator.max_radius, Reason.SECOND_PLACE)
+
+    @cached_property
+    def _as_calibrated(self) -> Positioner:
+        return self._twin.positioner.as_it_is(self._twin.site)
 
     def _steer(self, located: Located, row: Rows, measured: Measurements) -> None:
         """Follow the course through one row, and move its fix to where the likely courses put it."""
@@ -193,7 +195,13 @@ class Learner:
         solution.covariances[0], solution.radius95[0] = covariance, radius_of(covariance) + beyond
 
     def _remember(
-        self, signals: Floats, normals: Floats, headings: Floats, leaps: Bools, poses: Floats, misfits: Floats
+        self,
+        signals: Floats,
+        normals: Floats,
+        headings: Floats,
+        leaps: Bools,
+        poses: Floats,
+        misfits: Floats,
     ) -> int:
         """Keep the rows from new places, until it is time to explain them all again.
 

@@ -143,10 +143,13 @@ class _Work(NamedTuple):
 
 
 @kernel
-def read_light(places: Places, light_map: LightMap, light: Floats, driven_m: float, trust: float) -> Floats:
+def read_light(
+    places: Places, light_map: LightMap, light: Floats, driven_m: float, trust: float, repetition: float
+) -> Floats:
     """Update each filter and its cost, in place. Return each one's misfit for a column.
 
-    A column that is NaN was not measured. The light's cost is multiplied by `trust`.
+    A column that is NaN was not measured. The light's cost is multiplied by `trust`, and the variance of
+    the map's error by `repetition`.
     """
     size, columns, terms = places.means.shape[1], len(light), light_map.light.values.shape[4]
     looked_up = np.zeros((light_map.light.values.shape[3], pose.OFFSET))
@@ -156,7 +159,7 @@ def read_light(places: Places, light_map: LightMap, light: Floats, driven_m: flo
     for index in range(len(misfits)):
         mean, covariance = places.means[index], places.covariances[index]
         factor = STEADINESS[places.steadiness[index], ERROR_FACTOR]
-        error_sd = factor * math.sqrt(nearest_value(light_map.variance, 0, mean))
+        error_sd = factor * math.sqrt(repetition * nearest_value(light_map.variance, 0, mean))
         for column in range(columns):
             expected[column], bend = _expect(
                 light_map, column, mean, covariance, error_sd, work, slopes[column]

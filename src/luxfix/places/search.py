@@ -25,6 +25,7 @@ from luxfix.places.mixture import (
     total_cost,
     weights_of,
 )
+from luxfix.places.trail import Trail
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.positioning.solution import radius_of
 from luxfix.sensors.odometry import Travel
@@ -136,7 +137,7 @@ class Search:
         self.places: Places | None = None
         self._start, self._drive, self._seconds, self._light = start, Travel(), 0.0, np.zeros(0)
         self._evidence, self._since_challenge_m, self._blind_s = 0.0, math.inf, 0.0
-        self._disturbed = False
+        self._disturbed, self._trail = False, Trail()
         self.surprise = 0.0  # the cost of all its readings, by which maps are compared
 
     def turn_back(self) -> None:
@@ -145,6 +146,7 @@ class Search:
         Kept filters would count each reading twice, so only a place that is sure is kept, as a rough start.
         A search for calibrating keeps them all the same, since they hold what it has learned of the beams.
         """
+        self._trail = Trail()
         if self.places is not None and not self._calibrating:
             last = self._moved_on(0.0)
             self.restart(last.mean[:HEADING] if last.is_sure else None)
@@ -217,7 +219,9 @@ class Search:
             f.take_known(places, state, row.known[state], _KNOWN_SDS[state])
         before, light = total_cost(places.costs), row.light
         trust = _TRUST / math.sqrt(len(light))  # a shadow that the map lacks falls on a whole ring at once
-        misfits = f.read_light(places, self.map, light, driven_m, trust)
+        self._trail.extend(self._drive)
+        repetition = self._trail.repetition
+        misfits = f.read_light(places, self.map, light, driven_m, trust, repetition)
         self._drive, self._seconds, self._light = Travel(), 0.0, light
         self._since_challenge_m += driven_m
         # Page's cumulative sum of the evidence that the light no longer fits. Unsteady light counts too.
@@ -228,7 +232,7 @@ class Search:
             others = self._anywhere(None)
             others.costs[:] += before + _CARRIED_COST
             others.challengers[:] = True
-            f.read_light(others, self.map, light, 0.0, trust)
+            f.read_light(others, self.map, light, 0.0, trust, repetition)
             places, self._since_challenge_m, self._evidence = together(places, others), 0.0, 0.0
         self.surprise += total_cost(places.costs) - before
         self.places = places = reduced(places, self._pitch_m, _MOST_PLACES)

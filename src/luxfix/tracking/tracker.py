@@ -474,9 +474,8 @@ def smooth(
     rows = as_readings(readings, locator.lamp_names)
     if odometry is None and imu is None:
         check_motion(rows, locator)
-    return (
-        Smoother(locator, odometry, imu=imu, start=start, learned=learned).track(rows).indexed_like(readings)
-    )
+    smoother = Smoother(locator, odometry, imu=imu, start=start, learned=learned)
+    return smoother._track(rows).indexed_like(readings)
 
 
 def smoothed_normals(locator: Locator, readings: Readings, odometry: Odometry | None, imu: Imu) -> Floats:
