@@ -20,7 +20,7 @@ def compile() -> None:
     compileall.compile_dir(Path(__file__).parents[1], quiet=2)  # not every installer leaves bytecode
     # Numba compiles one function at a time in each process.
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        parts = _twin_and_tracker, _simulator_and_planning, _ordinary_lamps, _baselines
+        parts = _twin_and_tracker, _simulator_and_planning, _ordinary_lamps, _baselines, _demodulator
         jobs = [pool.submit(part) for part in parts]
         for job in progress.track(as_completed(jobs), "Compiling, part", len(jobs)):
             job.result()
@@ -64,6 +64,18 @@ def _simulator_and_planning() -> None:
     office = luxfix.preset("office")
     luxfix.impulse_response(office, "L1", (1.0, 1.1, 0.8), bounces=1)
     luxfix.plan(luxfix.assign_frequencies(office, [3130, 3370, 3610, 3850], one_clock=True))
+
+
+def _demodulator() -> None:
+    """Read a window of square waves, which takes every step of the fit."""
+    import numpy as np
+
+    import luxfix
+
+    tones_hz = np.array([1310.0, 1508.0])
+    lamps = luxfix.Lamps(names=("L1", "L2"), positions=np.eye(2, 3), frequencies_hz=tones_hz)
+    waves = np.sign(np.sin(2 * np.pi * np.outer(tones_hz, np.arange(4000) / 4000) + 1))
+    luxfix.demodulate(waves.sum(axis=0) + np.random.default_rng(0).normal(0, 0.01, 4000), lamps, 4000)
 
 
 def _baselines() -> None:

@@ -53,7 +53,8 @@ def is_smeared(amplitudes: Floats, bins: Floats, tapered_residual: Floats) -> bo
     spectrum = np.abs(np.fft.rfft(tapered_residual)) * 4 / len(tapered_residual)
     if (count := len(spectrum) // _BAND_BINS) < 3:
         return False
-    bands = np.median(spectrum[: count * _BAND_BINS].reshape(count, _BAND_BINS), axis=1)
+    ordered = np.sort(spectrum[: count * _BAND_BINS].reshape(count, _BAND_BINS))
+    bands = (ordered[:, _BAND_BINS // 2 - 1] + ordered[:, _BAND_BINS // 2]) / 2  # quicker than np.median
     own = np.minimum(bins // _BAND_BINS, count - 1).astype(int)
     strongest = amplitudes.argmax()
     hump = bands[own.min() // 2 :].max()  # lower down lies the drift of daylight

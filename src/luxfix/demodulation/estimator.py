@@ -136,24 +136,25 @@ class Estimator:
         shapes = pulses.find_shapes(counts, counts * pulses.sine_cycles(sines.phasors) + unexplained)
         heights = sines.amplitudes / np.abs(pulses.fundamentals(shapes))
         fit, scatter = sines, sines.power
-        for _ in range(np.clip(len(heights) - 1, FEWEST_PULSE_PASSES, MOST_PULSE_PASSES)):
-            cycles, waves = heights[:, None] * shapes, pulses.unfold(shapes, steps)
-            fit = self._subtract(fit, window - heights @ waves, pulses.fundamentals(cycles), tuning)
+        for _ in range(min(max(len(heights) - 1, FEWEST_PULSE_PASSES), MOST_PULSE_PASSES)):
+            cycles = heights[:, None] * shapes
+            fit = self._subtract(
+                fit, window - pulses.unfold(cycles, steps), pulses.fundamentals(cycles), tuning
+            )
             if fit.power >= sines.power:
                 return sines
             # What a lamp's wave misses still counts in its reading, unless it is another lamp's edge.
             usual, earlier = OUTLIER_DEVIATIONS * np.sqrt(scatter), scatter
-            own = pulses.clear_of_other_edges(shapes, steps)
-            own &= np.abs(fit.residual) < EDGE_HEIGHTS * heights[:, None] + usual
-            counts = pulses.fold(steps, self._taper)
-            unexplained = pulses.fold(steps, own * (self._taper * fit.residual))
+            counts, limits = pulses.fold(steps, self._taper), EDGE_HEIGHTS * heights + usual
+            unexplained = pulses.fold_own_misses(steps, shapes, fit.residual, self._taper, limits)
             missed = pulses.fundamentals(unexplained) * pulses.PHASES / 2  # the correlation with each tone
 
             # A sample on an edge may be off by a whole pulse, so residuals far beyond the usual count little.
             weights = self._taper / (1 + (fit.residual / (usual + 1e-15)) ** 2) ** 2
             weighted = weights * fit.residual
             scatter = weighted @ fit.residual / weights.sum()
-            heights = np.abs(heights + waves @ weighted / (shapes.var(axis=1) * weights.sum()))
+            pulls = np.vecdot(shapes, pulses.fold(steps, weighted))
+            heights = np.abs(heights + pulls * pulses.PHASES / (np.vecdot(shapes, shapes) * weights.sum()))
             shapes = pulses.find_shapes(counts, counts * cycles + unexplained)
             fit = replace(
                 _stepped(fit, missed, weighted, tuning), phasors=fit.subtracted + missed * 4 / self.length
@@ -184,7 +185,7 @@ class Estimator:
         """A tone that is δ bins off turns by πδ from the centre of the window to its end."""
         slopes = bank.correlate(self._slope_weights * fit.residual).sum(axis=0)
         powers = fit.amplitudes**2 + 1e-30
-        misses = np.clip((slopes * fit.phasors.conj()).imag / (np.pi * powers), -1, 1)
+        misses = ((slopes * fit.phasors.conj()).imag / (np.pi * powers)).clip(-1, 1)
         weights = self.bins**2 * powers / (SLOPE_VARIANCE * fit.noise_variance + 1e-12 * powers.max())
         shared, own = clock.pool_errors((fit.bins + misses) / self.bins - 1, weights, fit.found.own_clock)
         centres = np.where(fit.found.own_clock, fit.found.bins, (1 + shared) * self.bins)

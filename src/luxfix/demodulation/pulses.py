@@ -7,10 +7,16 @@ A cycle is a lamp's level at each step of its period, and a shape is a pulse's c
 and a mean of zero. Those of all lamps make an array of (lamps, PHASES).
 """
 
-import numpy as np
+import math
 
-from luxfix.arrays import Bools, Floats, Ints
+import numpy as np
+from numpy.typing import NDArray
+
+from luxfix.arrays import Floats
+from luxfix.compiled import inner_kernel, kernel
 from luxfix.demodulation.oscillators import Phasors
+
+Steps = NDArray[np.uint8]  # (lamps, samples)
 
 PHASE_BITS = 8
 PHASES = 1 << PHASE_BITS  # steps of a cycle, onto which the samples are folded
@@ -19,51 +25,88 @@ PLATEAU = 0.25 / PHASES  # of a running sum's range: less than one step's worth 
 _TURNS = np.exp(2j * np.pi * (np.arange(PHASES) + 0.5) / PHASES)
 
 
-def phase_steps(bins: Floats, length: int) -> Ints:
+@kernel
+def phase_steps(bins: Floats, length: int) -> Steps:
     """The step of its cycle that each lamp is in at each sample. Phase is zero at the window's centre."""
-    # As 32-bit fractions of a turn, phases wrap by themselves.
-    per_sample, at_start = np.round(np.array([bins / length, -bins / 2]) % 1 * 2**32).astype(np.int64)
-    phases = np.outer(per_sample.astype(np.uint32), np.arange(length, dtype=np.uint32))
-    phases += at_start.astype(np.uint32)[:, None]
-    return (phases >> (32 - PHASE_BITS)).astype(np.intp)
+    steps = np.empty((len(bins), length), np.uint8)
+    for lamp, cycles in enumerate(bins):
+        # As 32-bit fractions of a turn, phases wrap by themselves.
+        per_sample, at_start = round(cycles / length % 1 * 2**32), round(-cycles / 2 % 1 * 2**32)
+        for sample in range(length):
+            steps[lamp, sample] = (at_start + per_sample * sample) >> (32 - PHASE_BITS) & (PHASES - 1)
+    return steps
 
 
-def unfold(cycles: Floats | Bools, steps: Ints) -> Floats:
-    """Each lamp's cycle at each sample."""
-    return np.array([cycle.take(step) for cycle, step in zip(cycles, steps, strict=True)])
+@kernel
+def unfold(cycles: Floats, steps: Steps) -> Floats:
+    """The sum of the lamps' cycles at each sample."""
+    light = np.zeros(steps.shape[1])
+    for lamp in range(len(steps)):
+        for sample in range(len(light)):
+            light[sample] += cycles[lamp, steps[lamp, sample]]
+    return light
 
 
-def fold(steps: Ints, values: Floats) -> Floats:
-    """The values, common to all lamps or each lamp's own, summed at each step of each lamp's cycle."""
-    rows = np.broadcast_to(values, steps.shape)
-    return np.array([np.bincount(step, row, PHASES) for step, row in zip(steps, rows, strict=True)])
+@kernel
+def fold(steps: Steps, values: Floats) -> Floats:
+    """The samples' values, summed at each step of each lamp's cycle."""
+    sums = np.zeros((len(steps), PHASES))
+    for lamp in range(len(steps)):
+        for sample in range(len(values)):
+            sums[lamp, steps[lamp, sample]] += values[sample]
+    return sums
 
 
-def clear_of_other_edges(shapes: Floats, steps: Ints) -> Bools:
-    """For each lamp, the samples at which no other lamp is within a step of switching."""
-    switching = unfold(np.roll(shapes, 1, axis=1) != np.roll(shapes, -1, axis=1), steps)
-    return np.asarray(switching.sum(axis=0, dtype=np.uint16) == switching)
+@kernel
+def fold_own_misses(steps: Steps, shapes: Floats, residual: Floats, taper: Floats, limits: Floats) -> Floats:
+    """The tapered residual, folded for each lamp.
+
+    It leaves out what is over that lamp's limit, and samples at which another is within a step of switching.
+    """
+    switching, edges = np.zeros(shapes.shape, np.bool_), np.zeros(len(residual), np.int32)
+    for lamp, shape in enumerate(shapes):
+        for step in range(PHASES):
+            switching[lamp, step] = shape[step - 1] != shape[(step + 1) % PHASES]
+        for sample in range(len(residual)):
+            edges[sample] += switching[lamp, steps[lamp, sample]]
+    sums = np.zeros(shapes.shape)
+    for lamp, limit in enumerate(limits):
+        for sample in range(len(residual)):
+            step = steps[lamp, sample]
+            if edges[sample] == switching[lamp, step] and abs(residual[sample]) < limit:
+                sums[lamp, step] += taper[sample] * residual[sample]
+    return sums
 
 
+@kernel
 def find_shapes(counts: Floats, light: Floats) -> Floats:
     """The pulses that best fit each lamp's folded light, of which each step holds `counts` samples.
 
     Summed along the cycle, the light less its mean falls while a lamp is off and climbs while it is on.
     """
-    means = light.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
-    running = np.cumsum(light - counts * means, axis=1)
-    rises, falls = _summit(-running) + 1, _summit(running) + 1
-    widths = ((falls - rises) % PHASES).clip(NARROWEST, PHASES - NARROWEST)
-    return np.asarray(((np.arange(PHASES) - rises) % PHASES < widths) - widths / PHASES)
+    shapes, running = np.empty(light.shape), np.empty(PHASES)
+    for lamp in range(len(light)):
+        mean, total = light[lamp].sum() / counts[lamp].sum(), 0.0
+        for step in range(PHASES):
+            total += light[lamp, step] - counts[lamp, step] * mean
+            running[step] = total
+        lowest, highest = running.argmin(), running.argmax()
+        slack = PLATEAU * (running[highest] - running[lowest])
+        rise, fall = _after_plateau(running, lowest, slack), _after_plateau(running, highest, slack)
+        width = min(max((fall - rise) % PHASES, NARROWEST), PHASES - NARROWEST)
+        for step in range(PHASES):
+            shapes[lamp, step] = ((step - rise) % PHASES < width) - width / PHASES
+    return shapes
 
 
-def _summit(curves: Floats) -> Ints:
-    """Where each curve is highest. Steps that no sample falls in make a plateau, whose middle is taken."""
-    highest = curves.argmax(axis=1, keepdims=True)
-    level = curves >= curves.max(axis=1, keepdims=True) - PLATEAU * np.ptp(curves, axis=1, keepdims=True)
-    offsets = (np.arange(PHASES) - highest + PHASES // 2) % PHASES - PHASES // 2
-    middles = (offsets * level).sum(axis=1, keepdims=True) / level.sum(axis=1, keepdims=True)
-    return np.asarray(highest + np.floor(middles + 0.5).astype(int))
+@inner_kernel
+def _after_plateau(curve: Floats, extreme: int, slack: float) -> int:
+    """The step after a curve's extreme. Steps with no sample make a plateau there, whose middle is taken."""
+    offsets = count = 0
+    for offset in range(-PHASES // 2, PHASES // 2):
+        if abs(curve[(extreme + offset) % PHASES] - curve[extreme]) <= slack:
+            offsets, count = offsets + offset, count + 1
+    return extreme + math.floor(offsets / max(count, 1) + 0.5) + 1
 
 
 def sine_cycles(phasors: Phasors) -> Floats:

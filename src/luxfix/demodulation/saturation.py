@@ -24,13 +24,13 @@ def is_saturated(bins: Floats, phasors: Phasors, residual: Floats, taper: Floats
     powers = np.abs(tones) ** 2
     first, second, third = (Oscillators(order * bins, len(residual)).synthesize for order in (1, 2, 3))
     total = first(tones) + 1j * first(-1j * tones)
-    beats = np.abs(total) ** 2 - powers.sum()
+    square, beats = total * total, total.real**2 + total.imag**2 - powers.sum()
     # The square and the cube of the light, less what each lamp would make alone.
     products = np.array(
         [
-            ((total**2).real - second(tones**2)) / 2,
+            (square.real - second(tones**2)) / 2,
             beats / 2,
-            ((total**3).real - third(tones**3)) / 4,
+            ((square * total).real - third(tones**3)) / 4,
             3 * (total.real * (beats - powers.sum()) + first(powers * tones)) / 4,
         ]
     )

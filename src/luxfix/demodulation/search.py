@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
+from luxfix.compiled import inner_kernel, kernel
 from luxfix.demodulation.clock import HIGHEST_HARMONIC, MAIN_LOBE_BINS, MOST_RATE_ERROR, RESONATOR_ERROR
 from luxfix.demodulation.oscillators import alias
 
@@ -97,21 +98,30 @@ class ToneSearch:
         kept = np.abs(places / self.bins[lamps] - 1) <= MOST_TONE_ERROR
         kept &= places < self.length / 2
         kept &= (np.abs(places[:, None] - self._mains) > SEARCH_STEP_BINS).all(axis=1)
-        for peak in np.argsort(-heights)[:_MOST_SPILLING_PEAKS]:
-            spill = _sidelobes(np.abs(places - places[peak]))
-            if with_harmonics:
-                spill += self._harmonics(places[peak], places)
-            kept &= heights > heights[peak] * spill
+        kept &= _clear_of_spill(places, heights, np.argsort(-heights), self.length, with_harmonics)
         return lamps[kept], places[kept], heights[kept]
 
-    def _harmonics(self, tone: float, places: Floats) -> Floats:
-        """The most that the harmonics of a tone of height one can put at these places."""
-        orders = np.arange(2, HIGHEST_HARMONIC + 1)
-        misses = np.abs(alias(orders * tone, self.length) - places[:, None])
-        landing = misses < SEARCH_STEP_BINS / 2 + PEAK_ERROR_BINS * orders
-        return np.asarray(np.where(landing, HARMONIC_MARGIN / np.maximum(orders, 3) ** 2, 0).max(axis=1))
+
+@kernel
+def _clear_of_spill(
+    places: Floats, heights: Floats, ranked: Ints, length: int, with_harmonics: bool
+) -> Bools:
+    """Which peaks are higher than the sidelobes, and any harmonics, of each of the highest could make them."""
+    clear = np.ones(len(places), np.bool_)
+    for source in ranked[:_MOST_SPILLING_PEAKS]:
+        for peak, place in enumerate(places):
+            gap = abs(place - places[source])
+            spill = 1 / (1 + gap**3) if gap > MAIN_LOBE_BINS else 0.0  # over twice the taper's sidelobes
+            if with_harmonics:
+                spill += _harmonic_at(place, places[source], length)
+            clear[peak] &= heights[peak] > heights[source] * spill
+    return clear
 
 
-def _sidelobes(gaps: Floats) -> Floats:
-    """Over twice the taper's sidelobes at these distances from a tone of height one."""
-    return np.where(gaps > MAIN_LOBE_BINS, 1 / (1 + gaps**3), 0)
+@inner_kernel
+def _harmonic_at(place: float, tone: float, length: int) -> float:
+    """The most that the harmonics of a tone of height one can put at a place. The lowest is the strongest."""
+    for order in range(2, HIGHEST_HARMONIC + 1):
+        if abs(alias(order * tone, length) - place) < SEARCH_STEP_BINS / 2 + PEAK_ERROR_BINS * order:
+            return HARMONIC_MARGIN / max(order, 3) ** 2
+    return 0.0
