@@ -58,7 +58,7 @@ class Learned(BaseModel):
     3.0
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     gain: _Factor
     offset: float

@@ -89,7 +89,7 @@ def check_bounces(bounces: object) -> Bounces:
 class Table(BaseModel):
     """A TOML table whose keys may be in any letter case."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
     # An optional key, the key whose place it takes, and what they both give.
     alternative: ClassVar[tuple[str, str, str] | None] = None
 
