@@ -21,8 +21,8 @@ import pytest
 
 import luxfix
 from luxfix import InputError
+from luxfix.captures.reading import decode_samples
 from luxfix.channel import random_poses
-from luxfix.demodulation.captures import decode_samples
 from luxfix.photometry import read_photometry
 from luxfix.tables import read_fixes, stream_readings
 

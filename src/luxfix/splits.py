@@ -15,6 +15,7 @@ PARTS = 5  # a split tests on one part in this many
 _MOST_REPEATS = 128
 _STRIDE_M = 0.5  # rows further apart are stops, even if they run along a corridor
 _STRETCH_M = 4.0  # of a drive, that is left out at once: rows further apart along it share few errors
+_SHORT_SURVEY_PLACES = 120  # as many as anyone measures by hand, stop by stop
 _ENOUGH_ROWS, _ENOUGH_PLACES = 800, 200  # more rows left out would not change a radius
 
 
@@ -115,7 +116,8 @@ def sharing_errors(positions: Floats, seed: int) -> Ints:
 def _turns(labels: Ints, seed: int) -> Ints:
     """The fewer the places, the more a method misses each one, so the fewer are left out at a time."""
     count = int(labels.max()) + 1
-    return folds(labels, 16 if count <= 40 else 8 if count <= 120 else max(5, count // 2000), seed)
+    turns = 16 if count <= 40 else 8 if count <= _SHORT_SURVEY_PLACES else max(5, count // 2000)
+    return folds(labels, turns, seed)
 
 
 def _passes(rows: int) -> Ints:
@@ -159,7 +161,7 @@ def _is_a_drive(positions: Floats, labels: Ints, seed: int) -> bool:
 
     Rows close in time then share their errors, and only a whole stretch left out is like a new day.
     """
-    if labels.max() < 120:
+    if labels.max() < _SHORT_SURVEY_PLACES:
         return False
     passes, fold = _passes(len(positions)), _turns(labels, seed)
     step = np.median(np.linalg.norm(np.diff(positions, axis=0), axis=1))

@@ -10,9 +10,9 @@ from scipy.io import savemat
 
 import luxfix
 from luxfix import InputError, ports
-from luxfix.demodulation import link
-from luxfix.demodulation.captures import decode_samples, port_samples
-from luxfix.demodulation.timing import agreed_rate
+from luxfix.captures import link
+from luxfix.captures.reading import decode_samples, port_samples
+from luxfix.captures.timing import agreed_rate
 
 N = np.arange(600)
 T = N / 5000

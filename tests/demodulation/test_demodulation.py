@@ -9,8 +9,8 @@ from scipy.io import wavfile
 
 import luxfix
 from luxfix import InputError, Lamps
+from luxfix.captures.text import parse_samples
 from luxfix.demodulation import Demodulator, check_plan, propose_plan
-from luxfix.demodulation.text import parse_samples
 
 RATE = 2000
 HERTZ = [103.4, 123.7, 377.5, 381.2, 811.9]

@@ -8,8 +8,8 @@ import pytest
 from scipy.io import wavfile
 
 import luxfix
-from luxfix.demodulation.captures import decode_samples, port_samples
-from luxfix.demodulation.columns import Wanted
+from luxfix.captures.columns import Wanted
+from luxfix.captures.reading import decode_samples, port_samples
 
 RATE = 4000
 LAMPS = pd.DataFrame(

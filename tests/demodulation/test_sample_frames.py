@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import luxfix
-from luxfix.demodulation.frames import parse_frame
+from luxfix.captures.frames import parse_frame
 from luxfix.live import Sampling, Source
 from luxfix.live.decoding import Decoder
 from luxfix.live.messages import Lines

@@ -50,7 +50,9 @@ def test_it_rises_for_a_twin_and_falls_again(drive):
 @pytest.mark.parametrize("change", ["swapped", "crosstalk", "leaning"])
 def test_under_few_lamps_it_catches_most_wrong_places_that_fit(change):
     code, clean, changed = four_lamps(), *map(log, ("clean", change))
-    assert np.mean(watched(code, clean.readings).reasons == REASON_CHANGED) < 0.01
+    announced = watched(code, clean.readings).reasons == REASON_CHANGED
+    by_themselves = on_host(code, clean.readings).structs["changed"] != 0
+    assert announced.mean() < 0.01 and not (announced & ~by_themselves).any()  # so the alarm never rose
     alone, together = (
         np.mean((done.status == 0) & (errors_of(done, changed) > done.fixes[:, 3]))
         for done in (on_host(code, changed.readings), watched(code, changed.readings))

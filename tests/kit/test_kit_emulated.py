@@ -11,8 +11,8 @@ import pytest
 from desk import build, emulate, needs_unos
 
 import luxfix
+from luxfix.captures.frames import parse_frame
 from luxfix.demodulation.flicker import greatest_depth_percent
-from luxfix.demodulation.frames import parse_frame
 from luxfix.kit.design import design_kit
 from luxfix.kit.folder import options_of, write_kit
 

@@ -49,7 +49,7 @@ def describe(site: Site, problem: Problem, job: Job) -> list[str]:
     gaps = nearest_rows(path[:, :Z], site.optics.positions[:, :Z], [1])[0][:, 0]
     if len(unseen := np.flatnonzero(gaps > height)):
         names = ", ".join(job.lamp_names[lamp] for lamp in unseen[:_MOST_NAMED])
-        more = f" or {len(unseen) - _MOST_NAMED} more" * (len(unseen) > _MOST_NAMED)
+        more = f" or {len(unseen) - _MOST_NAMED} more" if len(unseen) > _MOST_NAMED else ""
         lines.append(
             f"Warning: the drive never came near {names}{more}. Drive there, if fixes are needed there."
         )

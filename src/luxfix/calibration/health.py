@@ -104,7 +104,8 @@ class Health(Shown):
         for kind, parts in (("lamps", self.lamps), ("photodiodes", self.receiver.photodiodes)):
             counts = Counter(part.state for part in parts.values())
             states = ", ".join(f"{counts[state]} {state}" for state in STATES if counts[state])
-            sentences += [f"Of {len(parts)} {kind}: {states}"] * bool(parts)
+            if parts:
+                sentences.append(f"Of {len(parts)} {kind}: {states}")
         return ". ".join(sentences) + "."
 
     def summary(self) -> dict[str, Any]:

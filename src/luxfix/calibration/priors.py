@@ -98,5 +98,5 @@ def first_priors(
     pose[[X, Y, Z] if in_3d else [X, Y]] = SURVEYED_POSITION_SD * height
     pose[LEVEL] = _SURVEY_LEVEL_SD
     pose[[TILT_A, TILT_B]] = CARRIED_TILT_SD_RAD if in_3d and not with_normals else MOUNTED_TILT_SD_RAD
-    pose[HEADING] = GIVEN_HEADING_SD_RAD * oriented
+    pose[HEADING] = GIVEN_HEADING_SD_RAD if oriented else 0.0
     return Priors(common, per_lamp[:PER_LAMP], pose, np.array([_PHOTODIODE_SDS[part.name] for part in Mount]))

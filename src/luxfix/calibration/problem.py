@@ -95,7 +95,7 @@ class Problem:
         if self.position_sds is not None:
             sds[:, :Z] = np.hypot(sds[:, :Z], self.position_sds[:, None])
         sds[:, :LEVEL][~self.surveyed & (sds[:, :LEVEL] > 0)] = _UNSURVEYED_SD * self.nominal.height
-        sds[~self.headed, HEADING] = ANY_HEADING_SD_RAD * (self.nominal.oriented or bool(self.wheels))
+        sds[~self.headed, HEADING] = ANY_HEADING_SD_RAD if self.nominal.oriented or bool(self.wheels) else 0.0
         return sds
 
     @cached_property

@@ -13,7 +13,8 @@ def height_from(lamps: Floats, positions: Floats, facing: Floats) -> float:
     """The usual drop from a lamp to the receiver; for lamps on the walls, a share of their distance."""
     reach = np.linalg.norm(lamps - np.median(positions, axis=0), axis=1).min()
     above, below = lamps @ facing, positions @ facing
-    return float(max(np.median(above) - np.median(below), 0.5 * reach * (above.min() < below.max()), 0.05))
+    among_the_rows = 0.5 * reach if above.min() < below.max() else 0.0
+    return float(max(np.median(above) - np.median(below), among_the_rows, 0.05))
 
 
 def _patterns(lamps: Floats, positions: Floats) -> Floats:

@@ -136,7 +136,7 @@ def path_slopes(
     for free in np.flatnonzero(problem.priors.common):
         common = problem.common + _NUDGE * np.eye(len(Parameter))[free]
         by_parameter[..., free] = (light(changed(equipped, common, problem.per_lamp)) - now) / _NUDGE
-    by_mount = np.zeros((*now.shape, len(Mount) * bool(len(problem.per_photodiode))))
+    by_mount = np.zeros((*now.shape, len(Mount) if len(problem.per_photodiode) else 0))
     for part in range(by_mount.shape[2]):
         mounts = remounted(problem.nominal, problem.per_photodiode + _NUDGE * np.eye(len(Mount))[part]).mounts
         by_mount[..., part] = (light(problem.optics._replace(mounts=mounts)) - now) / _NUDGE

@@ -73,7 +73,7 @@ def choose_priors(problem: Problem, guesses: Priors, job: Job) -> Problem:
 def check_explained(problem: Problem, source: str) -> None:
     """Refuse a fit that explains nothing."""
     if (noise := problem.noise.of_strong_reading) > MOST_NOISE:
-        positions = "each row's position belongs to its readings, that " * bool(problem.surveyed.all())
+        positions = "each row's position belongs to its readings, that " if problem.surveyed.all() else ""
         raise InputError(
             f"No arrangement of lamps explains {source}: the best one misses a strong reading by "
             f"{noise:.0%}. Check that {positions}each column is one lamp or a channel of the lamp table, "

@@ -93,7 +93,7 @@ def read_beam(
     first_gamma = start + 2 + planes
     if not tables[first_gamma] <= gamma <= tables[first_gamma + gammas - 1]:
         return 0.0, 0.0, 0.0, 0.0
-    plane, a, per_c = _interval(tables, start + 2, planes, c + 2 * math.pi * (c < 0))
+    plane, a, per_c = _interval(tables, start + 2, planes, c + (2 * math.pi if c < 0 else 0.0))
     ring, b, per_gamma = _interval(tables, first_gamma, gammas, gamma)
     at = first_gamma + gammas + plane * gammas + ring
     rise, next_rise = tables[at + 1] - tables[at], tables[at + gammas + 1] - tables[at + gammas]

@@ -77,8 +77,8 @@ def demodulate(
 ) -> None:
     """Turn raw photodiode samples into a reading for each lamp."""
     from luxfix import progress, tables
-    from luxfix.demodulation import captures
-    from luxfix.demodulation.timing import agreed_rate
+    from luxfix.captures.reading import read_capture
+    from luxfix.captures.timing import agreed_rate
     from luxfix.demodulation.windows import Demodulator, check_signal, informed, readings_table
     from luxfix.files import check_outputs
 
@@ -111,7 +111,7 @@ def demodulate(
         engine = Engine(sampled(Source(capture, baud=baud), sampling))
         write_live_columns(reading_columns(engine, stale_rows=on_port), output, form == "jsonl")
         return
-    recording = captures.read_capture(capture, column, raw=raw, receiver=photodiodes)
+    recording = read_capture(capture, column, raw=raw, receiver=photodiodes)
     demodulator = informed(demodulator_at, recording.adc_range, recording.receiver)(
         agreed_rate(recording, rate)
     )
@@ -151,10 +151,10 @@ def survey(
     Each stop has a capture file, or is recorded live from a serial port.
     """
     from luxfix import tables
+    from luxfix.captures.columns import Wanted
+    from luxfix.captures.frames import FrameReader
+    from luxfix.captures.reading import port_samples
     from luxfix.demodulation import Demodulator, read_capture
-    from luxfix.demodulation.captures import port_samples
-    from luxfix.demodulation.columns import Wanted
-    from luxfix.demodulation.frames import FrameReader
     from luxfix.demodulation.logbook import Logbook, await_format, framed_samples, record_survey
     from luxfix.demodulation.stop_captures import capture_paths, read_stops, survey_from_stops
     from luxfix.demodulation.windows import informed

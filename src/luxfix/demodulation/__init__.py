@@ -1,9 +1,9 @@
 """From a photodiode's raw samples to one reading per lamp and window."""
 
-from luxfix.demodulation.captures import read_capture
+from luxfix.captures.reading import read_capture
+from luxfix.captures.timing import Capture
 from luxfix.demodulation.frequency_plans import Collision, check_plan
 from luxfix.demodulation.proposals import propose_plan
-from luxfix.demodulation.timing import Capture
 from luxfix.demodulation.turns import Turns
 from luxfix.demodulation.windows import Demodulator, demodulate
 

@@ -1,13 +1,11 @@
-"""How far clocks disagree, and how lost samples show in the tones. Frequencies are in bins."""
+"""What the tones show of their clocks, and how lost samples show in them. Frequencies are in bins."""
 
 import numpy as np
 
 from luxfix.arrays import Bools, Floats
+from luxfix.captures.clocks import CRYSTAL_ERROR, RESONATOR_ERROR
 from luxfix.demodulation.oscillators import Phasors, alias
 
-CRYSTAL_ERROR = 1e-4  # the usual spread among clocks that have a crystal
-RESONATOR_ERROR = 0.005  # the tolerance of a ceramic resonator, such as an Arduino Uno's
-MOST_RATE_ERROR = 2 * RESONATOR_ERROR  # between two clocks
 MAIN_LOBE_BINS = 2  # of the Hann taper
 HIGHEST_HARMONIC = 13  # of a pulse wave, that a plan must keep clear of
 LEAST_SLIP = 0.001  # the share of the lamps' amplitude that a jump in phase must cost to be a fault

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from luxfix.arrays import Floats
-from luxfix.demodulation.columns import Wanted
-from luxfix.demodulation.frames import Format, FrameReader, first_format
+from luxfix.captures.columns import Wanted
+from luxfix.captures.frames import Format, FrameReader, first_format
+from luxfix.captures.timing import Capture
 from luxfix.demodulation.stop_captures import stop_reading
-from luxfix.demodulation.timing import Capture
 from luxfix.demodulation.windows import Demodulator
 from luxfix.errors import InputError
 from luxfix.ports import port_bytes

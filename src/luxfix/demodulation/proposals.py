@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from luxfix.arrays import Bools, Floats
+from luxfix.captures.clocks import CRYSTAL_ERROR, RESONATOR_ERROR
 from luxfix.demodulation import flicker, mains
-from luxfix.demodulation.clock import CRYSTAL_ERROR, MAIN_LOBE_BINS, RESONATOR_ERROR
+from luxfix.demodulation.clock import MAIN_LOBE_BINS
 from luxfix.demodulation.frequency_plans import HARMONICS, clock_spacing, window_length
 from luxfix.demodulation.oscillators import alias
 from luxfix.errors import InputError

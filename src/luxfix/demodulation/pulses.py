@@ -90,7 +90,7 @@ def find_shapes(counts: Floats, light: Floats) -> Floats:
         for step in range(PHASES):
             total += light[lamp, step] - counts[lamp, step] * mean
             running[step] = total
-        lowest, highest = running.argmin(), running.argmax()
+        lowest, highest = int(running.argmin()), int(running.argmax())
         slack = PLATEAU * (running[highest] - running[lowest])
         rise, fall = _after_plateau(running, lowest, slack), _after_plateau(running, highest, slack)
         width = min(max((fall - rise) % PHASES, NARROWEST), PHASES - NARROWEST)

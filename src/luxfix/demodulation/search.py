@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
+from luxfix.captures.clocks import MOST_RATE_ERROR, RESONATOR_ERROR
 from luxfix.compiled import inner_kernel, kernel
-from luxfix.demodulation.clock import HIGHEST_HARMONIC, MAIN_LOBE_BINS, MOST_RATE_ERROR, RESONATOR_ERROR
+from luxfix.demodulation.clock import HIGHEST_HARMONIC, MAIN_LOBE_BINS
 from luxfix.demodulation.oscillators import alias
 
 SEARCH_STEP_BINS = 0.5
@@ -106,7 +107,7 @@ class ToneSearch:
 def _clear_of_spill(
     places: Floats, heights: Floats, ranked: Ints, length: int, with_harmonics: bool
 ) -> Bools:
-    """Which peaks are higher than the sidelobes, and any harmonics, of each of the highest could make them."""
+    """Which peaks are too high to be a sidelobe or a harmonic of one of the highest."""
     clear = np.ones(len(places), np.bool_)
     for source in ranked[:_MOST_SPILLING_PEAKS]:
         for peak, place in enumerate(places):

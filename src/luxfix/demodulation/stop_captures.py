@@ -8,8 +8,8 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.captures.timing import Capture, agreed_rate
 from luxfix.demodulation.faults import Fault
-from luxfix.demodulation.timing import Capture, agreed_rate
 from luxfix.demodulation.windows import Demodulator, informed
 from luxfix.errors import InputError
 from luxfix.progress import track

@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from luxfix.arrays import Floats
+from luxfix.captures.timing import Capture, agreed_rate
 from luxfix.demodulation.faults import MENDS, ClipDetector, Fault, plausible_range
 from luxfix.demodulation.flicker import ANY_DEPTH_FROM_HZ
 from luxfix.demodulation.frequency_plans import check_plan, check_rate, one_per_channel
 from luxfix.demodulation.ripple import RIPPLE, RippleReader
-from luxfix.demodulation.timing import Capture, agreed_rate
 from luxfix.demodulation.tones import ToneReader
 from luxfix.demodulation.turns import TurnReader, Turns
 from luxfix.errors import InputError

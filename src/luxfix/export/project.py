@@ -49,7 +49,7 @@ def build_files(folder: Path, prefix: str) -> tuple[dict[str, str], list[str]]:
     present = [name for name in texts if (folder / name).exists()]
     kept = [name for name in present if (folder / name).read_bytes() != texts[name].encode()]
     note = f"Left as it was: {', '.join(kept)}. See that your build compiles {prefix}_model.c."
-    return {name: text for name, text in texts.items() if name not in present}, [note] * bool(kept)
+    return {name: text for name, text in texts.items() if name not in present}, ([note] if kept else [])
 
 
 def examples(sampling: Sampling, highest_hz: float, photodiodes: int, stack_bytes: int) -> Mapping[str, str]:

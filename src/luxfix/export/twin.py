@@ -103,9 +103,9 @@ def loader_source(key: int, built_in_id: int) -> str:
 def code_bytes(twin: Twin) -> int:
     """The flash that the locator and the loader take besides the tables, with their part of libm."""
     optics = twin.site.optics
-    beams = _BEAM_TABLE_CODE * bool(len(optics.luminaires.tables))
-    walls = _WALL_CODE * bool(optics.transmission.values.size)
-    return _CODE + _LOADER_CODE + beams + walls + _ORIENTED_CODE * optics.oriented
+    beams = _BEAM_TABLE_CODE if len(optics.luminaires.tables) else 0
+    walls = _WALL_CODE if optics.transmission.values.size else 0
+    return _CODE + _LOADER_CODE + beams + walls + (_ORIENTED_CODE if optics.oriented else 0)
 
 
 def stack_bytes(twin: Twin, room: Sizes) -> int:

@@ -196,9 +196,10 @@ class Explanation:
         costs = self.solved.costs + OUTSIDE_COST * outside
         costs = np.nan_to_num(costs, nan=self.solved.costs.max() + _LOST_COST)
         paid = _scatter_cost(state.scatter)
-        paid += changes.DECISIVE_COST * state.rewired + changes.UNUSUAL_COST * (
-            state.cos_fov != self.origin.cos_fov
-        )
+        if state.rewired:
+            paid += changes.DECISIVE_COST
+        if state.cos_fov != self.origin.cos_fov:
+            paid += changes.UNUSUAL_COST
         return float(self.places.shares @ costs + paid)
 
     @cached_property
@@ -376,4 +377,5 @@ def _rungs(level: float, least: float) -> list[float]:
 def _scatter_cost(scatter: Scatter) -> float:
     """A roughness has Cauchy's tails, so that it does not stand in for every large change."""
     rarity = 2 * math.log1p((scatter.roughness / changes.DISTURBANCE.sd) ** 2)
-    return changes.COMMON_COST * (scatter.roughness > 0) + rarity + _WOBBLE_COST * (scatter.wobble > 0)
+    of_roughness = changes.COMMON_COST + rarity if scatter.roughness else 0.0
+    return of_roughness + (_WOBBLE_COST if scatter.wobble else 0.0)

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from luxfix.demodulation.columns import Wanted
-from luxfix.demodulation.frames import FrameReader, first_format
+from luxfix.captures.columns import Wanted
+from luxfix.captures.frames import FrameReader, first_format
 from luxfix.demodulation.windows import Demodulator, informed
 from luxfix.errors import InputError
 from luxfix.live.messages import Event, Fix, ImuSample, Lines, Reading, Samples, Travel

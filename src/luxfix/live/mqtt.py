@@ -67,7 +67,7 @@ class _Listener:
             if len(message.payload) > MAX_MESSAGE_BYTES:
                 raise InputError(f"A message is over the limit of {MAX_MESSAGE_BYTES:,} bytes.")
             payload = _one_object_a_line(message.payload) if self._is_text else message.payload
-            for part in decode([payload + b"\n" * self._is_text]):
+            for part in decode([payload + (b"\n" if self._is_text else b"")]):
                 if isinstance(part, Samples):
                     if not message.retain:
                         yield part._replace(receiver=receiver, cut=cut, waited_s=waited_s)

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from luxfix.arrays import Floats
+from luxfix.captures.columns import Wanted
+from luxfix.captures.frames import FrameReader
+from luxfix.captures.reading import format_of
 from luxfix.demodulation import Demodulator
-from luxfix.demodulation.captures import format_of
-from luxfix.demodulation.columns import Wanted
-from luxfix.demodulation.frames import FrameReader
 from luxfix.demodulation.windows import informed
 from luxfix.errors import InputError
 from luxfix.live.messages import Reading, Window

@@ -16,10 +16,11 @@ import pandas as pd
 
 from luxfix import ports, tables
 from luxfix.arrays import Floats, Ints
-from luxfix.demodulation import Capture, captures
-from luxfix.demodulation.binary import raw_samples, raw_type
-from luxfix.demodulation.columns import Wanted
-from luxfix.demodulation.timing import agreed_rate
+from luxfix.captures.binary import raw_samples, raw_type
+from luxfix.captures.columns import Wanted
+from luxfix.captures.reading import decode_samples, port_samples, read_capture
+from luxfix.captures.timing import agreed_rate
+from luxfix.demodulation import Capture
 from luxfix.errors import InputError
 from luxfix.live.messages import Event, Lines, Samples
 from luxfix.live.mqtt import topic_deliveries
@@ -64,11 +65,11 @@ def decoded(source: Source, arrivals: Iterable[bytes]) -> Iterator[Lines | Sampl
         return map(Lines, lines_in(arrivals))
     rate_hz, wanted = cast(float, sampling.rate_hz), _wanted(source)
     if source.kind == "port":
-        runs = captures.port_samples(arrivals, source.name, rate_hz, source.baud, sampling.raw, wanted)
+        runs = port_samples(arrivals, source.name, rate_hz, source.baud, sampling.raw, wanted)
     elif sampling.raw:
         runs = raw_samples(arrivals, raw_type(sampling.raw), source.name, wanted)
     else:
-        runs = captures.decode_samples(arrivals, source.name, wanted)
+        runs = decode_samples(arrivals, source.name, wanted)
     return (Samples(run, rate_hz) for run in runs if len(run))
 
 
@@ -197,9 +198,7 @@ def _recorded_samples(source: Source) -> Iterator[tuple[float, Delivery]]:
     sampling, capture = source.sampling, source.address
     assert sampling
     if not isinstance(capture, Capture):
-        capture = captures.read_capture(
-            str(capture), sampling.column, raw=sampling.raw, receiver=sampling.photodiodes
-        )
+        capture = read_capture(str(capture), sampling.column, raw=sampling.raw, receiver=sampling.photodiodes)
     rate_hz = agreed_rate(capture, sampling.rate_hz)
     size = max(round(rate_hz * _REPLAY_CHUNK_S), 1)
     for start in range(0, len(capture.samples), size):

@@ -84,7 +84,7 @@ class Trilateration(Method):
         if job.dims == 3:
             low, high = low - 0.5, min(high + 0.5, lamps[:, 2].min() - _HEIGHT_STEP_M)
         heights = np.arange(low, high + _HEIGHT_STEP_M / 2, _HEIGHT_STEP_M)
-        strongest = settings.strongest + 2 * (job.dims == 3)
+        strongest = settings.strongest + (2 if job.dims == 3 else 0)
         return cls(lamps=lamps, gains=gains, orders=orders, heights=heights, strongest=strongest, floor=floor)
 
     def check(self, lamps: int) -> None:

@@ -167,8 +167,9 @@ class Search:
             return self._found
         self._blind_s, change = 0.0, np.abs(light - self._light)
         if effort_m(drive.path, drive.turn) > _STANDING_M:
-            self._evidence, self._disturbed = max(self._evidence, _SUDDEN_EVIDENCE * self._disturbed), False
-            self._light = light
+            if self._disturbed:
+                self._evidence = max(self._evidence, _SUDDEN_EVIDENCE)
+            self._light, self._disturbed = light, False
         else:  # someone leans over it, or has picked it up
             self._disturbed = bool(np.any(change > _SUDDEN_Z * self.map.noise_sd)) and not self._calibrating
         if self._disturbed:
@@ -181,7 +182,7 @@ class Search:
         effort = effort_m(drive.path, drive.turn) + _M_PER_S * self._seconds
         # A large search takes longer strides, so that it keeps up.
         patience = max(len(self.places.costs) / _FEW_PLACES, 1.0) ** (1 / 5)
-        if effort < patience * _STRIDE_M + repeated * _HELD_M and not np.isfinite(known[X]):
+        if effort < patience * _STRIDE_M + (_HELD_M if repeated else 0.0) and not np.isfinite(known[X]):
             return self._moved_on(effort)
         places = self.places
         # All places switch or none does, so that none gains by it.

@@ -174,7 +174,8 @@ def _ruled_out_cost(site: Site, candidate: Candidate, best: Candidate) -> float:
     """
     if candidate.lead == best.lead:
         return RULED_OUT_COST
-    return OTHER_LAMP_COST * max(site.radius_scale * (candidate.hypothesis == h.AS_CALIBRATED), 1.0) ** 2
+    scale = max(site.radius_scale, 1.0) if candidate.hypothesis == h.AS_CALIBRATED else 1.0
+    return OTHER_LAMP_COST * scale**2
 
 
 @inner_kernel

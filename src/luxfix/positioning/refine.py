@@ -214,7 +214,7 @@ def _off_prior(reading: Reading, hypothesis: Hypothesis, pose: Floats, part: int
     """How far a part of the pose is from what is expected. Nothing is, of the position."""
     if part == HEADING:
         return 0.0 if math.isnan(reading.heading) else float(pose[part] - reading.heading)
-    return 0.0 if part < LEVEL else float(pose[part] - hypothesis.level * (part == LEVEL))
+    return 0.0 if part < LEVEL else float(pose[part] - (hypothesis.level if part == LEVEL else 0.0))
 
 
 @inner_kernel
@@ -283,7 +283,7 @@ def _gather(
                     for column in range(POSE):
                         hessian[row, column] += pull * term.by_pose[column]
     excused = _dimmest_channel(reading, photodiodes, work.terms) if candidate.aside else 0.0
-    candidate.misfit = misfit - excused + changes.COMMON_COST * (excused > 0)
+    candidate.misfit = misfit - excused + (changes.COMMON_COST if excused > 0 else 0.0)
     candidate.surprise -= 2 * math.log(density)
     for part in range(POSE):
         if not work.stiffness[part]:

@@ -259,7 +259,8 @@ def _try_hypotheses(
         if index == h.TILTED and (lit < unknowns + 3 or hypotheses[index].tilt_sd <= hypotheses[0].tilt_sd):
             continue
         slot = 0
-        for _ in range(STRONG_LAMPS * (lit - photodiodes >= unknowns) if index == h.LAMP_SHADED else 1):
+        shadeable = STRONG_LAMPS if lit - photodiodes >= unknowns else 0
+        for _ in range(shadeable if index == h.LAMP_SHADED else 1):
             shaded = reading.columns[slot] // photodiodes if index == h.LAMP_SHADED else NO_CHANNEL
             if index in (h.AS_CALIBRATED, h.LAMP_SHADED, h.OTHER_LEVEL):
                 where = search.cells, search.span, reading.columns, reading.signals, reading.heading
@@ -295,7 +296,8 @@ def _solve(
     least, count, places, reach_m = np.inf, earlier, 0, CELL_REACH * search.cells.pitch_m
     for candidate in found[:earlier]:
         least = min(least, candidate.misfit)
-    warm_starts, cell_starts = hypotheses[0].cell_starts * (shaded == NO_CHANNEL), hypothesis.cell_starts
+    warm_starts = hypotheses[0].cell_starts if shaded == NO_CHANNEL else 0
+    cell_starts = hypothesis.cell_starts
     # Only the bands of service share their noise, so only their costs can be compared before they are solved.
     hopeless = least + 2 * RULED_OUT_COST if index in (h.IN_SERVICE_DIMMER, h.IN_SERVICE_BRIGHTER) else np.inf
     while True:

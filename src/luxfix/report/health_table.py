@@ -14,14 +14,14 @@ def health_table(health: Health) -> Table:
     rows = [
         [
             name,
-            *[lamp.channel] * health.has_channels,
+            *([lamp.channel] if health.has_channels else []),
             lamp.state,
             *(MISSING if value is None else f"{value:.2f}" for value in (lamp.gain, lamp.gain_sd)),
         ]
         for name, lamp in health.lamps.items()
     ]
     notes = [f"{name} {lamp.note}." for name, lamp in health.lamps.items() if lamp.note]
-    header = ["lamp", *["channel"] * health.has_channels, "state", "gain", "±"]
+    header = ["lamp", *(["channel"] if health.has_channels else []), "state", "gain", "±"]
     return Table(header, rows, [health.verdict(), *health.warnings, *notes])
 
 

@@ -12,7 +12,7 @@ def explain(errors: ValidationError) -> str:
     key = "".join(f" #{part + 1}" if isinstance(part, int) else f".{part}" for part in fault["loc"])[1:]
     match fault["type"]:
         case "value_error":
-            return f"{key}: " * bool(key) + str(fault["ctx"]["error"])
+            return (f"{key}: " if key else "") + str(fault["ctx"]["error"])
         case "missing":
             return f"{key} is missing. Add it; {EXAMPLE}"
         case "too_long" | "too_short":

@@ -92,7 +92,7 @@ def scene_optics(
         orders=np.where(measured, 0.0, beams.orders)[chosen],
         luminaires=luminaires._replace(sides=frame.turned(luminaires.sides)),
         diffuse_gains=np.ones(len(chosen)),
-        cos_fov=math.cos(math.radians(scene.receiver.fov_deg)) * (scene.receiver.fov_deg < 90),
+        cos_fov=math.cos(math.radians(scene.receiver.fov_deg)) if scene.receiver.fov_deg < 90 else 0.0,
         tabulated_lean=math.sin(most_tilt) if most_tilt > _LEVEL_TABLE_TILT_RAD else 1.0,
     )
     return furnished(optics, scene, frame, bounds, chosen)

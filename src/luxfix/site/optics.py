@@ -143,7 +143,7 @@ def shine(
             shape += (optics.receiver_order - 1) * math.log(arriving)
         by_beam = optics.gains[lamp] * math.exp(shape) * arriving * nearness * nearness
         direct = by_beam * beam
-        by_leaving = direct * steepness * (leaving > 0)
+        by_leaving = direct * steepness if leaving > 0 else 0.0
         by_arriving = direct * (optics.receiver_order / arriving - 2 * optics.receiver2 * q)
         outward = by_leaving * leaving + by_arriving * arriving + 2 * direct
         for part, by_table in enumerate((beam_x, beam_y, beam_z)):

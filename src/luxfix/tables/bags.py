@@ -203,7 +203,7 @@ def _connections(reader: Any, topic: str) -> list[Any]:
 
 def _listed(topics: Sequence[str], types: dict[str, str]) -> str:
     shown = ", ".join(f"{topic} ({_short(types[topic])})" for topic in topics[:_MOST_LISTED])
-    return shown + ", ..." * (len(topics) > _MOST_LISTED)
+    return shown + (", ..." if len(topics) > _MOST_LISTED else "")
 
 
 def _short(kind: str) -> str:

@@ -18,6 +18,7 @@ from luxfix.tables.cells import is_missing, is_number, parse_number, unescape
 from luxfix.tables.headers import UNITS, Heading, Names, name_key, parse_heading
 
 _ISO_TIME = re.compile(r"\s*\d{4}-\d\d-\d\d[T ]\d\d:")
+_FEWEST_FOR_ARROW = 32  # cells: a call to it takes as long as parsing so many, as a live batch would
 
 Column = Any  # a NumPy array of numbers or times, or a list of text
 
@@ -146,7 +147,7 @@ class Block:
             if column.dtype.kind in "fiu":
                 return column
             column = self.texts(place)
-        if len(column) > 1:  # a live reading is quicker without Arrow
+        if len(column) >= _FEWEST_FOR_ARROW:
             with suppress(pa.ArrowInvalid, UnicodeError):
                 return _plain_numbers(column, self.mark)
         parsed: list[float] = []

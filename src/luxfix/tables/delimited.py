@@ -110,6 +110,11 @@ def head_cells(line: str, delimiter: str) -> list[str]:
     return _loose_cells(line, delimiter)
 
 
+def common_delimiter(rows: Sequence[str]) -> str:
+    """The mark that most of these rows of values hold. A comma comes last, since it may be a decimal one."""
+    return next((mark for mark in "\t;|," if 2 * sum(mark in row for row in rows) > len(rows)), " ")
+
+
 def holds_numbers(line: str) -> bool:
     """Whether a line is mostly numbers, whatever parts them."""
     return is_data(re.split(r"[,;|\s]", line))

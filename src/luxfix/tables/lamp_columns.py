@@ -67,7 +67,7 @@ def _missing_columns(block: Block, missing: Sequence[str]) -> InputError:
             "Give each lamp one name in every file. Lamps that share a column have its name as their "
             "channel, in the lamp table"
         )
-    listed = ", ".join(missing[:_MOST_LISTED]) + ", ..." * (len(missing) > _MOST_LISTED)
+    listed = ", ".join(missing[:_MOST_LISTED]) + (", ..." if len(missing) > _MOST_LISTED else "")
     return block.lacks(f"column {listed}" if at else f"column for lamp {listed}", mend)
 
 

@@ -333,7 +333,8 @@ def coordinates(block: Block, needed: str = "xy") -> Floats:
         alike = _like_axes(block)
         example = shlex.quote(",".join(f"{alike.get(axis, 'OLD')}={axis}_m" for axis in missing))
         mend = f"Name the position {', '.join(needed)}. A log can be renamed with --names {example}"
-        mend += ". If it has no position, rename such columns to _" * (needed == "xy" and len(alike) > 1)
+        if needed == "xy" and len(alike) > 1:
+            mend += ". If it has no position, rename such columns to _"
         raise block.lacks(f"column {' or '.join(missing)}", mend)
     _refuse_unclear_axes(block)
     return np.column_stack([np.full(len(block), np.nan) if axis is None else axis for axis in axes.values()])

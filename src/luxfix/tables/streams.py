@@ -198,7 +198,7 @@ def lines_in(arrivals: Iterable[bytes]) -> Iterator[list[str]]:
     """The lines that each arrival completes. Bytes that are not UTF-8 become U+FFFD."""
     unfinished, after_return = "", False
     for text in codecs.iterdecode(arrivals, "utf_8_sig", "replace"):
-        whole = unfinished[: MAX_LINE + 1] + text.removeprefix("\n" * after_return)
+        whole = unfinished[: MAX_LINE + 1] + text.removeprefix("\n" if after_return else "")
         *lines, unfinished = re.split(r"\r\n|\r|\n", whole)
         after_return = text.endswith("\r")
         if lines:

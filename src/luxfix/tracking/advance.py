@@ -35,7 +35,8 @@ def advance(
 
     if motion.gyro:
         backwards_m = aiding.aid_by_gyro(belief, parent.belief, motion, seconds, drive, increment)
-        cost += _REVERSING_COST * backwards_m * (not motion.accelerometer)
+        if not motion.accelerometer:
+            cost += _REVERSING_COST * backwards_m
     if sensor.dims == 3 and not math.isnan(step.height):
         aiding.take_height(belief, step.height)
     if parent.has_heading and not math.isnan(step.yaw):

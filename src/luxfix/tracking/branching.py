@@ -90,7 +90,7 @@ class Brancher:
         ]
         children += self._other_places(advanced[0], alive, fix)
         found = [advance(child) for child in children]
-        self._rows_elsewhere = (self._rows_elsewhere + 1) * (surprised and elsewhere)
+        self._rows_elsewhere = self._rows_elsewhere + 1 if surprised and elsewhere else 0
         if self._rows_elsewhere:
             # Either the receiver was carried off, or the reading is wild.
             # Evidence that the receiver was moved adds up over consecutive rows.

@@ -156,7 +156,10 @@ class Diagnosis:
         seen = {"length": length, "turn": turn, "speeding": change.real, "cornering": change.imag}
         others = {"speeding": change.imag, "cornering": change.real}
         for fault, regression in self._regressions.items():
-            value, seconds = felt[_COLUMNS.index(fault.column)], felt[0] * (fault.sensor != "wheels")
+            value, seconds = (
+                felt[_COLUMNS.index(fault.column)],
+                (felt[0] if fault.sensor != "wheels" else 0.0),
+            )
             regression.add(seen[fault.quantity], value, seconds, others.get(fault.quantity, 0.0))
             if fault.sensor not in self._faulty and regression.shows(fault.slope):
                 self._faulty.add(fault.sensor)

@@ -80,8 +80,8 @@ def _summarise(
     rotation = attitude_of(mean, rotation)
     slopes: Floats = np.zeros((3, len(mean)))
     # An IMU's arm is not from the axle, and is seldom zero.
-    turning_error = LEAN_SHARE * (floor.usual + floor.unseen) * (not motion.accelerometer)
-    removed = _without_arm(mean, covariance, rotation, turning_error * (motion.wheels or motion.gyro))
+    turning_error = LEAN_SHARE * (floor.usual + floor.unseen) if not motion.accelerometer else 0.0
+    removed = _without_arm(mean, covariance, rotation, turning_error if motion.wheels or motion.gyro else 0.0)
     if motion.accelerometer:
         shift, rotation, slopes = moment_of(mean, rotation, around, clock_share * mean[s.CLOCK], 0.0)
         for axis in range(dims):

@@ -113,7 +113,8 @@ class Filter:
         for start in starts:
             cost = (math.dist(start.belief.means[s.VALUE, :2], hint[:2]) / _HINT_SD_M) ** 2
             start.cost += min(cost, _WRONG_HINT_COST)
-            hinted += [start] * (cost < _WRONG_HINT_COST)
+            if cost < _WRONG_HINT_COST:
+                hinted.append(start)
         # The model's errors would in time outweigh any finite odds against a place that reads alike.
         return hinted if hinted and self._sensor.shared else starts
 

@@ -143,18 +143,27 @@ def motions(sensed: Motion, dims: int, uneven: bool) -> dict[Motion, float]:
     """The models that these sensors allow, each with its prior cost, the most trusting first."""
     wheels, rolling = Motion(sensed.clock, wheels=True), Motion(gyro=True, rolls=True)
     flying = Motion(gyro=True, accelerometer=True)
-    ranks = [
-        [flying._replace(wheels=True, rolls=True)] * (sensed.accelerometer and sensed.wheels)
-        + [Motion(wheels=True, gyro=True)] * (sensed.gyro and sensed.wheels and not sensed.accelerometer),
-        # What stays on a plane nearly always has wheels, whether or not they are measured.
-        [wheels] * sensed.wheels
-        + [flying._replace(rolls=dims == 2)] * sensed.accelerometer
-        + [rolling] * (sensed.gyro and not sensed.accelerometer),
-        [Motion()] * sensed.clock
-        + [flying, rolling] * (sensed.accelerometer and dims == 2)
-        + [UNSENSED] * (not sensed.clock),
-        [UNSENSED] * (sensed.clock and uneven),
+    gyro_alone, flat = sensed.gyro and not sensed.accelerometer, dims == 2
+    allowed = [
+        [
+            (flying._replace(wheels=True, rolls=True), sensed.accelerometer and sensed.wheels),
+            (Motion(wheels=True, gyro=True), gyro_alone and sensed.wheels),
+        ],
+        [
+            (wheels, sensed.wheels),
+            # What stays on a plane nearly always has wheels, whether or not they are measured.
+            (flying._replace(rolls=flat), sensed.accelerometer),
+            (rolling, gyro_alone),
+        ],
+        [
+            (Motion(), sensed.clock),
+            (flying, sensed.accelerometer and flat),
+            (rolling, sensed.accelerometer and flat),
+            (UNSENSED, not sensed.clock),
+        ],
+        [(UNSENSED, sensed.clock and uneven)],
     ]
+    ranks = [[motion for motion, is_allowed in rank if is_allowed] for rank in allowed]
     return {
         motion._replace(oriented=sensed.oriented): min(rank, 1 + rank // 2) * _DISTRUST_COST
         for rank, equals in enumerate(filter(None, ranks))
@@ -199,7 +208,7 @@ def _doubt_the_past(hypothesis: Hypothesis, radius: float, sensor: Sensor) -> No
     hypothesis.renew_errors(sensor, range(s.SLOW, s.COLUMNS + sensor.columns))
     hypothesis.widen([s.GAIN, s.OFFSET], sensor.conditions[hypothesis.condition][[s.GAIN, s.OFFSET]])
     hypothesis.widen(range(sensor.dims), (2 * radius) ** 2)
-    hypothesis.widen([s.YAW], _JUMP_TURN_RAD**2 * hypothesis.motion.oriented)
+    hypothesis.widen([s.YAW], _JUMP_TURN_RAD**2 if hypothesis.motion.oriented else 0.0)
     belief.aside[:] = False
 
 
@@ -283,7 +292,7 @@ def with_condition(parent: Hypothesis, condition: int, place: Floats | None, sen
     if condition < parent.condition:
         gain = child.belief.means[s.VALUE, s.GAIN]
         child.reopen(range(s.GAIN, s.ARM), change[s.GAIN : s.ARM])
-        child.belief.means[s.VALUE, s.GAIN] = gain * (change[s.GAIN] > 0)
+        child.belief.means[s.VALUE, s.GAIN] = gain if change[s.GAIN] > 0 else 0.0
     else:
         child.widen(range(len(change)), change)
         # The change may be older than it seems, and have carried the track this far.
@@ -310,8 +319,8 @@ def jumped(parent: Hypothesis, place: Floats | None, seconds: float, dims: int) 
     child.cost += min(_JUMP_COST + dims * (miss / JUMP_M) ** 2, parent.moved_cost)
     child.widen(range(s.POSITION, s.POSITION + dims), miss**2 / 2)
     child.widen(range(s.VELOCITY, s.VELOCITY + dims), (miss / seconds) ** 2 / 2)
-    child.widen([s.YAW], turn**2 * child.has_heading)
-    child.widen([s.TURN_RATE], (turn / seconds) ** 2 / 2 * child.motion.oriented)
+    child.widen([s.YAW], turn**2 if child.has_heading else 0.0)
+    child.widen([s.TURN_RATE], (turn / seconds) ** 2 / 2 if child.motion.oriented else 0.0)
     # A receiver that swerved once is likely to again.
     child.belief.levels[[s.AGILITY, s.CLIMB]] *= math.exp(MOST_LEARNING_STEP)
     child.belief.aside[:] = False
@@ -320,7 +329,7 @@ def jumped(parent: Hypothesis, place: Floats | None, seconds: float, dims: int) 
 
 def restarted(parent: Hypothesis, place: Floats, condition: int, sensor: Sensor) -> Hypothesis:
     """The hypothesis that the receiver is at this place, wherever it was before."""
-    child = parent.branch(changes.UNUSUAL_COST * (condition != AS_CALIBRATED))
+    child = parent.branch(changes.UNUSUAL_COST if condition != AS_CALIBRATED else 0.0)
     child.outside_cost = 0.0  # or a track that has left the area would gain by starting again inside it
     child.motion = child.sensed = UNSENSED._replace(oriented=sensor.oriented)
     child.condition, child.restarted = condition, True
@@ -332,7 +341,7 @@ def restarted(parent: Hypothesis, place: Floats, condition: int, sensor: Sensor)
         child.turn_to(about(0.0, 0.0, place[HEADING]))
         child.widen([s.YAW, s.TURN_RATE], np.square([_HEADING_SD_RAD, _TURN_RATE_SD]))
     mean = child.belief.means[s.VALUE]
-    mean[:LEVEL], mean[s.GAIN] = place[:LEVEL], place[LEVEL] * (change[s.GAIN] > 0)
+    mean[:LEVEL], mean[s.GAIN] = place[:LEVEL], (place[LEVEL] if change[s.GAIN] > 0 else 0.0)
     child.belief.aside[:], child.belief.correction[:], child.seed = False, 0.0, place.copy()
     return child
 

@@ -57,7 +57,7 @@ def _weigh(places: list[list[Hypothesis]], fix: SingleFix) -> None:
     least_distrust, doubts = min(place[0].distrust for place in places), []
     for place in places:
         upheld = place[0].distrust == least_distrust and any(_is_listed(each, fix) for each in place)
-        change = LOOKALIKE_ROW_COST * (-1 if upheld else 1) * bool(len(fix.places))
+        change = LOOKALIKE_ROW_COST * (-1 if upheld else 1) if len(fix.places) else 0.0
         earlier = (each.origin.doubt for each in place if not math.isnan(each.origin.doubt))
         doubts.append(max(min(earlier, default=place[0].cost - places[0][0].cost) + change, 0.0))
     least_doubt, favours = min(doubts), [_favour(place, fix) for place in places]

@@ -42,5 +42,5 @@ def moment_of(mean: Floats, rotation: Floats, around: Floats, late: float, windo
     shift, felt = applied(slopes, mean), applied(rotation, row[9:])
     add_block(slopes, 0, s.ATTITUDE, crossing(felt), -1.0)
     for axis in range(3):
-        shift[axis] += felt[axis] - GRAVITY * row[12] * (axis == 2)
+        shift[axis] += felt[axis] - (GRAVITY * row[12] if axis == 2 else 0.0)
     return Moment(shift, turned, slopes)

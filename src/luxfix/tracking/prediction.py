@@ -79,7 +79,7 @@ def predict(
     stride = math.hypot(move.mean[0] - old[0], move.mean[1] - old[1])
     decay = decay_of(errors, levels, stride)
     for index in range(s.WHITE, len(old)):
-        move.transition[index, index] = math.exp(-decay.rates[s.VALUE, index]) * (index >= s.SLOW)
+        move.transition[index, index] = math.exp(-decay.rates[s.VALUE, index]) if index >= s.SLOW else 0.0
         move.mean[index] *= move.transition[index, index]
     means, covariances = s.transformed(belief, move.transition, learning)
     for index in range(len(old)):
@@ -204,7 +204,7 @@ def _fly(move: _Move, rotation: Floats, increment: Increment) -> Floats:
         shift[axis] += biased[s.POSITION + axis]
         for part in range(s.ARM, s.ARM + 3):
             shift[axis] += transition[axis, part] * mean[part]
-        fall = GRAVITY * seconds * (axis == 2)
+        fall = GRAVITY * seconds if axis == 2 else 0.0
         mean[axis] += shift[axis] + (mean[s.VELOCITY + axis] - fall / 2) * seconds
         mean[s.VELOCITY + axis] += push[axis] - fall
         transition[axis, s.VELOCITY + axis] = seconds

@@ -48,7 +48,7 @@ def decay_of(errors: Errors, levels: Floats, stride: float) -> Decay:
             (s.TIME_ERROR, noise, 1 / _ERROR_ROWS),
         ):
             rates[layer, index] = levels[layer] * size * rate
-            variances[layer, index] = levels[layer] * size * (levels[layer] < 1)
+            variances[layer, index] = levels[layer] * size if levels[layer] < 1 else 0.0
             variance, flow = variance + min(levels[layer], 1.0) * size, flow + rates[layer, index]
         variances[s.VALUE, index], rates[s.VALUE, index] = variance, flow / (variance + 1e-300)
         for layer in range(s.PLACE_ERROR, s.TIME_ERROR + 1):

@@ -135,7 +135,7 @@ FIRST_SDS = _first_sds()  # of the sensors' faults, before any reading
 def first_belief(columns: int, oriented: bool = False) -> Belief:
     """What is known of a vehicle and its sensors before any reading."""
     sds = np.pad(FIRST_SDS, (0, columns))
-    sds[SKEW] = MOUNT_SD_RAD * oriented
+    sds[SKEW] = MOUNT_SD_RAD if oriented else 0.0
     means, learning = np.zeros((len(_LEVELS), len(sds))), np.zeros((4, len(_LEVELS)))
     covariances = np.zeros((len(_LEVELS), len(sds), len(sds)))
     covariances[VALUE], learning[DOUBT] = np.diag(sds**2), _LEVELS[:, _FIRST_SD] ** 2
@@ -229,7 +229,7 @@ def _absorb(
         for row in range(size):
             if slopes[row]:
                 add_scaled(by_level, slopes[row], covariances[each, row])
-        widening = (inner(slopes, by_level) + variance * (each == layer)) / spread
+        widening = (inner(slopes, by_level) + (variance if each == layer else 0.0)) / spread
         shift = inner(slopes, means[each])
         if scored:
             belief.learning[SCORE, each] += innovation * shift / spread + widening * (squared - 1) / 2

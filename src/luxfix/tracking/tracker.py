@@ -27,6 +27,7 @@ from luxfix.records import (
     MEASURED,
     NO_FIX,
     ODOMETRY,
+    OK,
     STATUS_NAMES,
     Fixes,
     Imu,
@@ -403,7 +404,8 @@ class Tracker:
             )
             radii[row], headings[0, row] = radius, math.degrees(math.remainder(summary.heading, math.tau))
             headings[1, row] = math.degrees(summary.heading_sd)
-            codes[row], reasons[row] = NO_FIX if math.isnan(radius) else DEGRADED * bool(reason), reason
+            codes[row] = NO_FIX if math.isnan(radius) else DEGRADED if reason else OK
+            reasons[row] = reason
         headed = self._steps.has_wheels or self._steps.has_gyro or self._sensor.oriented
         return Fixes(
             positions,

@@ -94,8 +94,8 @@ def receiver_pose(
         for variable in range(s.CLOCK, s.CLOCK + 1 if rough else s.WINDOW + 1):
             for nudge in (-_NUDGE_S, _NUDGE_S):
                 late, window = (
-                    mean[s.CLOCK] + nudge * (variable == s.CLOCK),
-                    mean[s.WINDOW] + nudge * (variable == s.WINDOW),
+                    mean[s.CLOCK] + (nudge if variable == s.CLOCK else 0.0),
+                    mean[s.WINDOW] + (nudge if variable == s.WINDOW else 0.0),
                 )
                 other = moment_of(mean, rotation, around, late, window)
                 tilts = applied(across, _facing(other.rotation, upward))
@@ -294,7 +294,7 @@ def _weigh(
             if not paid:
                 cost += min(as_usual, as_outlier)
             elif not in_same_shade:
-                cost, long_shaded = cost + SHADED_ROW_COST * (long_shaded > 0), long_shaded + 1
+                cost, long_shaded = cost + (SHADED_ROW_COST if long_shaded > 0 else 0.0), long_shaded + 1
             shaded[light.channel_states[worst]] |= error < 0
             excused, shade, widening = excused + paid, shade or error < 0, np.inf
         elif widening > 1:
@@ -334,7 +334,7 @@ def _outlier_cost(
     density = _STILL_SHADED * math.sqrt(math.tau) if likely else OUTLIER_DENSITY
     roots, precision = light.reading.measured.roots[0], light.precisions[slot]
     span = roots[slot] * precision + abs(innovation) if error < 0 else roots[0] * precision
-    return 2 * math.log(span / density) + changes.UNUSUAL_COST * (error > 0)
+    return 2 * math.log(span / density) + (changes.UNUSUAL_COST if error > 0 else 0.0)
 
 
 @kernel

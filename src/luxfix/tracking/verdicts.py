@@ -134,7 +134,9 @@ def untracked(fix: SingleFix, sensor: Sensor) -> Estimate:
     summary, reason = Summary.unknown(), _words(fix, sensor.locator)
     if not len(fix.places):
         return Estimate(summary, math.nan, reason)
-    reason = fix.alarm or reason or WORDS[Reason.TOO_WIDE] * (fix.radius95 > sensor.locator.max_radius)
+    if not reason and fix.radius95 > sensor.locator.max_radius:
+        reason = WORDS[Reason.TOO_WIDE]
+    reason = fix.alarm or reason
     summary = summary._replace(position=fix.position, covariance=fix.covariance)
     if fix.heading_sd < WIDEST_HEADING_SD_RAD:
         summary = summary._replace(heading=fix.places[0, HEADING], heading_sd=fix.heading_sd)

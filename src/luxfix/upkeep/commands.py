@@ -201,7 +201,8 @@ def update(
     except Inconclusive as doubt:
         raise InputError(f"The model was not updated: {_source(logs)} {doubt}") from None
     notes += ["The floor plan is the new one."] if plan else []
-    notes += retuned + [f"Retired: {', '.join(retired)}."] * bool(retired)
+    notes += retuned
+    notes += [f"Retired: {', '.join(retired)}."] if retired else []
     if twin.correction and not same_lamps:
         notes.append(
             "The learned correction was for other lamps, and is dropped. A long survey brings it back."

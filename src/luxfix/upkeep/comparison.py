@@ -327,7 +327,9 @@ def _with_findings(state: Comparison) -> Comparison:
     possible += [
         Finding(kind, photodiode=each) for each in range(len(state.mounts)) for kind in _PHOTODIODE_CHANGE_SDS
     ]
-    possible += [Finding("tilt"), Finding("offset")] + [Finding("height")] * (state.site.dims == 2)
+    possible += [Finding("tilt"), Finding("offset")]
+    if state.site.dims == 2:
+        possible.append(Finding("height"))
     evidence = state.beyond_calibration.allowing(*any_gains(state.gain_variables))
     proven = evidence.proven({finding: state.change(finding) for finding in possible})
 

@@ -89,7 +89,7 @@ def as_problem(site: Site, log: Log, poses: Floats, error: float) -> Problem:
         site.normal_sd if np.isfinite(log.normals).all() else site.tilt_sd,
     )
     sds[HEADING], headed = (
-        site.heading_sd * site.optics.oriented,
+        site.heading_sd if site.optics.oriented else 0.0,
         np.isfinite(log.headings) & site.optics.oriented,
     )
     headings = np.where(headed, log.headings, np.nan_to_num(poses[:, HEADING]))

@@ -60,7 +60,8 @@ def _lamp(diagnosis: Diagnosis, lamp: int, gain: float, sd: float) -> LampHealth
     solved, was_dark = diagnosis.solved, bool(diagnosis.was_dark[lamp])
     position = tuple(solved.problem.optics.positions[lamp].tolist())
     if diagnosis.dead[lamp]:
-        return LampHealth("dead", 0.0, None, position, "is dead, as the model knows" * was_dark, not was_dark)
+        note = "is dead, as the model knows" if was_dark else ""
+        return LampHealth("dead", 0.0, None, position, note, not was_dark)
     if not diagnosis.seen[lamp] and not diagnosis.swapped[lamp]:
         return LampHealth("unseen", None, None, position)
 
@@ -105,7 +106,7 @@ def _alterations(diagnosis: Diagnosis, lamp: int) -> list[str]:
 def _photodiode(diagnosis: Diagnosis, photodiode: int) -> PhotodiodeHealth:
     mount, was_blind = diagnosis.solved.mounts[photodiode], bool(diagnosis.was_blind[photodiode])
     if diagnosis.blind[photodiode]:
-        note = "reads nothing" + ", as the model knows" * was_blind
+        note = "reads nothing" + (", as the model knows" if was_blind else "")
         return PhotodiodeHealth("dead", 0.0, 0.0, note, not was_blind)
     gain = math.exp(mount[Mount.GAIN])
     aim_deg = math.degrees(math.atan(math.hypot(mount[Mount.TILT_A], mount[Mount.TILT_B])))

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from luxfix.arrays import Floats
-from luxfix.demodulation.timing import Capture, timed_capture
+from luxfix.captures.timing import Capture, timed_capture
 from luxfix.errors import InputError, suggest
 from luxfix.records import Photodiodes
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import decimal_mark, is_missing, is_number
-from luxfix.tables.delimited import Layout, head_cells
+from luxfix.tables.delimited import Layout, common_delimiter, head_cells
 from luxfix.tables.headers import UNITS, is_data, name_key, parse_heading
 
 log = logging.getLogger(__name__)
@@ -125,7 +125,7 @@ def _delimiter(head: list[str], rows: list[str]) -> str:
     """The mark that most rows hold or, if they have a single value each, that their header holds."""
     if all(len(row.split()) == 1 and is_number(row) and "," not in row for row in rows):
         rows = [line for line in head if line.strip() and not is_number(line)][-1:]
-    return next((mark for mark in "\t;|," if 2 * sum(mark in row for row in rows) > len(rows)), " ")
+    return common_delimiter(rows)
 
 
 def _has_value(row: Sequence[str], place: int) -> bool:
@@ -286,7 +286,7 @@ def _unclear_columns(
         and header[found[0]]
     ):
         return _same_name(header, found, source)
-    several = " For several photodiodes, give --receiver TABLE." * (len(found) > 1)
+    several = " For several photodiodes, give --receiver TABLE." if len(found) > 1 else ""
     if not any(header):
         return InputError(
             f"{source} has several values a line, or decimal commas, and no header. Add a first line that "

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from luxfix.arrays import Floats
-from luxfix.demodulation.columns import Wanted, choose_columns, time_unit
-from luxfix.demodulation.timing import Capture, timed_capture
+from luxfix.captures.columns import Wanted, choose_columns, time_unit
+from luxfix.captures.timing import Capture, timed_capture
 from luxfix.errors import InputError, suggest
 from luxfix.tables.limits import MAX_COLUMNS, check_unpacked
 
@@ -131,7 +131,7 @@ def raw_samples(
         yield wanted.shaped(_as_floats(pending, dtype, count).reshape(-1, wanted.count))
         pending = pending[count * dtype.itemsize :]
     if pending:
-        each = f" for each of {wanted.count} photodiodes" * (wanted.count > 1)
+        each = f" for each of {wanted.count} photodiodes" if wanted.count > 1 else ""
         raise InputError(f"{source} ends in the middle of a sample of type {dtype.name}{each}. Check --raw.")
 
 

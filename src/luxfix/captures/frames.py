@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.demodulation.columns import Wanted, choose_columns
-from luxfix.demodulation.timing import Capture
+from luxfix.captures.columns import Wanted, choose_columns
+from luxfix.captures.timing import Capture
 from luxfix.errors import InputError
 from luxfix.records import Photodiodes
 

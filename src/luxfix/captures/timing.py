@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.demodulation.clock import MOST_RATE_ERROR
+from luxfix.captures.clocks import MOST_RATE_ERROR
 from luxfix.errors import InputError
 from luxfix.records import Photodiodes
 
@@ -63,7 +63,9 @@ def agreed_rate(capture: Capture, rate_hz: float | None) -> float:
         and not capture.rate_is_assumed
         and not abs(rate_hz / own - 1) <= MOST_RATE_ERROR + capture.rate_error
     ):
-        lost = ", unless the link lost samples: then record again at a higher baud rate" * (own < rate_hz)
+        lost = (
+            ", unless the link lost samples: then record again at a higher baud rate" if own < rate_hz else ""
+        )
         raise InputError(
             f"{capture.source} was recorded at {own:.5g} Hz, not {rate_hz:g}. Leave out --rate{lost}."
         )

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.demodulation.binary import aligned_samples, raw_samples, raw_type, read_arrays, read_wav
-from luxfix.demodulation.columns import (
+from luxfix.captures.binary import aligned_samples, raw_samples, raw_type, read_arrays, read_wav
+from luxfix.captures.columns import (
     Wanted,
     is_time,
     seconds_of_day,
@@ -21,11 +21,11 @@ from luxfix.demodulation.columns import (
     table_capture,
     text_table_capture,
 )
-from luxfix.demodulation.frames import MARK, Format, first_format, framed_capture
-from luxfix.demodulation.lines import parse_lines
-from luxfix.demodulation.link import within_capacity
-from luxfix.demodulation.text import MONITOR_STAMP, is_table, parse_samples, values_in
-from luxfix.demodulation.timing import Capture, timed_capture
+from luxfix.captures.frames import MARK, Format, first_format, framed_capture
+from luxfix.captures.lines import parse_lines
+from luxfix.captures.link import within_capacity
+from luxfix.captures.text import MONITOR_STAMP, is_table, parse_samples, values_in
+from luxfix.captures.timing import Capture, timed_capture
 from luxfix.errors import InputError
 from luxfix.files import PathLike, read_text
 from luxfix.records import Photodiodes

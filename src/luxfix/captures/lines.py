@@ -8,10 +8,11 @@ from itertools import chain
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.demodulation.columns import Wanted, choose_columns
-from luxfix.demodulation.text import MONITOR_STAMP
+from luxfix.captures.columns import Wanted, choose_columns
+from luxfix.captures.text import MONITOR_STAMP
 from luxfix.errors import InputError
 from luxfix.tables.cells import is_number
+from luxfix.tables.delimited import common_delimiter
 from luxfix.tables.limits import MAX_LINE
 
 _LONGEST_GREETING = 200  # lines
@@ -35,7 +36,7 @@ def _lines(pieces: Iterable[str]) -> Iterator[list[str]]:
 
 def _await_samples(
     batches: Iterator[list[str]], wanted: Wanted, source: str
-) -> tuple[list[int], int, str | None, list[str]]:
+) -> tuple[list[int], int, str, list[str]]:
     """Skip a greeting. Returns the photodiodes' columns, a line's width and delimiter, and the first lines.
 
     A port may open in the middle of a line, so the samples begin with two lines of one width.
@@ -43,7 +44,7 @@ def _await_samples(
     seen: list[str] = []
     for lines in batches:
         for place, line in enumerate(lines):
-            delimiter = next((mark for mark in "\t;," if mark in line), None)
+            delimiter = common_delimiter([line])
             last, this = _cells(seen[-1] if seen else "", delimiter), _cells(line, delimiter)
             if len(last) == len(this) and all(map(is_number, last + this)):
                 above = (_cells(text, delimiter) for text in reversed(seen))
@@ -64,8 +65,8 @@ def _no_samples(wanted: Wanted, source: str) -> InputError:
     )
 
 
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    return [cell.strip(' "#') for cell in line.split(delimiter)]
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip(' "#') for cell in line.split(None if delimiter == " " else delimiter)]
 
 
 def _values(cells: list[str], places: list[int], width: int) -> list[float]:

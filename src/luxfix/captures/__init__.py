@@ -1,0 +1,1 @@
+"""Captures: a photodiode's raw samples, from files, pipes and ports."""
