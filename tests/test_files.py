@@ -50,6 +50,12 @@ def test_a_header_in_a_windows_code_page_is_read_exactly(tmp_path, header, encod
     assert read_text(tmp_path / "a") == text
 
 
+def test_a_long_file_whose_first_accent_comes_late_is_utf_8(tmp_path):
+    text = "id,L1\n" + "a,1\n" * 300_000 + "Tür,2\n"
+    (tmp_path / "a").write_bytes(text.encode())
+    assert read_text(tmp_path / "a").splitlines()[-1] == "Tür,2"
+
+
 def test_a_byte_order_mark_counts_only_at_the_start(tmp_path):
     (tmp_path / "a").write_bytes(b"x,y\n\xff\xfe\n1,2\n")
     assert read_text(tmp_path / "a").splitlines()[::2] == ["x,y", "1,2"]

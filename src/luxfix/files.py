@@ -26,9 +26,9 @@ def open_text(path: PathLike, newline: str | None = None) -> TextIO:
     import chardet
 
     with Path(path).open("rb") as file:
-        lines = re.split(rb"[\0-\x1f]", file.read(_SAMPLE_BYTES))
+        first, *lines = re.split(rb"[\0-\x1f]", file.read(_SAMPLE_BYTES))
     # Rows of numbers would drown the few words that show the encoding. With no such word, it is UTF-8.
-    words = b"\n".join(line for line in lines if not line.isascii())
+    words = b"\n".join([b"" if first.isascii() else first, *(line for line in lines if not line.isascii())])
     encoding = chardet.detect(words, include_encodings=_ENCODINGS, prefer_superset=True)["encoding"]
     return Path(path).open(encoding=encoding, errors="replace", newline=newline)
 
