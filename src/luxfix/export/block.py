@@ -1,4 +1,12 @@
-"""A model as a block of data, which c/twin/block.c checks and reads in place."""
+"""A model as a block of data, which c/twin/block.c checks and reads in place.
+
+All is little-endian. The header has five 32-bit words: `LXFB`, the layout, the length in bytes, zlib's CRC-32
+of all that follows, and the firmware's key. The members of the C's `Twin` and `Tones` follow in order, with
+each table in place of its pointer and padded to 4 bytes. Any table of walls comes last. There are no offsets,
+since a table's length follows from the counts before it.
+
+The members are listed in `twin.py`, `c/twin/model.c` and `c/twin/block.c`.
+"""
 
 import struct
 import zlib

@@ -1,4 +1,7 @@
-"""Format 3: which name in a model file holds which attribute. docs/model-files.md says what each means.
+"""Format 3: which name in a model file holds which attribute.
+
+Each name ends in its unit, and a part that the model lacks is null. A reading is in the survey's unit, and a
+signal is a reading over `unit_reading`.
 
 The names on the left belong to the file. Once released, they change only with a new format version and a
 migration. The attributes on the right can be renamed freely.
@@ -18,7 +21,8 @@ Schema = Mapping[str, "str | tuple[str, Schema]"]
 
 RIDGE: Schema = {"centres": "centres", "gamma": "gamma", "weights_m": "weights"}
 
-# The twin. Its light is in signals, which are readings divided by `unit_reading`.
+# The twin. A map has `values` on a grid from `origin_m` in steps of `pitch_m`. In a large building,
+# `lamp_shifts_m` moves each lamp's grid to the floor around it.
 FIELD: Schema = {"origin_m": "low", "pitch_m": "pitch", "values": "values", "lamp_shifts_m": "shifts"}
 LUMINAIRES: Schema = {"table_starts": "starts", "c0_directions": "sides", "tables": "tables"}
 MOUNTS: Schema = {"positions_m": "positions", "normals": "normals", "gains": "gains"}
@@ -41,13 +45,13 @@ OPTICS: Schema = {
     "reflections": ("reflections", FIELD),
     "sin_tabulated_tilt": "tabulated_lean",
     "residual": ("residual", FIELD),
-    "luminaires": ("luminaires", LUMINAIRES),
-    "shadow_margins": ("shadows", FIELD),
+    "luminaires": ("luminaires", LUMINAIRES),  # the photometric tables, and which lamp has which
+    "shadow_margins": ("shadows", FIELD),  # negative where a lamp is hidden
     "channel_starts": "channel_starts",
     "photodiodes": ("mounts", MOUNTS),
-    "transmission": ("transmission", FIELD),
+    "transmission": ("transmission", FIELD),  # the share that walls let through
 }
-NOISE: Schema = {
+NOISE: Schema = {  # the lowest reading, and a signal's variance as a polynomial
     "floor_signal": "floor",
     "constant_variance": "constant",
     "shot_variance": "shot",
@@ -57,30 +61,31 @@ NOISE: Schema = {
 SITE: Schema = {
     "unit_reading": "unit",
     "dark_signal": "dark",
-    "search_bounds_m": "bounds",
-    "usual_bounds_m": "area",
+    "search_bounds_m": "bounds",  # the corners of the space that is searched
+    "usual_bounds_m": "area",  # and of where the receiver mostly is
     "optics": ("optics", OPTICS),
     "noise": ("noise", NOISE),
+    # How the level, the tilt, a given normal and a surveyed position vary between rows.
     "log_level_sd": "level_sd",
     "tilt_sd_rad": "tilt_sd",
     "normal_sd_rad": "normal_sd",
     "survey_sd_m": "jitter_m",
-    "lamp_covariances": "lamp_covariances",
-    "prediction_variance": ("uncertainty", FIELD),
-    "radius_scale": "radius_scale",
-    "map_variance_m2": ("map_error", FIELD),
-    "heading_sd_rad": "heading_sd",
+    "lamp_covariances": "lamp_covariances",  # of each one's 14 parameters, in the order of `Parameter`
+    "prediction_variance": ("uncertainty", FIELD),  # relative, of each signal
+    "radius_scale": "radius_scale",  # the factor on every radius
+    "map_variance_m2": ("map_error", FIELD),  # of the coordinates themselves
+    "heading_sd_rad": "heading_sd",  # of a given heading
 }
-LIGHT_MAP: Schema = {
-    "log_light": ("light", FIELD),
+LIGHT_MAP: Schema = {  # only under ordinary lamps
+    "log_light": ("light", FIELD),  # log(signal + 0.1), as a polynomial in any photodiode's lean
     "log_light_variance": ("variance", FIELD),
-    "off_floor_m": ("off_floor_m", FIELD),
-    "photodiodes": ("mounts", MOUNTS),
-    "error_length_m": "error_length_m",
-    "lean_error_share": "lean_share",
-    "log_noise_sd": "noise_sd",
-    "log_level_step": "level_step",
-    "position_sd_m": ("position_sd_m", FIELD),
+    "off_floor_m": ("off_floor_m", FIELD),  # the distance to where a cart can be
+    "photodiodes": ("mounts", MOUNTS),  # from the point that was logged
+    "error_length_m": "error_length_m",  # over which the map's error persists
+    "lean_error_share": "lean_share",  # the part of that error that depends on the lean, over the rest
+    "log_noise_sd": "noise_sd",  # of each reading
+    "log_level_step": "level_step",  # the level's drift in a metre
+    "position_sd_m": ("position_sd_m", FIELD),  # how far the map may lie off
     "radius_scale": "radius_scale",
 }
 CORRECTION: Schema = {"input_scales": "scales", "ridge": ("ridge", RIDGE)}
@@ -88,14 +93,15 @@ TWIN: Schema = {
     "findings": "findings",
     "site": ("site", SITE),
     "steady": "steady",
-    "correction": ("correction", CORRECTION),
-    "median_error_m": "median_error_m",
+    "correction": ("correction", CORRECTION),  # of the fixes
+    "median_error_m": "median_error_m",  # to expect
     "p90_error_m": "p90_error_m",
-    "path_m": "path",
-    "walls": "walls",
-    "table_turn_and_shift": "turn_and_shift",
+    "path_m": "path",  # of a drive
+    "walls": "walls",  # for reports: x and y of each end, the top, and the share of light that passes
+    "table_turn_and_shift": "turn_and_shift",  # radians, x and y from the lamps' frame to the survey's
+    # The scales of distance and turn less 1, the drift in rad/m, and the photodiode's metres ahead and left.
     "wheel_errors": "vehicle",
-    "log_gain_variances": "gain_variances",
+    "log_gain_variances": "gain_variances",  # the doubt that an update left
     "light_map": ("light_map", LIGHT_MAP),
 }
 
