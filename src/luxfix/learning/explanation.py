@@ -26,8 +26,8 @@ from luxfix.learning.state import (
     corrected,
     glow_sd,
     seen_site,
+    site_for_fixes,
     unturned_sd,
-    with_scatter,
 )
 from luxfix.methods.monitor.model import SPARE_LAMPS
 from luxfix.positioning.integrity import RULED_OUT_COST
@@ -71,10 +71,9 @@ class Explanation:
     @classmethod
     def located(cls, calibrated: Positioner, places: Places, origin: State, state: State) -> "Explanation":
         """With each place looked for afresh."""
-        site, count = seen_site(calibrated.site, state), len(places)
-        noisy = with_scatter(site, state, unturned_sd(site, state))
-        normals = state.normals(site, places.normals, np.full(count, np.nan))
-        found = calibrated.as_it_is(noisy).locate(
+        site = site_for_fixes(calibrated.site, state)
+        normals = state.normals(site, places.normals, np.full(len(places), np.nan))
+        found = calibrated.as_it_is(site).locate(
             corrected(places.signals, state), places.normals, headings=places.headings, supposed=normals
         )
         return cls(calibrated, places, origin, state, found.poses)

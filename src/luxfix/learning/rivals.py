@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.learning.state import State, corrected, seen_site, unturned_sd, with_scatter
+from luxfix.learning.state import State, corrected, site_for_fixes
 from luxfix.positioning.solution import Reason
 from luxfix.positioning.solver import Positioner
 from luxfix.site.pose import LEVEL
@@ -19,8 +19,7 @@ class Rival(NamedTuple):
 
     @classmethod
     def of(cls, calibrated: Positioner, state: State) -> "Rival":
-        site = seen_site(calibrated.site, state)
-        return cls(state, calibrated.changed(with_scatter(site, state, unturned_sd(site, state)), True))
+        return cls(state, calibrated.changed(site_for_fixes(calibrated.site, state), True))
 
 
 def reach_of_rivals(

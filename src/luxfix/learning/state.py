@@ -158,6 +158,12 @@ def with_scatter(site: Site, state: State, lean_sd: float) -> Site:
     )
 
 
+def site_for_fixes(calibrated: Site, state: State) -> Site:
+    """The site as seen, with the state's scatter, for rows whose course is not known."""
+    site = seen_site(calibrated, state)
+    return with_scatter(site, state, unturned_sd(site, state))
+
+
 def corrected(signals: Floats, state: State) -> Floats:
     """(rows, columns) signals as the calibrated receiver would have read them."""
     signals = signals / state.gain - float(state.values[Slow.OFFSET])
