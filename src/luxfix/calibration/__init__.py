@@ -1,6 +1,6 @@
 """From a survey, a drive or a scene to a calibrated site.
 
-`choice` picks among `survey`, `unlabelled`, `scene_alone`, `ordinary` and `areas`. A survey takes these steps:
+`choice` picks among `survey`, `unlabelled`, `scene_alone`, `ordinary` and `areas`. A survey goes so:
 
 1. It starts from the scene, from downlights at the table's positions, or else from a lamp over each column's
    brightest spot (`first_guess`). An edge to the receiver's view, and a map of each lamp's shadows, are kept
