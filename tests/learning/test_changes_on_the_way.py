@@ -12,6 +12,7 @@ from vehicles import fitted, misleading, record, room
 import luxfix
 from luxfix.learning.course import COURSES, Course
 from luxfix.learning.leans import LeanEvidence, Leans, radii_with_leans
+from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of
 from luxfix.rehearsal.motion import patrol
 from luxfix.site.pose import POSE, TILT_A, TILT_B
 
@@ -94,9 +95,20 @@ def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
     evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
     positions = STEP_M * np.arange(rows)[:, None] * [1.0, 0.0, 0.0]
     covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
-    no_leaps = np.zeros(rows, bool)
-    radii = radii_with_leans(Leans.unknown(False), evidence, positions, covariances, HEIGHT_M, 0.0, no_leaps)
+    radii = radii_with_leans(Leans.unknown(False), evidence, positions, covariances, HEIGHT_M, 0.0)
     assert np.median(radii[100:onset]) < 0.03 and np.median(radii[onset + 3 : onset + 10]) > HEIGHT_M * lean
+
+
+def test_a_leap_counts_until_the_fixes_leap_back_or_have_gone_on_for_a_height_and_a_half():
+    path = STEP_M * np.arange(200)[:, None] * [1.0, 0.0, 0.0]
+    path[20:25, 1] += 0.3  # a shadow
+    path[60:, 1] += 0.4  # a change
+    path[150:, 0] += 2 * HEIGHT_M  # a gap
+    radii = np.full(len(path), 0.05)
+    shifts = shifts_of(Shift.none(), path, radii, leaps_of(path, radii, NO_PACE)[0], HEIGHT_M)
+    proven = 60 + math.ceil(1.5 * HEIGHT_M / STEP_M)
+    assert np.flatnonzero(shifts).tolist() == [*range(20, 25), *range(60, proven)]
+    assert shifts[[22, 70]] == pytest.approx([0.3, 0.4])
 
 
 @pytest.mark.parametrize("side_deg", [0, 90, 180, 270])

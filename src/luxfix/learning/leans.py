@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Bools, Floats
+from luxfix.arrays import Floats
 from luxfix.compiled import inner_kernel, kernel
 from luxfix.linear import inner
 from luxfix.positioning.solution import radius_of
 from luxfix.site import changes
 
 _ONSETS_PER_HEIGHT = 0.1  # one in 25 m or so, under an ordinary ceiling
-_ONSET_AT_A_LEAP = 0.5  # of the fixes: a gap in the log is as likely
 _ERROR_REACH = 0.15  # heights: a drive of this length leaves 1/e of the model's error
 _LEAN_REACH = 8.0  # the same of a lean: some turn with the vehicle or the floor, and some never do
 _FIRST_CHANCE = 0.5  # that a receiver of which nothing is known has the lean of ordinary service
@@ -81,7 +80,6 @@ def radii_with_leans(
     covariances: Floats,
     height: float,
     allowed: float,
-    leaps: Bools,
 ) -> Floats:
     """Take these rows, and return the radii of their covariances with the leans that are still likely.
 
@@ -94,7 +92,7 @@ def radii_with_leans(
             continue
         stride = _stride(leans.anchor, positions[row], radii[row]) / height
         # A scattered row counts as one new place.
-        onset = _ONSET_AT_A_LEAP if leaps[row] else _ONSETS_PER_HEIGHT * min(stride, _ERROR_REACH)
+        onset = _ONSETS_PER_HEIGHT * min(stride, _ERROR_REACH)
         _predict(leans, stride, onset, work[0], work[1])
         _update(leans, information, evidence.pulls[row], work[0])
         variance = max(_likely_variance(leans.chances) - allowed, 0.0)

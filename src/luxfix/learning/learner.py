@@ -14,7 +14,7 @@ from luxfix.learning.alarms import alarm_of
 from luxfix.learning.course import COURSE_STEP_SD_RAD, COURSES, LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
 from luxfix.learning.leans import SERVICE_VARIANCE, Leans
-from luxfix.learning.leaps import NO_PACE, leaps_of
+from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
@@ -66,7 +66,7 @@ class Learner:
         self._rivals: list[Rival] = []
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
-        self._pace = NO_PACE
+        self._pace, self._shift = NO_PACE, Shift.none()
         self._last_place, self._new_places, self._misfits = np.zeros(site.optics.columns + 3), 0, 0.0
         self._course, self._batch_rows = Course(site.optics.height), 1
         self._leans = Leans.unknown(twin.steady)
@@ -107,7 +107,8 @@ class Learner:
             self._batch_rows = max(due, 4) if due else min(2 * self._batch_rows, len(signals))
             self.is_behind = bool(due)
             count = due or len(stretch)
-            self._pace, stretch = paces[count - 1], self._widened(stretch.first(count), judged, leaps)
+            self._pace, stretch = paces[count - 1], stretch.first(count)
+            self._widen(stretch, poses[:count], judged, leaps)
             self._reach_other_places(stretch.solution, poses[:count], *(part[:count] for part in batch))
             yield stretch
 
@@ -140,14 +141,13 @@ class Learner:
         seen = Seen(positioner.site, signals, normals, located.places, np.zeros(len(signals)))
         return Stretch(solution, self.alarm, self.sure, seen), located.poses, judged
 
-    def _widened(self, stretch: Stretch, judged: Judged, leaps: Bools) -> Stretch:
-        """With radii that allow for what is still unknown. These are the first rows of those judged."""
+    def _widen(self, stretch: Stretch, poses: Floats, judged: Judged, leaps: Bools) -> None:
+        """Let the radii allow for what is still unknown. These are the first rows of those judged."""
         assert stretch.seen
         site, solution, allowances = self._site, stretch.solution, stretch.seen.allowances
         allowances[:] = allowances_of(
             solution.positions,
             judged,
-            leaps,
             self._leans,
             self._allowed_lean,
             radius_of_leans(self.state, site.optics.height),
@@ -155,8 +155,11 @@ class Learner:
             site.area,
             self.sure,
         )
+        # Until the radius has closed in, it allows for a change in any row.
+        allowances += shifts_of(
+            self._shift, poses, judged.own_radii, leaps & self._confirmed, site.optics.height
+        )
         widen(solution, solution.radius95 + allowances, self._locator.max_radius, Reason.TOO_WIDE)
-        return stretch
 
     def _reach_other_places(
         self, solution: Solution, poses: Floats, signals: Floats, normals: Floats, headings: Floats

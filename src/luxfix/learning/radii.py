@@ -2,7 +2,7 @@
 
 import math
 
-from luxfix.arrays import Bools, Floats
+from luxfix.arrays import Floats
 from luxfix.compiled import kernel
 from luxfix.learning.leans import Leans, radii_with_leans
 from luxfix.learning.poses import Judged
@@ -26,7 +26,6 @@ def radius_of_leans(state: State, height: float) -> float:
 def allowances_of(
     positions: Floats,
     judged: Judged,
-    leaps: Bools,
     leans: Leans,
     allowed_lean: float,
     lean_radius: float,
@@ -35,7 +34,7 @@ def allowances_of(
     sure: bool,
 ) -> Floats:
     """The metres that the doubt adds to the radius of each position. These are the first rows judged."""
-    radii = radii_with_leans(leans, judged.leans, positions, judged.covariances, height, allowed_lean, leaps)
+    radii = radii_with_leans(leans, judged.leans, positions, judged.covariances, height, allowed_lean)
     for row, position in enumerate(positions):
         radii[row] = math.hypot(radii[row], lean_radius) - judged.own_radii[row]
         if sure and not math.isnan(position[X]):
