@@ -39,6 +39,15 @@ def test_a_path_that_folds_under_one_row_of_lamps_leaves_both_sides_open():
     assert np.mean(errors > 0.4) > 0.2 and np.mean(errors <= fixes.radius95) > 0.95
 
 
+def test_a_tenth_of_the_light_is_not_taken_for_a_place_under_the_ceiling():
+    """Between the lamps it is dark up there, and the walls' light is much the same."""
+    site = draw_site(9000)
+    locator, rows = luxfix.fit(site.survey, **site.given), site.read(site.light, np.random.default_rng(0))
+    fixes = locator.locate(0.1 * rows.readings)
+    errors = np.linalg.norm(fixes.positions - rows.positions, axis=1)
+    assert np.mean((fixes.status == "ok") & (errors > fixes.radius95)) <= 0.05 and np.nanmedian(errors) < 0.15
+
+
 def test_caution_is_no_way_out():
     assert np.mean([result.clean.ok.mean() for result in results()]) >= 0.9
     assert np.median([result.radius_over_demanded for result in results()]) <= 1.5

@@ -274,8 +274,10 @@ def _try_hypotheses(
             count = _solve_lookalikes(site, reading, hypotheses[index], search, work, count)
         for candidate in found[:count]:
             least_cost = min(least_cost, candidate.cost) if index == h.AS_CALIBRATED else least_cost
-            explained |= explains(candidate, unknowns)
-            unchanged |= index == h.AS_CALIBRATED and leaves_no_doubt(candidate, unknowns, photodiodes)
+            # A place far outside the area, such as under the ceiling, is no likelier than a change.
+            if candidate.outside_cost < changes.UNUSUAL_COST:
+                explained |= explains(candidate, unknowns)
+                unchanged |= index == h.AS_CALIBRATED and leaves_no_doubt(candidate, unknowns, photodiodes)
     return count
 
 

@@ -233,10 +233,12 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
 #endif
         for (int each = 0; each < search->count; each++) {
             const Candidate *candidate = search->found + each;
-            explained |= explains(candidate, unknowns);
-            if (index == AS_CALIBRATED) {
+            if (index == AS_CALIBRATED)
                 least_cost = lesser(least_cost, candidate->cost);
-                unchanged |= leaves_no_doubt(candidate, unknowns);
+            /* A place far outside the area, such as under the ceiling, is no likelier than a change. */
+            if (candidate->outside_cost < UNUSUAL_COST) {
+                explained |= explains(candidate, unknowns);
+                unchanged |= index == AS_CALIBRATED && leaves_no_doubt(candidate, unknowns);
             }
         }
     }
