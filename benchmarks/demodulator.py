@@ -47,7 +47,7 @@ def cost(label, lamps, rate, windows):
     python = np.vstack([luxfix.demodulate(each, lamps, rate, sampling.window_s).readings for each in windows])
     head = (
         f"#include <stdint.h>\n#define LUXFIX_LAMPS {len(lamps.names)}\n"
-        "typedef struct { float x, y, z, radius95, rest[10]; } luxfix_fix;\n"
+        "typedef struct { float x, y, z, radius95, rest[11]; } luxfix_fix;\n"
         "int luxfix_locate(const float rss[LUXFIX_LAMPS], const float *normal, luxfix_fix *fix);\n"
     )
     for pulses in (1, 0):
