@@ -101,12 +101,13 @@ def drive(label, process, send, answers):
 
 
 def in_words(delays):
-    """In the first second, every receiver searches for its place at once."""
+    """In the first second, every track starts at once, with several hypotheses."""
     ms = 1e3 * np.asarray(delays)
     first, later = np.split(ms, [RECEIVERS * HZ])
     return (
         f"delay median {np.median(ms):.1f} ms, 99% {np.quantile(ms, 0.99):.1f} ms, "
-        f"worst {first.max():.0f} ms in the first second and {later.max():.0f} ms later"
+        f"or {np.quantile(later, 0.99):.1f} ms after the first second, worst {first.max():.0f} ms in it and "
+        f"{later.max():.0f} ms later"
     )
 
 

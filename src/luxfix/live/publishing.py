@@ -73,7 +73,7 @@ class Publisher:
         self._connection.close()
 
     def _work(self) -> None:
-        subscription, next_health, more, earlier = self._subscription, 0.0, True, None
+        subscription, next_health, more = self._subscription, 0.0, True
         while more:
             more, last = not subscription.closed, None
             for message in subscription.take(_HEALTH_S):
@@ -85,11 +85,9 @@ class Publisher:
             if time.monotonic() >= next_health or not more:
                 last = self._publish("health", health_json(self._engine.snapshot()))
                 next_health = time.monotonic() + _HEALTH_S
-            # paho's queue has no limit, so a slow broker must hold this thread up instead. A sound one has
-            # taken the batch before by now, which spares a switch of threads for each fix.
-            while earlier and not _flush(earlier) and not subscription.closed:
+            # paho's queue has no limit, so a slow broker must hold this thread up instead.
+            while last and not _flush(last) and not subscription.closed:
                 pass
-            earlier = last
 
     def _publish(self, subtopic: str, content: dict[str, Any]) -> Any:
         text = json.dumps(content, separators=(",", ":"), allow_nan=False)
