@@ -30,9 +30,7 @@ Widths = Annotated[
 class MethodSettings(BaseModel):
     """A method's settings, each with the default that serves users best."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
 class Method(Stored):

@@ -251,10 +251,13 @@ def _try_hypotheses(
         lit += signal > max(floor, 0.0)
     unchanged, explained, least_cost = False, False, np.inf
     for index in range(len(hypotheses)):
-        if (unchanged and (steady or index > h.DIMMED)) or (explained and index == h.OTHER_LEVEL):
-            break
-        if unchanged and index == h.DISTURBED and least_cost < changes.UNUSUAL_COST:
-            break  # no change could gain enough to pay for itself
+        if index == h.OTHER_LEVEL:
+            if explained:
+                break
+        elif unchanged and (steady or index > h.DIMMED):
+            continue
+        elif unchanged and index >= h.DISTURBED and least_cost < changes.UNUSUAL_COST:
+            continue  # no change could gain enough to pay for itself
         # A tilt takes two lamps to find and one to check.
         if index == h.TILTED and (lit < unknowns + 3 or hypotheses[index].tilt_sd <= hypotheses[0].tilt_sd):
             continue
@@ -274,10 +277,9 @@ def _try_hypotheses(
             count = _solve_lookalikes(site, reading, hypotheses[index], search, work, count)
         for candidate in found[:count]:
             least_cost = min(least_cost, candidate.cost) if index == h.AS_CALIBRATED else least_cost
-            # A place far outside the area, such as under the ceiling, is no likelier than a change.
-            if candidate.outside_cost < changes.UNUSUAL_COST:
-                explained |= explains(candidate, unknowns)
-                unchanged |= index == h.AS_CALIBRATED and leaves_no_doubt(candidate, unknowns, photodiodes)
+            # A place far outside the area, such as under the ceiling, is no likelier than another level.
+            explained |= explains(candidate, unknowns) and candidate.outside_cost < changes.UNUSUAL_COST
+            unchanged |= index == h.AS_CALIBRATED and leaves_no_doubt(candidate, unknowns, photodiodes)
     return count
 
 

@@ -25,7 +25,7 @@ _ARRAY = "$array"
 class Stored(BaseModel):
     """An immutable part of a model. Its fields are what the file holds: plain values, arrays and parts."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
 
 def fields_of(part: Any) -> dict[str, Any]:

@@ -210,10 +210,10 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
         lit += reading->signals[slot] > greater(twin->site.noise.floor, 0);
     search->count = search->start_count = search->tried_count = search->whole_count = 0;
     for (int index = 0; index < HYPOTHESES; index++) {
-        if ((unchanged && (twin->steady || index > DIMMED)) || (explained && index == OTHER_LEVEL))
-            break;
-        if (unchanged && index == DISTURBED && least_cost < UNUSUAL_COST)
-            break; /* no change could gain enough to pay for itself */
+        if (index == OTHER_LEVEL ? explained : unchanged && (twin->steady || index > DIMMED))
+            continue;
+        if (unchanged && (index == DISTURBED || index == DIMMED) && least_cost < UNUSUAL_COST)
+            continue; /* no change could gain enough to pay for itself */
         if (search->near && index > AS_CALIBRATED && !unchanged)
             break; /* the whole search must follow anyway */
         /* A tilt takes two lamps to find and one to check. */
@@ -233,12 +233,11 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
 #endif
         for (int each = 0; each < search->count; each++) {
             const Candidate *candidate = search->found + each;
-            if (index == AS_CALIBRATED)
+            /* A place far outside the area, such as under the ceiling, is no likelier than another level. */
+            explained |= explains(candidate, unknowns) && candidate->outside_cost < UNUSUAL_COST;
+            if (index == AS_CALIBRATED) {
                 least_cost = lesser(least_cost, candidate->cost);
-            /* A place far outside the area, such as under the ceiling, is no likelier than a change. */
-            if (candidate->outside_cost < UNUSUAL_COST) {
-                explained |= explains(candidate, unknowns);
-                unchanged |= index == AS_CALIBRATED && leaves_no_doubt(candidate, unknowns);
+                unchanged |= leaves_no_doubt(candidate, unknowns);
             }
         }
     }
@@ -285,6 +284,8 @@ static const Candidate *follow(const Twin *twin, const Reading *reading, int giv
         return 0;
     const Candidate *best = find_fix(twin, reading, given, near, search, fix);
     if (fix->reason || !is_as_calibrated(best) || !leaves_no_doubt(best, unknowns_of(reading)))
+        return 0;
+    if (best->outside_cost >= UNUSUAL_COST) /* another level may put it anywhere */
         return 0;
     return distance2(best->pose, near) < square(CELL_REACH * twin->cells.pitch_m) ? best : 0;
 }
