@@ -73,9 +73,12 @@ class Filter:
             leader = self.hypotheses[0]
             unaided = not leader.aided and (self._dark_seconds > LOST_S or self._dark_rows > _LOST_ROWS)
             lost = unaided or leader.summary.radius > _FORGOTTEN_M
-        dark = not self._sensor.lit
-        self._dark_rows = dark * (self._dark_rows + math.isnan(step.seconds))
-        self._dark_seconds = dark * (self._dark_seconds + (step.seconds if step.seconds > 0 else 0.0))
+        if self._sensor.lit:
+            self._dark_rows, self._dark_seconds = 0, 0.0
+        elif math.isnan(step.seconds):
+            self._dark_rows += 1
+        else:
+            self._dark_seconds += max(step.seconds, 0.0)
         return lost
 
     def _learn_from(self, fix: SingleFix) -> Floor:

@@ -177,7 +177,7 @@ def with_motion(
     """The hypothesis under another model of motion: one for each heading, if it needs one and has none."""
     child, old, velocity = parent.branch(cost), parent.motion, range(s.VELOCITY, s.VELOCITY + sensor.dims)
     child.motion, child.sensed = motion, step.sensed
-    child.belief.means[1:] = child.belief.covariances[1:] = 0.0
+    child.belief = child.belief.without_derivatives()
     if motion.clock != old.clock:
         child.reopen(velocity, _SPEED_SD**2)
     elif old.wheels:
@@ -355,7 +355,8 @@ def mirrored(parent: Hypothesis, here: Floats, there: Floats, cost: float) -> Hy
     for start in s.POSITION, s.VELOCITY:
         reflection[start : start + 3, start : start + 3] -= 2 * np.outer(across, across)
     reflection[_TURNS, _TURNS] = -1
-    belief.means[:], belief.covariances[:] = s.transformed(belief, reflection, np.ones_like(belief.learning))
+    every_layer = np.ones_like(belief.learning[:, : len(belief.means)])
+    belief.means[:], belief.covariances[:] = s.transformed(belief, reflection, every_layer)
     belief.means[s.VALUE, :LEVEL] += across * (across @ (here + there))
     assert child.link is not None
     child.link, child.seed, child.origin = (

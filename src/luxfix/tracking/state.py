@@ -54,19 +54,20 @@ WHITE = 31  # the level and two tilts: the part that is new in every row
 SLOW = 34  # the same, the part that lasts. Every variable from here on is such a slow error
 COLUMNS = 37  # one for each column and each channel in use, or for each axis of another method's fix
 
-# The layers of a belief: the value itself, then its derivative along each noise level.
-VALUE, AGILITY, CLIMB, TURNING, WHEEL_NOISE, IMU_NOISE, WHITE_SHARE, PLACE_ERROR, TIME_ERROR = range(9)
+# The layers of a belief: the value itself, then its derivative along each noise level. A belief holds them up
+# to the last one in use, so those that most tracks do without come last.
+VALUE, WHITE_SHARE, PLACE_ERROR, TIME_ERROR, AGILITY, WHEEL_NOISE, IMU_NOISE, CLIMB, TURNING = range(9)
 _LEVELS = np.array(
     [
         (1, 1, 1, 0, 0),
-        _AGILITY,
-        _AGILITY,
-        _TURNING,
-        _WHEEL_NOISE,
-        _IMU_NOISE,
         _WHITE_SHARE,
         _PLACE_ERROR,
         _TIME_ERROR,
+        _AGILITY,
+        _WHEEL_NOISE,
+        _IMU_NOISE,
+        _AGILITY,
+        _TURNING,
     ],
     float,
 )
@@ -87,8 +88,8 @@ class Gaussian(NamedTuple):
 class Belief(NamedTuple):
     """A Gaussian over the state, and what has been learned of the noise."""
 
-    means: Floats  # (layers, state)
-    covariances: Floats  # (layers, state, state)
+    means: Floats  # (layers held, state)
+    covariances: Floats  # (layers held, state, state)
     rotation: Floats  # (3, 3) from the body to the site
     levels: Floats  # (layers,)
     learning: Floats  # (4, layers)
@@ -98,6 +99,9 @@ class Belief(NamedTuple):
 
     def copy(self) -> "Belief":
         return Belief(*(part.copy() for part in self[:-1]), self.hidden_share)  # type: ignore
+
+    def without_derivatives(self) -> "Belief":
+        return self._replace(means=self.means[: VALUE + 1], covariances=self.covariances[: VALUE + 1])
 
     def gaussian(self, copy: bool) -> Gaussian:
         mean, covariance = self.means[VALUE], self.covariances[VALUE]
@@ -136,9 +140,8 @@ def first_belief(columns: int, oriented: bool = False) -> Belief:
     """What is known of a vehicle and its sensors before any reading."""
     sds = np.pad(FIRST_SDS, (0, columns))
     sds[SKEW] = MOUNT_SD_RAD if oriented else 0.0
-    means, learning = np.zeros((len(_LEVELS), len(sds))), np.zeros((4, len(_LEVELS)))
-    covariances = np.zeros((len(_LEVELS), len(sds), len(sds)))
-    covariances[VALUE], learning[DOUBT] = np.diag(sds**2), _LEVELS[:, _FIRST_SD] ** 2
+    means, covariances, learning = np.zeros((1, len(sds))), np.diag(sds**2)[None], np.zeros((4, len(_LEVELS)))
+    learning[DOUBT] = _LEVELS[:, _FIRST_SD] ** 2
     levels, aside = _LEVELS[:, _FIRST].copy(), np.zeros(columns, bool)
     return Belief(means, covariances, np.eye(3), levels, learning, aside, np.zeros(ATTITUDE))
 
@@ -159,10 +162,10 @@ def learned(belief: Belief) -> tuple[Floats, Floats]:
 @kernel
 def transformed(belief: Belief, transition: Floats, learning: Floats) -> tuple[Floats, Floats]:
     """The means and covariances of the layers in use, through a map that only scales all but the MOVING."""
-    layers, size = belief.means.shape
+    (held, size), layers = belief.means.shape, np.flatnonzero(learning[IN_USE])[-1] + 1
     means, covariances = np.zeros((layers, size)), np.zeros((layers, size, size))
     work = np.diag(transition), np.empty((MOVING, size))
-    for layer in range(layers):
+    for layer in range(min(held, layers)):
         if learning[IN_USE, layer]:
             _transform(belief, layer, transition, work, means[layer], covariances[layer])
     return means, covariances
