@@ -11,8 +11,8 @@ from vehicles import fitted, misleading, record, room
 
 import luxfix
 from luxfix.learning.course import COURSES, Course
-from luxfix.learning.leans import LeanEvidence, Leans, radii_with_leans
-from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of
+from luxfix.learning.leans import ERROR_REACH, LeanEvidence, Leans, radii_with_leans
+from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of, strides_of
 from luxfix.rehearsal.motion import patrol
 from luxfix.site.pose import POSE, TILT_A, TILT_B
 
@@ -93,22 +93,32 @@ def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
     misfits[onset:, 0] += slopes * lean
     each, shifts = np.ones((rows, 1, 1)), HEIGHT_M * np.eye(3, 2)
     evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
-    positions = STEP_M * np.arange(rows)[:, None] * [1.0, 0.0, 0.0]
     covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
-    radii = radii_with_leans(Leans.unknown(False), evidence, positions, covariances, HEIGHT_M, 0.0)
+    radii = radii_with_leans(
+        Leans.unknown(False), evidence, np.full(rows, STEP_M / HEIGHT_M), covariances, 0.0
+    )
     assert np.median(radii[100:onset]) < 0.03 and np.median(radii[onset + 3 : onset + 10]) > HEIGHT_M * lean
 
 
-def test_a_leap_counts_until_the_fixes_leap_back_or_have_gone_on_for_a_height_and_a_half():
-    path = STEP_M * np.arange(200)[:, None] * [1.0, 0.0, 0.0]
+@pytest.mark.parametrize(("misfit", "places"), [(1000.0, 10), (4.0, 25)])
+def test_a_leap_counts_until_the_fixes_leap_back_or_the_light_could_have_shown_it(misfit, places):
+    """A lean that shifts the fixes by 0.4 m would give this misfit, of which 10 is decisive."""
+    path = STEP_M * np.arange(250)[:, None] * [1.0, 0.0, 0.0]
     path[20:25, 1] += 0.3  # a shadow
     path[60:, 1] += 0.4  # a change
-    path[150:, 0] += 2 * HEIGHT_M  # a gap
-    radii = np.full(len(path), 0.05)
-    shifts = shifts_of(Shift.none(), path, radii, leaps_of(path, radii, NO_PACE)[0], HEIGHT_M)
-    proven = 60 + math.ceil(1.5 * HEIGHT_M / STEP_M)
+    path[220:, 0] += 2 * HEIGHT_M  # a gap
+    leaps, each = leaps_of(path, np.full(len(path), 0.05), NO_PACE)[0], np.ones((len(path), 1, 1))
+    leans = LeanEvidence(each * misfit / 0.4**2 * np.eye(2), np.zeros((len(path), 2)), each * np.eye(3, 2))
+    shifts = shifts_of(Shift.none(), path, leaps, np.full(len(path), STEP_M / HEIGHT_M), leans, HEIGHT_M)
+    proven = 60 + math.floor(places * ERROR_REACH * HEIGHT_M / STEP_M)
     assert np.flatnonzero(shifts).tolist() == [*range(20, 25), *range(60, proven)]
     assert shifts[[22, 70]] == pytest.approx([0.3, 0.4])
+
+
+def test_a_stride_counts_once_the_receiver_has_left_the_scatter_of_its_fixes():
+    path = np.outer([0, 0.02, np.nan, 0.04, 0.06, 0.07, 0.3], [1.0, 0.0, 0.0])
+    covariances = np.tile(np.diag([0.02**2, 0.02**2, 0.0]), (len(path), 1, 1))  # a radius of 4.9 cm
+    assert strides_of(np.full(3, np.nan), path, covariances) == pytest.approx([0, 0, 0, 0, 0.06, 0, 0.24])
 
 
 @pytest.mark.parametrize("side_deg", [0, 90, 180, 270])

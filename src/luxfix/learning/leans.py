@@ -17,7 +17,7 @@ from luxfix.positioning.solution import radius_of
 from luxfix.site import changes
 
 _ONSETS_PER_HEIGHT = 0.1  # one in 25 m or so, under an ordinary ceiling
-_ERROR_REACH = 0.15  # heights: a drive of this length leaves 1/e of the model's error
+ERROR_REACH = 0.15  # heights: a drive of this length leaves 1/e of the model's error
 _LEAN_REACH = 8.0  # the same of a lean: some turn with the vehicle or the floor, and some never do
 _FIRST_CHANCE = 0.5  # that a receiver of which nothing is known has the lean of ordinary service
 _LEFT_OUT = 0.05  # the chance that a radius need not cover
@@ -61,7 +61,6 @@ class Leans(NamedTuple):
     covariances: Floats
     noise: Floats  # the variances of the white part of a misfit and of all of it, and the rows that gave them
     last_misfit: Floats
-    anchor: Floats  # the last fix that had clearly moved
 
     @classmethod
     def unknown(cls, steady: bool) -> "Leans":
@@ -69,30 +68,24 @@ class Leans(NamedTuple):
         chances[[_UNCHANGED, _SLIGHT]] = 1 - leaning, leaning
         means, noise = np.zeros((len(chances), _STATE)), np.array([0.5, 1.0, _FIRST_ROWS])
         covariances = np.array([np.diag([0.5, 0.5, each, each]) for each in _VARIANCES])
-        return cls(chances, means, covariances, noise, np.zeros(2), np.full(3, np.nan))
+        return cls(chances, means, covariances, noise, np.zeros(2))
 
 
 @kernel
 def radii_with_leans(
-    leans: Leans,
-    evidence: LeanEvidence,
-    positions: Floats,
-    covariances: Floats,
-    height: float,
-    allowed: float,
+    leans: Leans, evidence: LeanEvidence, strides: Floats, covariances: Floats, allowed: float
 ) -> Floats:
     """Take these rows, and return the radii of their covariances with the leans that are still likely.
 
-    They have already `allowed` for a lean of this variance along each axis.
+    Strides are in heights. The rows have already `allowed` for a lean of this variance along each axis.
     """
-    radii, total, work = np.empty(len(positions)), np.empty((3, 3)), np.empty((2, _STATE))
-    for row in range(len(positions)):
+    radii, total, work = np.empty(len(strides)), np.empty((3, 3)), np.empty((2, _STATE))
+    for row, stride in enumerate(strides):
         radii[row], information = radius_of(covariances[row]), evidence.information[row]
         if not (information[0, 0] + information[1, 1] > 0 and math.isfinite(radii[row])):
             continue
-        stride = _stride(leans.anchor, positions[row], radii[row]) / height
         # A scattered row counts as one new place.
-        onset = _ONSETS_PER_HEIGHT * min(stride, _ERROR_REACH)
+        onset = _ONSETS_PER_HEIGHT * min(stride, ERROR_REACH)
         _predict(leans, stride, onset, work[0], work[1])
         _update(leans, information, evidence.pulls[row], work[0])
         variance = max(_likely_variance(leans.chances) - allowed, 0.0)
@@ -104,19 +97,6 @@ def radii_with_leans(
                 )
         radii[row] = radius_of(total)
     return radii
-
-
-@inner_kernel
-def _stride(anchor: Floats, position: Floats, radius: float) -> float:
-    """How far the receiver has gone, once that is more than the scatter of a parked one's fixes."""
-    apart = math.sqrt(
-        (position[0] - anchor[0]) ** 2 + (position[1] - anchor[1]) ** 2 + (position[2] - anchor[2]) ** 2
-    )
-    if apart < radius:
-        return 0.0
-    for axis in range(3):
-        anchor[axis] = position[axis]
-    return 0.0 if math.isnan(apart) else apart
 
 
 @inner_kernel
@@ -142,7 +122,7 @@ def _predict(leans: Leans, stride: float, onset: float, entering: Floats, apart:
                 covariance[part, other] += new * (first - covariance[part, other])
                 covariance[part, other] += new * (1 - new) * apart[part] * apart[other]
         for part in range(_STATE):
-            reach, variance = (_ERROR_REACH, lasting) if part < _LEAN else (_LEAN_REACH, _VARIANCES[kind])
+            reach, variance = (ERROR_REACH, lasting) if part < _LEAN else (_LEAN_REACH, _VARIANCES[kind])
             kept = 0.0 if kind == _WOBBLING and part >= _LEAN else math.exp(-stride / reach)
             mean[part] *= kept
             for other in range(_STATE):

@@ -8,12 +8,15 @@ import numpy as np
 from luxfix.arrays import Bools, Floats
 from luxfix.compiled import inner_kernel, kernel
 from luxfix.learning.course import LONGEST_STRIDE
+from luxfix.learning.leans import ERROR_REACH, LeanEvidence
 from luxfix.linear import clear, inner
+from luxfix.positioning.solution import radius_of
+from luxfix.site import changes
 from luxfix.site.pose import LEVEL, X, distance2
 
 _LEAP = 2.0  # times the longest recent stride: no vehicle gathers speed so fast
 _FADING = 0.95  # of that stride, in each row
-_PROVING_DRIVE = 1.5  # heights: the ten places or so that show a change, or that there is none
+_PROVING_PLACES = 10  # that show a change or that there is none, if each of them could do so alone
 
 NO_PACE = np.full(LEVEL + 1, np.nan)
 
@@ -34,6 +37,21 @@ def leaps_of(poses: Floats, radii: Floats, before: Floats) -> tuple[Bools, Float
     return leaps, paces
 
 
+@kernel
+def strides_of(anchor: Floats, positions: Floats, covariances: Floats) -> Floats:
+    """How far the receiver has gone at each row, once that is more than the scatter of a parked one's fixes.
+
+    The `anchor` is the last fix that had clearly moved, and is kept up to date.
+    """
+    strides = np.zeros(len(positions))
+    for row, position in enumerate(positions):
+        apart = math.sqrt(distance2(position, anchor))
+        if math.isfinite(position[X]) and not apart < radius_of(covariances[row]):
+            strides[row] = 0.0 if math.isnan(apart) else apart
+            _copy(position, anchor)
+    return strides
+
+
 class Shift(NamedTuple):
     """How far one receiver's fixes have lately leapt. That is their error, if a change was the cause.
 
@@ -43,19 +61,23 @@ class Shift(NamedTuple):
     offset: Floats
     last: Floats  # the fix of the row before
     step: Floats  # the last one that was no leap, by which the receiver is taken to go on
-    anchor: Floats  # the last fix that had clearly moved
-    left_m: Floats  # one number: the drive until those places are enough
+    places_left: Floats  # one number: until those places are enough
 
     @classmethod
     def none(cls) -> "Shift":
-        offset, step, anchor = np.zeros((3, LEVEL))
-        return cls(offset, np.full(LEVEL, np.nan), step, anchor, np.zeros(1))
+        offset, step = np.zeros((2, LEVEL))
+        return cls(offset, np.full(LEVEL, np.nan), step, np.zeros(1))
 
 
 @kernel
-def shifts_of(shift: Shift, poses: Floats, radii: Floats, leaps: Bools, height: float) -> Floats:
-    """Take these rows, and return the shift's length in each. A leap as of scattered rows is a gap."""
-    offset, left_m, longest_m = shift.offset, shift.left_m, LONGEST_STRIDE * height
+def shifts_of(
+    shift: Shift, poses: Floats, leaps: Bools, strides: Floats, leans: LeanEvidence, height: float
+) -> Floats:
+    """Take these rows, and return the shift's length in each. A leap as of scattered rows is a gap.
+
+    Of the changes that move a fix, a lean shows least. A place counts for as much as it could show of one.
+    """
+    offset, places_left = shift.offset, shift.places_left
     lengths, step, leapt = np.zeros(len(poses)), np.zeros(LEVEL), np.zeros(LEVEL)
     for row, pose in enumerate(poses):
         if math.isnan(pose[X]):
@@ -63,24 +85,30 @@ def shifts_of(shift: Shift, poses: Floats, radii: Floats, leaps: Bools, height: 
         for axis in range(LEVEL):
             step[axis] = pose[axis] - shift.last[axis]
             leapt[axis] = offset[axis] + step[axis] - shift.step[axis]
-        is_near = inner(step, step) < longest_m**2
+        is_near = inner(step, step) < (LONGEST_STRIDE * height) ** 2
         if 4 * inner(leapt, leapt) < inner(offset, offset):  # it has leapt back, as after a shadow
             clear(offset)
         elif is_near and leaps[row]:
             _copy(leapt, offset)
-            _copy(pose, shift.anchor)
-            left_m[0] = _PROVING_DRIVE * height
+            places_left[0] = _PROVING_PLACES
         elif is_near:
             _copy(step, shift.step)
-        driven_m = math.sqrt(distance2(pose, shift.anchor))
-        if driven_m > radii[row]:
-            _copy(pose, shift.anchor)
-            left_m[0] -= min(driven_m, longest_m)
-        if left_m[0] < 0:
+        shown = np.fmin(inner(offset, offset) * _cost_of_shifting(leans, row) / changes.DECISIVE_COST, 1.0)
+        places_left[0] -= shown * min(strides[row] / ERROR_REACH, 1.0)
+        if places_left[0] < 0:
             clear(offset)
         _copy(pose, shift.last)
         lengths[row] = math.sqrt(inner(offset, offset))
     return lengths
+
+
+@inner_kernel
+def _cost_of_shifting(leans: LeanEvidence, row: int) -> float:
+    """The misfit of a lean that moves this row's fix by a metre. It is NaN if the row's normal is given."""
+    squares = 0.0
+    for by_lean in leans.shifts[row]:
+        squares += inner(by_lean, by_lean)
+    return float((leans.information[row, 0, 0] + leans.information[row, 1, 1]) / squares)
 
 
 @inner_kernel

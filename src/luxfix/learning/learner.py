@@ -13,17 +13,26 @@ from luxfix.arrays import Bools, Floats
 from luxfix.learning.alarms import alarm_of
 from luxfix.learning.course import COURSE_STEP_SD_RAD, COURSES, LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
-from luxfix.learning.leans import SERVICE_VARIANCE, Leans
-from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of
+from luxfix.learning.leans import SERVICE_VARIANCE
+from luxfix.learning.leaps import NO_PACE, leaps_of
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
-from luxfix.learning.radii import allowances_of, radius_of_leans, widen
+from luxfix.learning.radii import Recent, allowances_of, radius_of_leans, widen
 from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
-from luxfix.learning.state import Slow, State, corrected, glow_sd, seen_site, unturned_sd, with_scatter
+from luxfix.learning.state import (
+    Slow,
+    State,
+    corrected,
+    glow_sd,
+    seen_site,
+    site_for_fixes,
+    unturned_sd,
+    with_scatter,
+)
 from luxfix.learning.stretches import Seen, Stretch
 from luxfix.learning.watch import CHANGED
 from luxfix.methods.locator import Locator
@@ -66,10 +75,9 @@ class Learner:
         self._rivals: list[Rival] = []
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
-        self._pace, self._shift = NO_PACE, Shift.none()
+        self._pace, self._recent = NO_PACE, Recent.unknown(twin.steady)
         self._last_place, self._new_places, self._misfits = np.zeros(site.optics.columns + 3), 0, 0.0
         self._course, self._batch_rows = Course(site.optics.height), 1
-        self._leans = Leans.unknown(twin.steady)
         self._last_fit: Floats | None = None  # the signals of the last place that fitted the present state
         self._since_fit = 0  # the places after it
         surveyed = len(locator.survey_digests) or _POINTS_LIKE_A_DRIVE
@@ -146,18 +154,16 @@ class Learner:
         assert stretch.seen
         site, solution, allowances = self._site, stretch.solution, stretch.seen.allowances
         allowances[:] = allowances_of(
-            solution.positions,
+            self._recent,
+            poses,
+            solution.radius95,
             judged,
-            self._leans,
+            leaps,
             self._allowed_lean,
             radius_of_leans(self.state, site.optics.height),
             site.optics.height,
             site.area,
             self.sure,
-        )
-        # Until the radius has closed in, it allows for a change in any row.
-        allowances += shifts_of(
-            self._shift, poses, judged.own_radii, leaps & self._confirmed, site.optics.height
         )
         widen(solution, solution.radius95 + allowances, self._locator.max_radius, Reason.TOO_WIDE)
 
@@ -327,7 +333,7 @@ class Learner:
     def _adopt(self, state: State, doubt: Doubt | None = None, usual_misfit: float = 1.0) -> None:
         self.state, self._site, self._usual_misfit = state, seen_site(self._twin.site, state), usual_misfit
         self._doubt = doubt or Doubt(np.full(len(state.values), -1), np.zeros((0, 0)))
-        noisy = with_scatter(self._site, state, unturned_sd(self._site, state))
+        noisy = site_for_fixes(self._twin.site, state)
         self._positioner = self._positioner.changed(noisy, self.sure or self._twin.steady)
         self._allowed_lean = self._doubt.lean_variance + (
             0.0 if self._positioner.steady else SERVICE_VARIANCE

@@ -1,10 +1,14 @@
 """Widening the radii of fixes by what their receiver has not learned yet."""
 
 import math
+from typing import NamedTuple
 
-from luxfix.arrays import Floats
+import numpy as np
+
+from luxfix.arrays import Bools, Floats
 from luxfix.compiled import kernel
 from luxfix.learning.leans import Leans, radii_with_leans
+from luxfix.learning.leaps import Shift, shifts_of, strides_of
 from luxfix.learning.poses import Judged
 from luxfix.learning.state import State
 from luxfix.positioning.solution import Reason, Solution
@@ -17,6 +21,18 @@ _OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated roo
 _RADIUS_PER_LEAN = 0.33  # heights for each radian, in simulated rooms
 
 
+class Recent(NamedTuple):
+    """What the rows so far suggest of a change that is not learned yet. It is kept up to date in place."""
+
+    anchor: Floats  # the last fix that had clearly moved
+    leans: Leans
+    shift: Shift
+
+    @classmethod
+    def unknown(cls, steady: bool) -> "Recent":
+        return cls(np.full(3, np.nan), Leans.unknown(steady), Shift.none())
+
+
 def radius_of_leans(state: State, height: float) -> float:
     """The radius of the error that the learned leans bring."""
     return _RADIUS_PER_LEAN * height * math.hypot(state.lean, state.scatter.wobble)
@@ -24,19 +40,26 @@ def radius_of_leans(state: State, height: float) -> float:
 
 @kernel
 def allowances_of(
-    positions: Floats,
+    recent: Recent,
+    poses: Floats,
+    fixed_radii: Floats,
     judged: Judged,
-    leans: Leans,
+    leaps: Bools,
     allowed_lean: float,
     lean_radius: float,
     height: float,
     area: Floats,
     sure: bool,
 ) -> Floats:
-    """The metres that the doubt adds to the radius of each position. These are the first rows judged."""
-    radii = radii_with_leans(leans, judged.leans, positions, judged.covariances, height, allowed_lean)
-    for row, position in enumerate(positions):
-        radii[row] = math.hypot(radii[row], lean_radius) - judged.own_radii[row]
+    """The metres that the doubt adds to the radius of each fix. These are the first rows judged."""
+    strides = strides_of(recent.anchor, poses, judged.covariances) / height
+    radii = radii_with_leans(recent.leans, judged.leans, strides, judged.covariances, allowed_lean)
+    shifts = shifts_of(recent.shift, poses, leaps, strides, judged.leans, height)
+    for row, position in enumerate(poses):
+        own = judged.own_radii[row]
+        radii[row] = math.hypot(radii[row], lean_radius) - own
+        # Until a radius has closed in, it may reach over the shift already.
+        radii[row] += max(own + shifts[row] - fixed_radii[row], 0.0)
         if sure and not math.isnan(position[X]):
             beyond_x = max(area[0, X] - position[X], position[X] - area[1, X], 0.0)
             beyond_y = max(area[0, Y] - position[Y], position[Y] - area[1, Y], 0.0)

@@ -48,6 +48,7 @@ _MEASURED_YAW_SD_RAD = math.radians(3)  # an attitude sensor
 log = logging.getLogger(__name__)
 
 _CHUNK_ROWS = 4096  # located at once, at most
+_WARMING_ROWS = 12  # more than a receiver waits for before it first explains its places
 _Columns = dict[str, list[float]]
 _Row = TypeVar("_Row")
 
@@ -317,8 +318,11 @@ class Tracker:
 
     def warm_up_learning(self) -> None:
         """The same, for `locate` alone."""
+        model, readings = self.locator.model, np.ones((1, len(self.locator.lamp_names)))
         if not self._needs_wheels:
-            Tracker(self.locator).locate(np.eye(len(self.locator.lamp_names))[:2])  # two places get explained
+            Tracker(self.locator).locate(
+                model.draw(_WARMING_ROWS, 0)[1] if isinstance(model, Twin) else readings
+            )
 
     def _searches(self, columns: _Columns) -> bool:
         return self.searcher is not None and (self._steps.has_wheels or columns.keys() >= set(ODOMETRY))
