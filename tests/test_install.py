@@ -91,12 +91,35 @@ def test_an_install_that_cannot_be_written_to_uses_its_compiled_code(tmp_path):
     assert not doubled(tmp_path, READ_ONLY)  # the source has been written again, as when an image is unpacked
 
 
+def test_a_new_kernel_can_call_one_that_was_kept(tmp_path):
+    doubled(tmp_path)
+    caller = "from example import double, kernel\n@kernel\ndef quadruple(x):\n    return double(double(x))\n"
+    (tmp_path / "caller.py").write_text(caller)
+    first = "import caller, logging; logging.basicConfig(level='INFO'); assert caller.quadruple(3) == 12"
+    assert "Compiling" in doubled(tmp_path, first)
+    assert not doubled(tmp_path, first)
+
+
+def test_no_reading_waits_for_a_kernel_after_warming_up(tmp_path):
+    rooms.fitted().save(tmp_path / "site.lfx")
+    script = f"""
+import luxfix
+from luxfix.kernel_cache import KernelCache
+locator = luxfix.load({str(tmp_path / "site.lfx")!r})
+readings = locator.model.draw(60, 1)[1]
+luxfix.Tracker(locator).warm_up_learning()
+KernelCache.load_overload = None
+print(len(luxfix.Tracker(locator).locate(readings)))
+"""
+    assert python(script).stdout == "60\n"
+
+
 def test_a_fix_leaves_other_peoples_numba_alone_and_loads_no_calibration(tmp_path):
     rooms.fitted().save(tmp_path / "site.lfx")
     script = f"""
 import sys, luxfix, numba
 luxfix.Tracker(luxfix.load({str(tmp_path / "site.lfx")!r})).locate([1.0] * 8)
-assert not {{"luxfix.calibration", "scipy.spatial", "scipy.ndimage", "sklearn"}} & set(sys.modules)
+assert not {{"luxfix.calibration", "scipy.spatial", "scipy.ndimage", "sklearn", "PIL"}} & set(sys.modules)
 exec("def own(x): return x + 1", names := {{}})
 print(numba.njit(names["own"])(1))
 """

@@ -21,7 +21,8 @@ from luxfix.methods.twin import Twin
 from luxfix.positioning.limits import MAX_RADIUS_M
 from luxfix.records import Imu, Lamps, Odometry, Photodiodes, Readings, Survey
 from luxfix.scene import Scene, as_scene
-from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
+from luxfix.scene.floor_plan import FloorPlan
+from luxfix.scene.floor_plan_files import read_floor_plan
 from luxfix.tables import Source, as_imu, as_list, as_logs, as_odometry
 from luxfix.tracking.searching import light_map_of
 from luxfix.tracking.tracker import smoothed_normals

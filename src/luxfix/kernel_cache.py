@@ -9,11 +9,12 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numba
+from llvmlite.binding import parse_assembly, parse_bitcode
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
@@ -81,9 +82,21 @@ class _Locator(NamedTuple):
         return "kernel"
 
 
+class _Loader(CompileResultCacheImpl):  # type: ignore[misc]
+    """Reads a kernel's bitcode only if a new kernel is to be linked with it. That is most of its loading."""
+
+    def rebuild(self, context: Any, payload: Any) -> Any:
+        (name, kind, (machine_code, bitcode)), function, *rest = payload
+        # Numba calls only a function that it has seen defined.
+        entry = parse_assembly(f'define void @"{function.llvm_cpython_wrapper_name}"() {{ ret void }}')
+        loaded = super().rebuild(context, ((name, kind, (machine_code, entry.as_bitcode())), function, *rest))
+        loaded.library._get_module_for_linking = cache(partial(parse_bitcode, bitcode))
+        return loaded
+
+
 class _Folder(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], locator: _Locator) -> None:
-        self._impl_class = type("Located", (CompileResultCacheImpl,), {"_locator_classes": [locator]})
+        self._impl_class = type("Located", (_Loader,), {"_locator_classes": [locator]})
         super().__init__(function)
 
 

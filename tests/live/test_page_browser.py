@@ -17,7 +17,7 @@ from luxfix.live import Engine, Sampling, Source
 from luxfix.live.web.dashboard import Dashboard
 from luxfix.live.web.demo import STOREROOM
 from luxfix.methods.equipment import Equipment
-from luxfix.scene.floor_plan import read_floor_plan
+from luxfix.scene.floor_plan_files import read_floor_plan
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(bool(browser.missing()), reason=f"{browser.missing()}")]
 

@@ -14,7 +14,8 @@ from luxfix.live.web.floor import Floor
 from luxfix.live.web.review import review
 from luxfix.live.web.wording import for_the_page, without_paths
 from luxfix.methods.equipment import Equipment
-from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
+from luxfix.scene.floor_plan import FloorPlan
+from luxfix.scene.floor_plan_files import read_floor_plan
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from luxfix.live.web.messages import Messages
 from luxfix.live.web.recording import Recording
 from luxfix.live.web.spectrum import spectrum_of
 from luxfix.live.web.trails import TRAIL_LENGTH, Trail
-from luxfix.scene.floor_plan import read_floor_plan
+from luxfix.scene.floor_plan_files import read_floor_plan
 
 
 def test_without_a_model_or_lamps_there_are_the_signals_alone(tmp_path):

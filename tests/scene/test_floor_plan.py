@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from luxfix import InputError
-from luxfix.scene.floor_plan import read_floor_plan
+from luxfix.scene.floor_plan_files import read_floor_plan
 
 # Four pixels by three, with an unknown column at the left and a rack at the top right.
 SHADES = np.array([[205, 254, 254, 0], [205, 254, 254, 254], [205, 254, 254, 254]], np.uint8)

@@ -18,7 +18,8 @@ from luxfix.planning.layouts.ceiling import ceiling_places, regular_grids
 from luxfix.planning.stops.places import places_in
 from luxfix.report.health import health_chart
 from luxfix.scene import as_scene
-from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
+from luxfix.scene.floor_plan import FloorPlan
+from luxfix.scene.floor_plan_files import read_floor_plan
 from luxfix.scene.rectangles import MOST_RECTANGLES
 
 PIXEL, ORIGIN, SIDE_M = 0.02, (-7, -6), 14

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.captures.clocks import MOST_RATE_ERROR
+from luxfix.captures.tolerances import MOST_RATE_ERROR
 from luxfix.errors import InputError
 from luxfix.records import Photodiodes
 

@@ -1,9 +1,6 @@
 """`luxfix compile`."""
 
-import compileall
 import logging
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from multiprocessing import get_context
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -14,6 +11,10 @@ def compile() -> None:
 
     It takes a few minutes. Without it, each command compiles what it needs the first time that it runs.
     """
+    import compileall
+    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from multiprocessing import get_context
+
     from luxfix import progress
 
     log.info("Compiling for this machine. This takes a few minutes, once.")

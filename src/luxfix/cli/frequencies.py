@@ -82,7 +82,7 @@ def frequencies(
         raise InputError("--height is for assigning tones. Give --count N, and --lamps or --scene.")
     if one_clock and clock_error is not None:
         raise InputError("--clock-error is for lamps with their own clocks. Leave it out with --one-clock.")
-    from luxfix.captures.clocks import RESONATOR_ERROR
+    from luxfix.captures.tolerances import RESONATOR_ERROR
     from luxfix.demodulation.proposals import Needs, propose_plan, rate_for_full_switching
 
     tolerance = 0.0 if one_clock else RESONATOR_ERROR if clock_error is None else clock_error / 100

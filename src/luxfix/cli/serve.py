@@ -62,7 +62,7 @@ def serve(
     from luxfix.live.web.serving import open_server, show
     from luxfix.methods.equipment import Equipment
     from luxfix.methods.loading import load
-    from luxfix.scene.floor_plan import read_floor_plan
+    from luxfix.scene.floor_plan_files import read_floor_plan
 
     model, address = Path(arguments[0]) if len(arguments) == 2 else None, arguments[-1]
     plan = read_floor_plan(floor_plan, pixel, parse_place(origin, "--origin"))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from luxfix.arrays import Bools, Floats
-from luxfix.captures.clocks import CRYSTAL_ERROR, RESONATOR_ERROR
+from luxfix.captures.tolerances import CRYSTAL_ERROR, RESONATOR_ERROR
 from luxfix.demodulation.oscillators import Phasors, alias
 
 MAIN_LOBE_BINS = 2  # of the Hann taper

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from luxfix.arrays import Bools, Floats
-from luxfix.captures.clocks import CRYSTAL_ERROR, RESONATOR_ERROR
+from luxfix.captures.tolerances import CRYSTAL_ERROR, RESONATOR_ERROR
 from luxfix.demodulation import flicker, mains
 from luxfix.demodulation.clock import MAIN_LOBE_BINS
 from luxfix.demodulation.frequency_plans import HARMONICS, clock_spacing, window_length

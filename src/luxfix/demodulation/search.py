@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.captures.clocks import MOST_RATE_ERROR, RESONATOR_ERROR
+from luxfix.captures.tolerances import MOST_RATE_ERROR, RESONATOR_ERROR
 from luxfix.compiled import inner_kernel, kernel
 from luxfix.demodulation.clock import HIGHEST_HARMONIC, MAIN_LOBE_BINS
 from luxfix.demodulation.oscillators import alias

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.captures.clocks import CRYSTAL_ERROR
+from luxfix.captures.tolerances import CRYSTAL_ERROR
 from luxfix.demodulation.estimator import Estimator, Fit
 from luxfix.demodulation.faults import Fault, stray_tone_hz
 from luxfix.demodulation.frequency_plans import usable_frequencies, window_length

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats, Ints
-from luxfix.captures.clocks import CRYSTAL_ERROR, RESONATOR_ERROR
+from luxfix.captures.tolerances import CRYSTAL_ERROR, RESONATOR_ERROR
 
 _AVR_TICK_HZ = 250_000  # 16 MHz over the prescaler of 64 that all three timers have
 _PICO_TICK_HZ = 1_000_000  # a whole divisor of every system clock that the core offers

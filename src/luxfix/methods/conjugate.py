@@ -79,15 +79,17 @@ def train(
     )
     count = int(np.sum(~validation))
 
+    def penalised(entropy: float, point: Floats) -> float:
+        return (entropy + penalty * float(point @ point) / 2) / count
+
     def objective(point: Floats) -> tuple[float, Floats]:
-        parameters = point.astype(np.float32)
-        total, gradient = penalty * float(point @ point) / 2, penalty * point
+        parameters, entropy, gradient = point.astype(np.float32), 0.0, penalty * point
         for block, labels in training:
             loss = partial(cross_entropy, classes=labels)
             value, slopes = loss_and_gradient(parameters, widths, "tanh", block.T, loss)
-            total += value
+            entropy += value
             gradient += slopes
-        return total / count, gradient / count
+        return penalised(entropy, point), gradient / count
 
     def entropy_of(blocks: _Blocks, point: Floats) -> float:
         layers = as_layers(point.astype(np.float32), widths)
@@ -95,7 +97,7 @@ def train(
         return sum(cross_entropy(sums, labels)[0] for sums, labels in scores)
 
     def value_at(point: Floats) -> float:
-        return (entropy_of(training, point) + penalty * float(point @ point) / 2) / count
+        return penalised(entropy_of(training, point), point)
 
     best, least, best_iteration = start, np.inf, 0
     points = islice(minimise(objective, value_at, start), iterations)

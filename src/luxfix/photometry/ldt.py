@@ -4,7 +4,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from pyldt import LdtReader
 
 from luxfix.errors import InputError
 from luxfix.photometry.table import Photometry, check_counts, unfold
@@ -14,6 +13,8 @@ _TEXT_LINES, _FIXED_NUMBERS, _LINES_PER_SET, _DIRECT_RATIOS = 12, 14, 6, 10
 
 def parse_ldt(text: str, path: Path) -> Photometry:
     """The beam in the text of an LDT file, in candela with its first set of lamps."""
+    from pyldt import LdtReader
+
     _check_length(text.split("\n"))
     # The library takes only a path, and knows no UTF-16.
     with TemporaryDirectory() as folder:

@@ -48,7 +48,8 @@ class Drawing(Table):
         return {"file": value} if isinstance(value, str | Path) else value
 
     def model_post_init(self, context: Any) -> None:
-        from luxfix.scene.floor_plan import read_floor_plan  # most scenes need no libraries for pictures
+        # Most scenes need no libraries for pictures.
+        from luxfix.scene.floor_plan_files import read_floor_plan
 
         plan = read_floor_plan(self.file, self.pixel, self.origin)
         assert plan

@@ -19,7 +19,8 @@ from luxfix.methods.preparation import unclipped
 from luxfix.methods.twin import Twin
 from luxfix.records import Lamps, Readings, Survey, channels_of
 from luxfix.scene import Scene
-from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
+from luxfix.scene.floor_plan import FloorPlan
+from luxfix.scene.floor_plan_files import read_floor_plan
 from luxfix.site.frame import Frame
 from luxfix.tables import Named, Source, as_logs, other_lamps
 from luxfix.upkeep.bay import grown, has_bay

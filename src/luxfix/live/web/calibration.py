@@ -28,7 +28,8 @@ from luxfix.methods.loading import load
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.records import ODOMETRY
-from luxfix.scene.floor_plan import FloorPlan, write_ros_map
+from luxfix.scene.floor_plan import FloorPlan
+from luxfix.scene.floor_plan_files import write_ros_map
 from luxfix.tables import write_table
 
 _PROGRESS = re.compile(r"([^:]+): (\d+)(?: of (\d+))?")  # as `progress` writes it to a log

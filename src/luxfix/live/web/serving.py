@@ -19,7 +19,7 @@ from luxfix.methods.loading import load
 from luxfix.methods.locator import Locator
 from luxfix.records import Lamps, Photodiodes
 from luxfix.scene import Scene
-from luxfix.scene.floor_plan import read_floor_plan
+from luxfix.scene.floor_plan_files import read_floor_plan
 
 if TYPE_CHECKING:
     from luxfix.live.web.server import Server

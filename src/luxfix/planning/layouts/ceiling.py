@@ -7,7 +7,7 @@ from scipy.ndimage import maximum_filter1d
 from scipy.spatial.distance import pdist
 
 from luxfix.arrays import Bools, Floats
-from luxfix.captures.clocks import CRYSTAL_ERROR
+from luxfix.captures.tolerances import CRYSTAL_ERROR
 from luxfix.demodulation import propose_plan
 from luxfix.demodulation.flicker import ANY_DEPTH_FROM_HZ
 from luxfix.errors import InputError

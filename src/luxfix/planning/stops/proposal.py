@@ -23,7 +23,8 @@ from luxfix.planning.stops.design import best_points
 from luxfix.planning.stops.places import places_in, places_under, thinned, walking_order
 from luxfix.records import Lamps, Photodiodes, Survey, column_names
 from luxfix.scene import Scene, as_scene
-from luxfix.scene.floor_plan import FloorPlan, read_floor_plan
+from luxfix.scene.floor_plan import FloorPlan
+from luxfix.scene.floor_plan_files import read_floor_plan
 from luxfix.shown import Shown
 from luxfix.site.noise import NO_FLOOR
 from luxfix.site.nominal import plain_optics, scene_optics, wired
