@@ -45,6 +45,13 @@ def test_the_true_rate_is_found_in_a_stream(error, lit):
     assert demodulator.measured_rate_hz == pytest.approx(true_rate, abs=0.05)
 
 
+def test_the_lamps_may_be_a_file(tmp_path):
+    (tmp_path / "lamps.csv").write_text("name,x,y,z,frequency_hz\nA,0,0,2,1130\nB,1,0,2,1270\n")
+    samples = np.sin(2 * np.pi * np.outer(np.arange(8000) / 8000, [1130, 1270])) @ [0.3, 0.1]
+    readings = luxfix.demodulate(samples, tmp_path / "lamps.csv", 8000).readings
+    assert readings[0] == pytest.approx([0.3, 0.1], rel=0.01)
+
+
 def test_lamps_with_crystals_of_their_own():
     plan = propose_plan(6, 20_000, lowest_hz=4000)
     hertz, t = plan * (1 + 1e-6 * np.array([90, -100, 40, -70, 100, -90])), np.arange(20_000) / 20_000

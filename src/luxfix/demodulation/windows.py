@@ -19,7 +19,7 @@ from luxfix.demodulation.tones import ToneReader
 from luxfix.demodulation.turns import TurnReader, Turns
 from luxfix.errors import InputError
 from luxfix.records import Lamps, Photodiodes, Readings, column_names
-from luxfix.tables import Source, as_receiver
+from luxfix.tables import Source, as_lamps, as_receiver
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Demodulator:
 
     Parameters
     ----------
-    lamps : Lamps or None
+    lamps : table or None
         The lamps, with their frequencies unless they take turns. The `ripple` needs none.
     rate_hz : float
         Samples a second.
@@ -61,7 +61,7 @@ class Demodulator:
 
     def __init__(
         self,
-        lamps: Lamps | None,
+        lamps: Lamps | Source | None,
         rate_hz: float,
         window_s: float = 1.0,
         step_s: float | None = None,
@@ -79,7 +79,7 @@ class Demodulator:
         if turns and (window_s, step_s) != (1.0, None):
             raise InputError("Lamps that take turns give one reading a round. Leave out --window and --step.")
         check_signal(lamps is not None, turns is not None, ripple)
-        self.lamps, self.receiver = lamps or RIPPLE, as_receiver(receiver)
+        self.lamps, self.receiver = as_lamps(lamps) or RIPPLE, as_receiver(receiver)
         self.rate_hz, self.window_s = rate_hz, window_s
         self._channels = one_per_channel(self.lamps, by_turns=turns is not None)
         self.columns = column_names(self._channels.names, self.receiver)
@@ -259,7 +259,7 @@ def informed(
 
 def demodulate(
     samples: ArrayLike | Capture,
-    lamps: Lamps | None = None,
+    lamps: Lamps | Source | None = None,
     rate_hz: float | None = None,
     window_s: float = 1.0,
     step_s: float | None = None,
@@ -276,7 +276,7 @@ def demodulate(
     ----------
     samples : array_like or Capture
         Evenly spaced samples. With a `receiver`, they have a column for each photodiode, in its order.
-    lamps : Lamps or None
+    lamps : table or None
         The lamps, with their frequencies unless they take turns. The `ripple` needs none.
     rate_hz : float, optional
         Samples a second. A `Capture` may know its own rate.

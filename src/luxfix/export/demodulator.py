@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.captures import clocks
+from luxfix.captures import tolerances
 from luxfix.demodulation import (
     Demodulator,
     clock,
@@ -31,7 +31,7 @@ _CODE_BYTES = 21 * 1024  # on a Cortex-M4, with libm's sines
 _STACK, _STACK_PER_CHANNEL, _STACK_PER_TONE = 6200, 130, 40  # bytes, there too
 _PARTS = ("_terms", "_search", "_clock", "_pulses", "_clipping", "")
 _SHARED_CONSTANTS = {
-    clocks: "MOST_RATE_ERROR CRYSTAL_ERROR RESONATOR_ERROR",
+    tolerances: "MOST_RATE_ERROR CRYSTAL_ERROR RESONATOR_ERROR",
     clock: "MAIN_LOBE_BINS LEAST_SLIP SLIP_NOISE_MARGIN SLIP_SPARE_LAMPS HIGHEST_HARMONIC",
     estimator: "MOST_SINE_PASSES SETTLED_BINS SLOPE_VARIANCE FEWEST_PULSE_PASSES MOST_PULSE_PASSES "
     "OUTLIER_DEVIATIONS EDGE_HEIGHTS SETTLED_SCATTER LEAST_HARMONICS_FOUND SURE_HARMONICS_FOUND "
