@@ -80,6 +80,16 @@ def test_a_drive_is_found_from_anywhere_with_the_level_and_the_veer_of_its_wheel
     assert found[-1].mean[filters.LEVEL] == pytest.approx(level, abs=0.06)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_window_that_the_map_lacks_does_not_drag_the_track_out_of_its_radius(seed):
+    def with_window(points):
+        return uneven(points) + 0.4 * np.exp(-(abs(points - 7 - 2.5j) ** 2) / 6)
+
+    (points, rows), search = drive(with_window, 60, seed, phase=seed), Search(map_of(uneven))
+    _, sure, misleading = scored([search.update(row) for row in rows], points)
+    assert sure.mean() > 0.75 and misleading.mean() <= 0.05
+
+
 def test_a_symmetric_ceiling_is_never_decided_by_the_errors_of_its_map_but_a_start_decides_it():
     (points, rows), light_map = drive(regular, 150), map_of(regular, 0.015)
     anywhere, started = Search(light_map), Search(light_map, np.array([points[0].real, points[0].imag]))

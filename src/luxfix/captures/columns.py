@@ -18,7 +18,7 @@ from luxfix.records import Photodiodes
 from luxfix.tables.blocks import Block
 from luxfix.tables.cells import decimal_mark, is_missing, is_number
 from luxfix.tables.delimited import Layout, common_delimiter, head_cells
-from luxfix.tables.headers import UNITS, is_data, name_key, parse_heading
+from luxfix.tables.headers import UNITS, is_data, name_key, parse_heading, split_unit
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _SECONDS = {unit: scale for unit, scale in UNITS["t"].items() if unit} | {
 _TIME = re.compile(r"(.*[ _])?(time|timestamp|elapsed|zeit|temps|tiempo)( .*)?|t|ts|datetime|x-axis")
 _COUNTER = re.compile(r"(sample[ _]?)?(n|no|nr|number|index|idx|seq|sequence|counter)|sample")
 _UNIT = re.compile(r"[(\[].*[)\]]|[munμ]?[svaw]|(second|volt|amp|ampere|watt|count)s?|sequence|lsb|lu?x|-|")
-_NAME_AND_UNIT = re.compile(r"(.*?)(?:[\s_]*[(\[](.*)[)\]]|[\s_/]+(s|sec|[mnuμ]s|millis|micros))?")
+_BARE_UNITS = _SECONDS.keys() - {"min", "second"}  # these two need brackets, or `adc_min` would be a time
 _TIME_OF_DAY = re.compile(r"\s*(\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d:\d\d\S*\s*")
 _STATED = re.compile(
     r"(?im)^\W*sampl(?:e|ing)[ _]?(rate|frequency|interval|period)[\s:=,;\"]+(\d+\.?\d*(?:e[+-]?\d+)?)"
@@ -199,15 +199,14 @@ def seconds_of_day(texts: list[str]) -> Floats:
 
 
 def _name_and_unit(heading: str) -> tuple[str, str]:
-    found = _NAME_AND_UNIT.fullmatch(name_key(heading)[:200])
-    assert found
-    return found[1], found[2] or found[3] or ""
+    name, unit, bracketed = split_unit(key := name_key(heading)[:200])
+    return (name, unit) if bracketed or unit in _BARE_UNITS else (key, "")
 
 
 def time_unit(heading: str) -> float | None:
     """The seconds in one unit of a column, if its heading says."""
     name, unit = _name_and_unit(heading)
-    return _SECONDS.get(unit or name)
+    return _SECONDS.get(unit or name.strip("()[]"))
 
 
 def is_time(heading: str) -> bool:

@@ -29,14 +29,18 @@ def together(*parts: Places) -> Places:
     return Places._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def switched(places: Places, odds: float) -> Places:
-    """The places under every steadiness of the light and wear of the wheels, at these odds for a change."""
+def switched(places: Places, odds: float, unsteadier_odds: float) -> Places:
+    """The places under every steadiness of the light and wear of the wheels, at these odds for a change.
+
+    A change to less steady light has odds of its own.
+    """
     rows = np.arange(len(places.costs)).repeat(_CONDITIONS.shape[1])
     copies, (steadiness, wear) = places.take(rows), np.tile(_CONDITIONS, len(places.costs))
-    changes = (steadiness != copies.steadiness).astype(int) + (wear != copies.wear)
-    return copies._replace(
-        costs=copies.costs - 2 * math.log(odds) * changes, steadiness=steadiness, wear=wear
+    of_light = np.select(
+        [steadiness > copies.steadiness, steadiness < copies.steadiness], [unsteadier_odds, odds], 1.0
     )
+    costs = copies.costs - 2 * np.log(of_light * np.where(wear != copies.wear, odds, 1.0))
+    return copies._replace(costs=costs, steadiness=steadiness, wear=wear)
 
 
 def reduced(places: Places, pitch_m: float, most: int) -> Places:

@@ -44,6 +44,12 @@ _STANDING_M, _SUDDEN_Z = 0.002, 4.0  # a cart that rolls less stands; light that
 _SUDDEN_EVIDENCE = 2 * changes.DECISIVE_COST  # of such news: no good reading outweighs it
 _M_PER_S = 0.03  # the drive that counts for as much as a second of waiting, in which daylight changes too
 _SWITCH_M = 300.0  # of driving, for each change in how steady the light is or how the wheels grip
+# Windows and switched lamps stay, so light that was lately unsteady will be again: a spell lasts this far, and
+# their share is taken over this much driving.
+_SPELL_M, _RECENT_M = 2.0, 50.0
+# The power on the weights of one place's filters, for its doubt. A smooth change of the light drags the best
+# of them along unnoticed, and only the less likely ones, which allow for it, stay with the wheels.
+_TEMPERING = 0.2
 _START_SD_M = 0.3  # of a start that is pointed out on a plan
 _KNOWN_SDS = 0.05, 0.05, math.radians(3)  # of a mark on the floor, and of a heading by eye or by a sensor
 _RULED_OUT_SHARE = 0.002  # of the weight: a track asks again at every row, so this is far under a radius's 5%
@@ -130,6 +136,7 @@ class Search:
         floor = light_map.off_floor_m
         area_m2 = np.sum(floor.values == 0) * floor.pitch[X] * floor.pitch[Y]
         self._pitch_m = max(_PITCH_M, math.sqrt(area_m2 * HEADINGS * len(STEADINESS) / _MOST_PLACES))
+        self._unsteady_share = 0.0  # of the recent driving
         self.restart(start)
 
     def restart(self, start: Floats | None = None) -> None:
@@ -187,10 +194,19 @@ class Search:
         places = self.places
         # All places switch or none does, so that none gains by it.
         if len(places.costs) < _FEW_PLACES and effort and not self._calibrating:
-            places = reduced(switched(places, min(effort / _SWITCH_M, 1.0)), self._pitch_m, _MOST_PLACES)
+            places = self._switched(places, effort)
         f.drive_on(places, drive, effort, self.map)
         self._read(split(places, self._pitch_m), row, abs(drive.path))
         return self._found
+
+    def _switched(self, places: Places, effort: float) -> Places:
+        unsteady = float(weights_of(places) @ (places.steadiness > 0))
+        self._unsteady_share += min(effort / _RECENT_M, 1.0) * (unsteady - self._unsteady_share)
+        odds = effort / _SWITCH_M
+        unsteadier_odds = odds + effort * self._unsteady_share / _SPELL_M
+        return reduced(
+            switched(places, min(odds, 1.0), min(unsteadier_odds, 1.0)), self._pitch_m, _MOST_PLACES
+        )
 
     def _without_wheels(self, places: Places, seconds: float) -> Found | None:
         """The receiver may have gone on at any pace, so the doubt grows as the time does."""
@@ -245,7 +261,9 @@ class Search:
         near = abs(points - points[best]) < _SAME_PLACE_M
         near &= abs(wrapped(places.means[:, HEADING] - places.means[best, HEADING])) < _SAME_HEADING_RAD
         rows, rivals = np.flatnonzero(near), np.flatnonzero(~near)
-        (mean,), (covariance,), (share,) = moments(places, rows, 0 * rows, weights, 1)
+        (mean,), _, (share,) = moments(places, rows, 0 * rows, weights, 1)
+        (centre,), (covariance,), _ = moments(places, rows, 0 * rows, weights**_TEMPERING, 1)
+        covariance += np.outer(centre - mean, centre - mean)
         reach_m = 0.0
         if weights[rivals].sum() > _RULED_OUT_SHARE:
             sds = np.sqrt(places.covariances[rivals, X, X] + places.covariances[rivals, Y, Y])

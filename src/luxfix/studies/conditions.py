@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -22,6 +23,8 @@ from luxfix.scene import Scene
 MOST_ROWS = 100_000
 _SNR_POINTS = 400  # of the floor, over which the SNR is averaged
 _GAIN_RANGE_DB = 300.0  # searched on either side of the lamps' own power
+
+_solved = lru_cache(maxsize=2)(solve)  # every method and repeat needs the room, as drawn and as scaled
 
 
 class Conditions(BaseModel):
@@ -73,7 +76,7 @@ class Trial:
 
     def channel(self) -> Channel:
         """The solved room, with its lamps as bright as `snr_db` asks."""
-        channel, wanted_db = solve(self.scene), self.conditions.snr_db
+        channel, wanted_db = _solved(self.scene), self.conditions.snr_db
         if wanted_db is None:
             return channel
         power = expected_readings(channel, floor_points(self.scene, most=_SNR_POINTS))
@@ -85,7 +88,7 @@ class Trial:
         if not power.any() or not strongest_and_noise(self.scene, power)[1].any():
             raise InputError("snr_db needs light on the receiver, and noise with a bandwidth above 0.")
         gain = 10 ** (brentq(excess_db, -_GAIN_RANGE_DB, _GAIN_RANGE_DB) / 10)
-        return solve(
+        return _solved(
             self.scene.with_changes(
                 {f"lamps.{lamp.name}.power_w": gain * lamp.power_w for lamp in self.scene.lamps}
             )

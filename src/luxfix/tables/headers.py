@@ -112,6 +112,13 @@ def _fixed_role(name: str) -> str | None:
     return key if key in UNITS or key == "clipped" else _ALIASES.get(key)
 
 
+def split_unit(text: str) -> tuple[str, str, bool]:
+    """A heading's name, its last part, which may be a unit, and whether that stands in brackets."""
+    bracketed = _BRACKETED.fullmatch(text)
+    match = bracketed or _SUFFIXED.fullmatch(text)
+    return (match[1], name_key(match[2]), bool(bracketed)) if match else (text, "", False)
+
+
 @lru_cache(maxsize=4096)
 def parse_heading(text: str) -> Heading:
     """The meaning and unit of a header cell such as `X (cm)`, `t_ms`, `L1 [mW]` or `point_id`."""
@@ -122,16 +129,15 @@ def parse_heading(text: str) -> Heading:
         return Heading(text, text, "other")
     if len(text) > 500:  # garbage, on which the patterns below would take quadratic time
         return Heading(text, text, "signal")
-    bracketed = _BRACKETED.fullmatch(text)
-    if match := bracketed or _SUFFIXED.fullmatch(text):
-        name, unit = match[1], name_key(match[2])
+    name, unit, bracketed = split_unit(text)
+    if name != text:
         role = _fixed_role(name)
         if role in UNITS and (bracketed or unit in UNITS[role]):
             return Heading(text, name, role, unit)
         if (bracketed and _SIGNAL_UNIT.fullmatch(unit)) or unit == "dbm":
             is_other = _BOOKKEEPING.fullmatch(_words(name.partition("@")[0]))
             return Heading(text, name, "other" if is_other else "signal", unit)
-    words = _words((bracketed[1] if bracketed else text).partition("@")[0] or text)  # L1@x is no axis
+    words = _words((name if bracketed else text).partition("@")[0] or text)  # L1@x is no axis
     if not words and len(set(text)) > 1 and text[0] not in "([":  # `*/` is a name; `#` and `(%)` are not
         words = text
     for role, pattern in (("unnamed", _UNNAMED), ("id", _ID), ("other", _BOOKKEEPING)):
