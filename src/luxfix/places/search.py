@@ -44,11 +44,11 @@ _STANDING_M, _SUDDEN_Z = 0.002, 4.0  # a cart that rolls less stands; light that
 _SUDDEN_EVIDENCE = 2 * changes.DECISIVE_COST  # of such news: no good reading outweighs it
 _M_PER_S = 0.03  # the drive that counts for as much as a second of waiting, in which daylight changes too
 _SWITCH_M = 300.0  # of driving, for each change in how steady the light is or how the wheels grip
-# Windows and switched lamps stay, so light that was lately unsteady will be again: a spell lasts this far, and
-# their share is taken over this much driving.
+# Windows and switched lamps stay, so light that was lately unsteady will be again: a spell lasts this far,
+# and their share is taken over this much driving.
 _SPELL_M, _RECENT_M = 2.0, 50.0
-# The power on the weights of one place's filters, for its doubt. A smooth change of the light drags the best
-# of them along unnoticed, and only the less likely ones, which allow for it, stay with the wheels.
+# The power on the weights of one place's filters, for its doubt. A smooth change of the light drags the
+# best of them along unnoticed, and only the less likely ones, which allow for it, stay with the wheels.
 _TEMPERING = 0.2
 _START_SD_M = 0.3  # of a start that is pointed out on a plan
 _KNOWN_SDS = 0.05, 0.05, math.radians(3)  # of a mark on the floor, and of a heading by eye or by a sensor
