@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import offices as written
+import pandas as pd
 import pytest
 from rooms import located, median_error, room, rows, under_beams
 
@@ -180,12 +181,23 @@ def test_the_measured_building_knows_the_error_of_its_map(shared):
     assert np.mean(fixes.status == "ok") > 0.7 and locator.model.median_error_m > np.nanmedian(errors) / 1.5
 
 
+@pytest.fixture(scope="module")
+def from_50_points(shared):
+    return luxfix.fit(shared / "building/survey_50.csv", lamps=shared / "building/lamps.csv", height=0.8)
+
+
 @pytest.mark.slow
-def test_a_walls_guessed_edge_catches_no_fix_in_dimmed_light(shared):
-    folder = shared / "building"
-    locator = luxfix.fit(folder / "survey_50.csv", lamps=folder / "lamps.csv", height=0.8)
-    run = luxfix.read_survey(folder / "drive.csv")
+def test_a_wall_that_the_survey_missed_does_not_pass_for_swapped_wires(shared, from_50_points):
+    run = pd.read_csv(shared / "building/drive.csv")
+    rows = run[run.index // 50 % 8 != 5]  # all but the test stretches
+    fixes = luxfix.Tracker(from_50_points).locate(rows[list(from_50_points.channel_names)])
+    assert not any("swapped" in reason for reason in fixes.reason)
+
+
+@pytest.mark.slow
+def test_a_walls_guessed_edge_catches_no_fix_in_dimmed_light(shared, from_50_points):
+    run = luxfix.read_survey(shared / "building/drive.csv")
     rows = run.take(np.flatnonzero(np.arange(len(run)) // 50 % 8 == 1))  # the development stretches
-    fixes = locator.locate(replace(rows, readings=0.7 * rows.readings))
+    fixes = from_50_points.locate(replace(rows, readings=0.7 * rows.readings))
     errors, ok = np.linalg.norm((fixes.positions - rows.positions)[:, :2], axis=1), fixes.status == "ok"
     assert np.mean(ok & (errors > fixes.radius95)) <= 0.05 and ok.mean() > 0.4

@@ -195,8 +195,8 @@ class Explanation:
         costs = self.solved.costs + OUTSIDE_COST * outside
         costs = np.nan_to_num(costs, nan=self.solved.costs.max() + _LOST_COST)
         paid = _scatter_cost(state.scatter)
-        if state.rewired:
-            paid += changes.DECISIVE_COST
+        if state.rewired:  # decisive in the noise that rows left out showed, or a missed wall passes for it
+            paid += changes.DECISIVE_COST * max(site.radius_scale, 1.0) ** 2
         if state.cos_fov != self.origin.cos_fov:
             paid += changes.UNUSUAL_COST
         return float(self.places.shares @ costs + paid)
