@@ -120,11 +120,14 @@ def test_a_drive_with_no_start_is_told_what_it_needs(room, building):
         luxfix.fit(log_of(building, 15, 0).drop(columns=POSE), lamps=room.lamp_table())
 
 
-def test_a_ring_without_positions_is_refused(room):
-    log = log_of(room.with_photodiodes(RING), 15, 0)
+@pytest.mark.slow
+def test_a_ring_needs_no_positions_either(room):
+    building = luxfix.as_built(room.with_photodiodes(RING), 1)
+    log = log_of(building, 120, 0)
     log.loc[1:, POSE] = np.nan
-    with pytest.raises(luxfix.InputError, match="needs x and y in each row"):
-        luxfix.fit(log, lamps=room.lamp_table(), receiver=RING)
+    locator = luxfix.fit(log, lamps=room.lamp_table(), receiver=RING)
+    errors, _, ok, misleading = tracked(locator, log_of(building, 30, 1))
+    assert np.median(errors) < 0.25 and ok > 0.9 and misleading <= 0.05
 
 
 def test_the_bands_of_a_colour_sensor_are_not_taken_for_lamps(building):

@@ -60,7 +60,7 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     field, mounts, sizes = physics.light, physics.mounts, Sizes()
     nodes, facing = on_floor(field.nodes.reshape(-1, 3)), np.exp(1j * rows.headings)
     along_m = np.cumsum(abs(np.diff(rows.points, prepend=rows.points[0])))
-    passes = Passes(rows.points, along_m, _gradients(field, rows.points), np.ones(len(along_m)))
+    passes = Passes(rows.points, along_m, _gradients(field, mounts, rows.points), np.ones(len(along_m)))
     # The first round gives the light's gradients and the outliers, which the second allows for.
     for last in (False,) if quick else (False, True):
         misses, gains, leftover = _misses(rows, field, mounts)
@@ -82,13 +82,13 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
         mounts = mounts._replace(gains=mounts.gains * np.exp(gains))
         mounts = mounts._replace(gains=mounts.gains * np.exp(_gains(_misses_by_column(rows, light, mounts))))
         passes = passes._replace(
-            gradients=_gradients(light, passes.points), wildness=np.maximum(wild / TAILS, 1.0)
+            gradients=_gradients(light, mounts, passes.points), wildness=np.maximum(wild / TAILS, 1.0)
         )
     # The physics is unsure too, but only where the rows have not corrected it.
     unknown = variances / (sizes.broad**2 + sizes.fine**2)
     variances += unknown * physics.variance.values.ravel() + sizes.stretch**2
     variances += (
-        max(_SHORT_SHARE * sizes.position_m, rows.position_sd_m) * abs(_gradients(light, nodes))
+        max(_SHORT_SHARE * sizes.position_m, rows.position_sd_m) * abs(_gradients(light, mounts, nodes))
     ) ** 2
     by_lean = misses[:, 1:3] - terms_at(light, passes.points)[:, 1:3] + terms_at(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
@@ -115,7 +115,10 @@ def _misses(rows: Logged, field: Field, mounts: Mounts) -> tuple[Floats, float, 
     """
     misses = _misses_by_column(rows, field, mounts)
     monomials, gains = monomials_at(mounts, rows.headings, field.values.shape[-1]), float(np.median(misses))
-    polynomials = polynomials_through(monomials[..., :_LEARNED_TERMS], misses - gains)
+    # The first term is the photodiodes' mean. The least polynomial would share that out among the squares.
+    means = misses.mean(axis=1, keepdims=True)
+    polynomials = polynomials_through(monomials[..., :_LEARNED_TERMS], misses - means)
+    polynomials[:, :1] += means - gains
     # What is left of the first harmonic is noise to a track, whose errors have no more terms.
     leftover = misses - gains - np.matvec(monomials[..., :_LEARNED_TERMS], polynomials)
     leftover += np.matvec(monomials[..., 3:_LEARNED_TERMS], np.diff(polynomials[:, 3:], axis=0, prepend=0))
@@ -149,7 +152,9 @@ def _without_lanes(field: Field, variances: Floats) -> Floats:
     return np.asarray(np.exp(np.maximum(logs, gaussian_filter(logs, _ROUGH_M / field.pitch[:2])))).ravel()
 
 
-def _gradients(field: Field, points: Complexes) -> Complexes:
+def _gradients(field: Field, mounts: Mounts, points: Complexes) -> Complexes:
+    """Of the photodiodes' mean. A ring shows nothing of the first term by itself, which is for no lean."""
     step = 2 * field.pitch[X]
+    mean = monomials_at(mounts, np.zeros(1), field.values.shape[-1]).mean(axis=(0, 1))
     by_x, by_y = (terms_at(field, points + way) - terms_at(field, points - way) for way in (step, 1j * step))
-    return np.asarray((by_x[:, 0] + 1j * by_y[:, 0]) / (2 * step))
+    return np.asarray((by_x + 1j * by_y) @ mean / (2 * step))

@@ -195,11 +195,6 @@ def _from_the_start(job: Job) -> Drive:
     """Keyframes, from the first row that has a position."""
     assert job.drive
     drive = job.drive
-    if len(drive.rows.lamp_names) > 1:  # a ring's path agrees with itself even where it lies half a metre off
-        raise InputError(
-            f"A ring of sensors under ordinary lamps needs x and y in each row of {drive.rows.source}, as "
-            "from a robot's lidar. From a known start alone, calibrate one sensor that faces up."
-        )
     if not (job.lamps and drive.reckoning and drive.surveyed.any()):
         raise InputError(
             f"{drive.rows.source} has one channel, so it needs x and y in each row, as from a robot's lidar. "

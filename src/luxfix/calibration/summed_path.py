@@ -17,6 +17,7 @@ from luxfix.arrays import Floats, Ints
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.first_guess import nominal_optics
 from luxfix.calibration.first_path import ORDERS_TRIED
+from luxfix.calibration.headings import by_channel
 from luxfix.calibration.job import Job
 from luxfix.calibration.mapping import Logged, mapped
 from luxfix.calibration.problem import Problem
@@ -73,7 +74,22 @@ class Path(NamedTuple):
 
 
 def found_path(job: Job, drive: Drive, levels: Levels) -> Path:
-    """For keyframes of signals with wheels, of which the first has a position."""
+    """For keyframes of signals with wheels, of which the first has a position.
+
+    Several photodiodes are read as their mean. The walls' reflections tilt the light that each one sees, and
+    a path that followed those would agree with itself even where it lies half a metre off.
+    """
+    log = drive.rows
+    if len(log.lamp_names) == 1:
+        return _path_of_one_sensor(job, drive, levels)
+    mean = replace(by_channel(log, job.receiver), heading_deg=log.heading_deg)
+    path = _path_of_one_sensor(replace(job, receiver=None), replace(drive, rows=mean), levels)
+    return path._replace(
+        survey=replace(path.survey, lamp_names=log.lamp_names, readings=log.readings[path.rows])
+    )
+
+
+def _path_of_one_sensor(job: Job, drive: Drive, levels: Levels) -> Path:
     assert drive.reckoning and job.lamps
     log, rng = drive.rows, np.random.default_rng(job.seed)
     headings = np.full(len(log), np.nan) if log.heading_deg is None else np.radians(log.heading_deg)

@@ -39,6 +39,9 @@ _DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
 _WARMING_STEP = 0.003  # the deviation of the lamps' lasting change in a metre, as they warm up
 _JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
 _ROUGH_SHARE = 0.3  # of the map's error, that is new in each reading: the edges of shadows are sharp
+# A ring also reads higher harmonics of the lean. The map errs in those by about half as much and for as long,
+# but no state holds them. So they count as the noise that adds up to the same over that length.
+_ROUGH_SHARE_OF_RING = 1.7
 _BODY_M = 0.1  # how far the floor's edge, as a plan has it, may be off
 _OFF_FLOOR_COST = 40.0  # for each metre driven well inside an obstacle, or beyond the map
 
@@ -156,6 +159,7 @@ def read_light(
     work = _Work(np.arange(len(looked_up)), np.zeros(3), np.zeros((3, terms)), looked_up, np.zeros(size))
     slopes, expected, variances = np.zeros((columns, size)), np.zeros(columns), np.zeros(columns)
     misfits, before = np.zeros(len(places.costs)), np.zeros(size)
+    rough_share = _ROUGH_SHARE_OF_RING if columns > 1 else _ROUGH_SHARE
     for index in range(len(misfits)):
         mean, covariance = places.means[index], places.covariances[index]
         factor = STEADINESS[places.steadiness[index], ERROR_FACTOR]
@@ -164,9 +168,7 @@ def read_light(
             expected[column], bend = _expect(
                 light_map, column, mean, covariance, error_sd, work, slopes[column]
             )
-            variances[column] = (
-                bend + (factor * light_map.noise_sd) ** 2 + (_ROUGH_SHARE * error_sd) ** 2 / columns
-            )
+            variances[column] = bend + (factor * light_map.noise_sd) ** 2 + (rough_share * error_sd) ** 2
         for row in range(size):
             before[row] = mean[row]
         cost, jumps = 0.0, places.steadiness[index] == len(STEADINESS) - 1
