@@ -57,7 +57,6 @@ _NEXT_COURSE_SD_RAD = 0.3  # of a course that is foretold from the rows before
 # A radius that no longer allows for service gets the standard error of the survey that checked it, which that
 # allowance had covered. The least is since errors along a path are alike, and the most is for a few points.
 _LEAST_MARGIN, _MOST_MARGIN = 1.1, 1.5
-_POINTS_LIKE_A_DRIVE = 16  # a map with no survey knows its own error about as well as so many show it
 
 
 class Learner:
@@ -80,7 +79,7 @@ class Learner:
         self._course, self._batch_rows = Course(site.optics.height), 1
         self._last_fit: Floats | None = None  # the signals of the last place that fitted the present state
         self._since_fit = 0  # the places after it
-        surveyed = len(locator.survey_digests) or _POINTS_LIKE_A_DRIVE
+        surveyed = len(locator.survey_digests) or math.inf  # the error of a map with none has its own margin
         self._margin = min(max(1 + surveyed**-0.5, _LEAST_MARGIN), _MOST_MARGIN)
         self.alarm, self.sure = "", False
         self.is_behind = False  # whether its places must be explained again before the next reading
