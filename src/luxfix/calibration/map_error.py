@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 
 from luxfix.arrays import Complexes, Floats
-from luxfix.calibration.findings import on_one_line
 from luxfix.calibration.posterior import uncertainty_lattice
 from luxfix.calibration.problem import Problem, strongest
+from luxfix.calibration.shadows import clarity
 from luxfix.calibration.solver import Linearisation, Patch, absorbed, linearise
 from luxfix.positioning.solution import radius_of
 from luxfix.positioning.solver import MOST_LAMPS_IN_FIX
@@ -35,6 +35,8 @@ _WITHOUT_A_SCENE = 1.3  # times that imagined: what such a model lacks in a meas
 _MISFIT_ROWS = 30  # whose mean misfit is known to about a tenth
 _SD_FOR_EACH_METRE = 0.15  # beyond the rows, in simulated rooms and offices
 _POSTERIOR_SCALE = 1.9  # it takes the learned priors as known, and so falls short by this
+_ONE_ROW = 0.1  # heights: lamps that scatter less about a line cannot tell its sides, once a fit may move them
+_FOLDED_ROWS = 8  # the nearest, which say what is in view from a place
 
 # From imagined errors of the lamps, some points, and their errors, to their errors in the map's own frame.
 Framing = Callable[[Complexes, Complexes, Complexes], Complexes]
@@ -115,14 +117,25 @@ def beyond_the_rows(site: Site, problem: Problem, positions: Floats) -> Site:
 
 
 def reaching_mirror_images(site: Site, problem: Problem) -> Site:
-    """Under one row of lamps, light alone folds a path onto one side, and the map then favours that side."""
-    lamps, field = site.optics.positions, site.map_error
-    if problem.wheels or problem.surveyed[:, X].any() or site.optics.oriented or not on_one_line(lamps):
+    """Where one row of lamps is in view, light alone folds a path onto one side, which the map then favours.
+
+    That is so under a corridor's lamps, and in an aisle whose racks hide the next rows.
+    """
+    if problem.wheels or site.optics.oriented:
         return site
-    across = np.linalg.eigh(np.cov(lamps[:, :Z].T))[1][:, 0]
-    to_image = 2 * (field.nodes - lamps.mean(axis=0))[..., :Z] @ across
-    values = field.values + (to_image[..., None, None] / _radius_per_deviation(site)) ** 2
-    return site._replace(map_error=field._replace(values=values.astype(np.float32)))
+    lamps = problem.optics.positions[paths_of(problem.optics)[0], :Z]
+    lit = (clarity(problem) > 1 / 2) * problem.in_view + 1e-30
+    lit /= lit.sum(axis=1, keepdims=True)
+    centres = lit @ lamps
+    squares = np.tensordot(lit, lamps[:, :, None] * lamps[:, None], 1)
+    spreads, axes = np.linalg.eigh(squares - centres[:, :, None] * centres[:, None])
+    foldable = (spreads[:, 0] < (_ONE_ROW * problem.nominal.height) ** 2) & ~problem.surveyed[:, X]
+    field, ranks = site.map_error, list(range(1, 1 + min(_FOLDED_ROWS, len(lit))))
+    nodes = field.nodes.reshape(-1, 3)[:, :Z]
+    near = nearest_rows(problem.poses[:, :Z], nodes, ranks)[1]
+    to_images = 2 * np.vecdot(nodes[:, None] - centres[near], axes[near, :, 0]) * foldable[near]
+    variances = np.mean(to_images**2, axis=1).reshape(field.values.shape) / _radius_per_deviation(site) ** 2
+    return site._replace(map_error=field._replace(values=(field.values + variances).astype(np.float32)))
 
 
 def map_radii(site: Site, positions: Floats) -> Floats:

@@ -43,7 +43,7 @@ def refit_shadows(problem: Problem) -> Problem:
     """The problem with each lamp's odds of being hidden taken from the rows around each place."""
     if not problem.learns_shadows:
         return problem
-    poses, height, clear = problem.poses, problem.nominal.height, _clarity(problem)
+    poses, height, clear = problem.poses, problem.nominal.height, clarity(problem)
     # The photodiodes are close together, so each lamp's paths count as one.
     paths = np.argsort(paths_of(problem.optics)[0], kind="stable").reshape(len(problem.per_lamp), -1)
     clear, dark = (each[:, paths].mean(axis=2) for each in (clear, clear * (1 - problem.in_view)))
@@ -75,11 +75,11 @@ def above_reflections(problem: Problem) -> Problem:
 
 def hidden_share(problem: Problem) -> float:
     """Of the readings that should be lit, the share that are not."""
-    clear = _clarity(problem)
+    clear = clarity(problem)
     return float(np.sum(clear * (1 - problem.in_view)) / (clear.sum() + 1e-30))
 
 
-def _clarity(problem: Problem) -> Floats:
+def clarity(problem: Problem) -> Floats:
     """How well each reading shows whether each of its paths is hidden, from 0 to 1."""
     direct, _, margins = light_parts(
         problem.optics._replace(shadows=no_field()), problem.poses, problem.normals
