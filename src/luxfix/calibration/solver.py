@@ -93,7 +93,8 @@ def linearise(problem: Problem) -> Linearisation:
     kind_stiffness = np.full(problem.per_kind.size, BEND_SD**-2)
     site_stiffness = np.r_[common_stiffness, VEHICLE_SDS**-2, mount_stiffness, kind_stiffness, lamp_stiffness]
     vehicle = wheels.vehicle if wheels else np.zeros(len(Vehicle))
-    values = problem.common, vehicle, problem.per_photodiode, problem.per_kind, problem.per_lamp[:, free]
+    common = problem.common * (priors.common > 0)  # a variable that is held stays where it is
+    values = common, vehicle, problem.per_photodiode, problem.per_kind, problem.per_lamp[:, free]
     gradient = site_stiffness * np.concatenate(values, axis=None)
     information, patches = np.diag(site_stiffness), []
     mounts, yaw = slice(SHARED, SHARED + problem.per_photodiode.size), problem.common_yaw.ravel()
