@@ -32,10 +32,15 @@ _MISSING_OF_DIRECT, _MISSING_OF_DIFFUSE, _MISSING_LIGHT_LENGTH = 0.02, 0.22, 0.7
 # Real missing light is smoother than that imagined, so a fit hides so many times as much of it.
 _HIDDEN_USUALLY, _HIDDEN_AT_MOST = 2.2, 3.0
 _WITHOUT_A_SCENE = 1.3  # times that imagined: what such a model lacks in a measured room
+_WALL_REACH = 0.1  # heights from a wall, over which its reflection fades. At the wall it doubles the error
+_COMPASS = np.exp(2j * np.pi * np.arange(24) / 24)  # the ways in which the outer walls are looked for
+_WITHIN_WALLS = 0.98  # of the rows, since a few may have strayed
 _MISFIT_ROWS = 30  # whose mean misfit is known to about a tenth
 _SD_FOR_EACH_METRE = 0.15  # beyond the rows, in simulated rooms and offices
 _POSTERIOR_SCALE = 1.9  # it takes the learned priors as known, and so falls short by this
-_ONE_ROW = 0.1  # heights: lamps that scatter less about a line cannot tell its sides, once a fit may move them
+_ONE_ROW = (
+    0.1  # heights: lamps that scatter less about a line cannot tell its sides, once a fit may move them
+)
 _FOLDED_ROWS = 8  # the nearest, which say what is in view from a place
 
 # From imagined errors of the lamps, some points, and their errors, to their errors in the map's own frame.
@@ -63,7 +68,8 @@ def map_error(problem: Problem, site: Site, seed: int, framing: Framing | None =
     squares = np.mean(by_missing**2, axis=(1, 2)) + 1e-30
     usual = np.median(squares[nearest_rows(probe.positions, problem.poses[:, :LEVEL], [1])[1]])
     weights = _local_misfit(problem, probe.positions) * (1 + usual / squares) / 2
-    errors = share * np.sqrt(weights)[:, None, None] * by_missing - errors
+    sizes = share * np.sqrt(weights) * (1 + _nearness_of_walls(problem, probe.positions))
+    errors = sizes[:, None, None] * by_missing - errors
     site_errors = _POSTERIOR_SCALE * site_errors + share * shifts
     if framing:
         across = framing(_lamp_errors(linear, site_errors), on_floor(probe.positions), on_floor(errors))
@@ -96,6 +102,18 @@ def _local_misfit(problem: Problem, places: Floats) -> Floats:
     ranks = list(range(1, 1 + min(_MISFIT_ROWS, len(positions))))
     there, usual = (misfits[nearest_rows(positions, at, ranks)[1]].mean(axis=1) for at in (places, positions))
     return np.asarray(np.maximum(there / (np.median(usual) + 1e-30), 1.0))
+
+
+def _nearness_of_walls(problem: Problem, places: Floats) -> Floats:
+    """From 1 where the drive ends to 0 well inside. Rows move inwards to hide a wall's light, and fit well.
+
+    A scene has that light. Where walls were found all over the floor, the usual misfit already shows it.
+    """
+    if problem.nominal.reflections.values.size or len(problem.walls):
+        return np.zeros(len(places))
+    rows, there = (np.outer(on_floor(each), _COMPASS).real for each in (problem.poses, places))
+    gaps = np.maximum(np.min(np.quantile(rows, _WITHIN_WALLS, axis=0) - there, axis=1), 0.0)
+    return np.asarray(np.exp(-gaps / (_WALL_REACH * problem.nominal.height)))
 
 
 def beyond_the_rows(site: Site, problem: Problem, positions: Floats) -> Site:
