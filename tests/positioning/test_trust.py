@@ -39,6 +39,25 @@ def test_a_path_that_folds_under_one_row_of_lamps_leaves_both_sides_open():
     assert np.mean(errors > 0.4) > 0.2 and np.mean(errors <= fixes.radius95) > 0.95
 
 
+def driven(seed):
+    """The errors, and the share of misleading rows, on a site that was calibrated from a drive."""
+    site = driven_site(seed)
+    rows = site.read(site.light, np.random.default_rng(0))
+    fixes = luxfix.Tracker(luxfix.fit(site.survey, **site.given)).locate(rows.readings)
+    errors = np.linalg.norm(fixes.positions - rows.positions, axis=1)
+    return errors, np.mean((fixes.status == "ok") & (errors > fixes.radius95))
+
+
+def test_folded_aisles_and_bright_walls_do_not_mislead():
+    errors, misleading = driven(158)  # racks, with a lamp table alone
+    assert np.mean(errors > 0.7) > 0.1 and misleading <= 0.05
+
+
+def test_a_long_corridor_is_mapped_from_four_points():
+    errors, misleading = driven(37)
+    assert np.median(errors) < 0.1 and misleading <= 0.05
+
+
 def test_a_tenth_of_the_light_is_not_taken_for_a_place_under_the_ceiling():
     """Between the lamps it is dark up there, and the walls' light is much the same."""
     site = draw_site(9000)

@@ -18,7 +18,7 @@ from luxfix.calibration.first_guess import ROUGH_ROWS, ROUGH_STEPS
 from luxfix.calibration.headings import by_channel
 from luxfix.calibration.job import Job
 from luxfix.calibration.priors import AS_DRAWN_COMMON, UNKNOWN_HEIGHT_SD, UNPLACED_LAMP_SD
-from luxfix.calibration.problem import MOST_LAMPS_IN_ROW, Problem
+from luxfix.calibration.problem import MOST_LAMPS_IN_ROW, PHYSICS_ROWS, Problem
 from luxfix.calibration.shadows import with_shadows
 from luxfix.calibration.solver import descend
 from luxfix.positioning.search import CELL_PITCH, MOST_CELL_VALUES
@@ -36,6 +36,7 @@ ORDERS_TRIED = 1.0, 3.0, 10.0  # half-power angles of 60°, 37° and 21°
 # A lamp this far under the strongest may be hidden, so it counts for less.
 _FAINT_ROOT, _FAINT_WEIGHT = 0.3, 0.1
 _ROWS_FOR_PEAK = 100  # a lamp's peak is the brightest of this many rows, so that a glitch is not taken for it
+_SHEET_NEIGHBOURS = 10  # readings that Isomap takes to be next to each one
 _LAMP_NEIGHBOURS = 5  # whose distance the light tells. That of further lamps is mostly reflected
 
 
@@ -151,39 +152,60 @@ def matches(nominal: Optics, bounds: Floats, signals: Floats, floor: float) -> I
 
 
 def _without_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Floats:
-    """From the shape of the readings, and from odometry alone, which is better for a single loop."""
-    starts = [_unrolled(drive.rows.readings, floor), *([drive.reckoning.points] if drive.reckoning else [])]
-    order, solutions = np.random.default_rng(job.seed).permutation(len(plane)), []
-    for points in progress.track(starts, "Finding the path"):
+    """From the readings' shape, from the lamps' spacings, and from odometry, which suits a single loop."""
+    order, signals = np.random.default_rng(job.seed).permutation(len(plane)), drive.rows.readings
+
+    def solved(points: Complexes) -> Problem:
         rows = replace(drive.rows, positions=with_floor(plane, gauge.framed(points, drive)))
-        start = first_guess.from_survey(rows.take(order), floor, usual_facing(job))
-        # The lamps go first. Along a corridor they begin nearly in one row, and free rows would scatter.
-        held = first_guess.roughly(_coarse(start))
-        start = replace(start, common=held.common, per_lamp=held.per_lamp).take(np.argsort(order))
-        solutions.append(descend(_coarse(let_go(start, drive, job)), ROUGH_STEPS))
-    best = min(solutions, key=lambda solution: solution.cost)
+        start = _with_lamps_placed(first_guess.from_survey(rows.take(order), floor, usual_facing(job)))
+        return descend(_coarse(let_go(start.take(np.argsort(order)), drive, job)), ROUGH_STEPS)
+
+    starts = [_unrolled(signals), _among_lamps(signals, floor)]
+    starts += [drive.reckoning.points] if drive.reckoning else []
+    first = min(map(solved, progress.track(starts, "Finding the path")), key=lambda solution: solution.cost)
+    again = solved(on_floor(first.poses))  # that path shows the lamps' height well enough to start again
+    best = min(first, again, key=lambda solution: solution.cost)
     return with_floor(best.poses[:, :LEVEL], gauge.framed(on_floor(best.poses), drive))
 
 
-def _unrolled(signals: Floats, floor: float) -> Complexes:
+def _with_lamps_placed(start: Problem) -> Problem:
+    """While the rows are held. A corridor's lamps begin nearly in one row, where free rows would scatter."""
+    common = start.priors.common.copy()
+    common[Parameter.Z] = 0.0  # or the first step could take the lamps through the floor
+    held = first_guess.roughly(_coarse(replace(start, priors=replace(start.priors, common=common))))
+    return replace(start, common=held.common, per_lamp=held.per_lamp)
+
+
+def _unrolled(signals: Floats) -> Complexes:
     """A map of the rows from their light alone, up to its place, turn, scale and mirror image.
+
+    Readings lie on a curved sheet, with a point for each place on the floor. Isomap flattens it.
+    """
+    roots = np.sqrt(np.fmax(signals, 0.0)) / (_peak_roots(signals) + 1e-30)
+    return _flattened(roots[:: 1 + len(roots) // PHYSICS_ROWS], roots, _SHEET_NEIGHBOURS, "minkowski")
+
+
+def _among_lamps(signals: Floats, floor: float) -> Complexes:
+    """Such a map for where that sheet is too narrow or torn, as in a corridor or among racks.
 
     Under each lamp, its neighbours' light tells how far away they are. Isomap lays the lamps out from that.
     """
-    from sklearn.manifold import Isomap  # slow to import, and only a drive without a lamp table needs it
-
     roots = np.sqrt(np.fmax(signals, 0.0)) / (_peak_roots(signals) + 1e-30)
     under_each = roots[np.argsort(-roots, axis=0)[: 1 + len(roots) // _ROWS_FOR_PEAK]].mean(axis=0)
     brighter = np.clip(np.maximum(under_each, under_each.T), 1e-3, 1.0)  # a rack may hide one of the two
     spacings = np.sqrt(1 / brighter - 1) * (1 - np.eye(len(brighter)))  # in heights, for Lambertian beams
-    neighbours = min(_LAMP_NEIGHBOURS, len(spacings) - 1)
-    with warnings.catch_warnings(action="ignore"):  # that it had to join groups of lamps
-        spots = Isomap(n_neighbors=neighbours, metric="precomputed", eigen_solver="dense").fit_transform(
-            spacings
-        )
-    nominal = plain_optics(np.column_stack([spots, np.ones(len(spots))]), 1.0, np.array([0.0, 0.0, 1.0]))
-    bounds = np.pad([spots.min(axis=0) - SEARCH_MARGIN, spots.max(axis=0) + SEARCH_MARGIN], ((0, 0), (0, 1)))
-    return next(matches(nominal, bounds, signals, floor)).best_points()
+    spots = _flattened(spacings, spacings, min(_LAMP_NEIGHBOURS, len(spacings) - 1), "precomputed")
+    lamps = np.column_stack([spots.real, spots.imag, np.ones(len(spots))])
+    bounds = (np.quantile(lamps, [0, 1], axis=0) + SEARCH_MARGIN * np.array([[-1], [1]])) * [1, 1, 0]
+    return next(matches(plain_optics(lamps, 1.0, np.eye(3)[Z]), bounds, signals, floor)).best_points()
+
+
+def _flattened(sample: Floats, rows: Floats, neighbours: int, metric: str) -> Complexes:
+    from sklearn.manifold import Isomap  # slow to import, and only a drive without a lamp table needs it
+
+    isomap = Isomap(n_neighbors=neighbours, metric=metric, eigen_solver="dense")
+    with warnings.catch_warnings(action="ignore"):  # that it had to join parts of the sheet
+        return np.asarray(isomap.fit(sample).transform(rows) @ [1, 1j])
 
 
 def _peak_roots(signals: Floats) -> Floats:

@@ -38,9 +38,7 @@ _WITHIN_WALLS = 0.98  # of the rows, since a few may have strayed
 _MISFIT_ROWS = 30  # whose mean misfit is known to about a tenth
 _SD_FOR_EACH_METRE = 0.15  # beyond the rows, in simulated rooms and offices
 _POSTERIOR_SCALE = 1.9  # it takes the learned priors as known, and so falls short by this
-_ONE_ROW = (
-    0.1  # heights: lamps that scatter less about a line cannot tell its sides, once a fit may move them
-)
+_ONE_ROW = 0.1  # heights: lamps so near a line cannot tell its sides, once a fit may move them
 _FOLDED_ROWS = 8  # the nearest, which say what is in view from a place
 
 # From imagined errors of the lamps, some points, and their errors, to their errors in the map's own frame.
@@ -107,9 +105,10 @@ def _local_misfit(problem: Problem, places: Floats) -> Floats:
 def _nearness_of_walls(problem: Problem, places: Floats) -> Floats:
     """From 1 where the drive ends to 0 well inside. Rows move inwards to hide a wall's light, and fit well.
 
-    A scene has that light. Where walls were found all over the floor, the usual misfit already shows it.
+    A scene has that light, and measured points hold the map's edge. Where walls were found all over the
+    floor, the usual misfit already shows it.
     """
-    if problem.nominal.reflections.values.size or len(problem.walls):
+    if problem.nominal.reflections.values.size or problem.surveyed[:, X].any() or len(problem.walls):
         return np.zeros(len(places))
     rows, there = (np.outer(on_floor(each), _COMPASS).real for each in (problem.poses, places))
     gaps = np.maximum(np.min(np.quantile(rows, _WITHIN_WALLS, axis=0) - there, axis=1), 0.0)
