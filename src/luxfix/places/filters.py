@@ -163,12 +163,12 @@ def read_light(
     for index in range(len(misfits)):
         mean, covariance = places.means[index], places.covariances[index]
         factor = STEADINESS[places.steadiness[index], ERROR_FACTOR]
-        error_sd = factor * math.sqrt(repetition * nearest_value(light_map.variance, 0, mean))
+        map_sd = math.sqrt(repetition * nearest_value(light_map.variance, 0, mean))
         for column in range(columns):
             expected[column], bend = _expect(
-                light_map, column, mean, covariance, error_sd, work, slopes[column]
+                light_map, column, mean, covariance, factor * map_sd, work, slopes[column]
             )
-            variances[column] = bend + (factor * light_map.noise_sd) ** 2 + (rough_share * error_sd) ** 2
+            variances[column] = bend + (factor * light_map.noise_sd) ** 2 + (rough_share * map_sd) ** 2
         for row in range(size):
             before[row] = mean[row]
         cost, jumps = 0.0, places.steadiness[index] == len(STEADINESS) - 1
