@@ -105,10 +105,11 @@ def _local_misfit(problem: Problem, places: Floats) -> Floats:
 def _nearness_of_walls(problem: Problem, places: Floats) -> Floats:
     """From 1 where the drive ends to 0 well inside. Rows move inwards to hide a wall's light, and fit well.
 
-    A scene has that light, and measured points hold the map's edge. Where walls were found all over the
-    floor, the usual misfit already shows it.
+    That shows against a lamp table: points or wheels alone leave the lamps free, and their doubt covers it.
+    A scene has that light, and where walls were found all over the floor, the usual misfit shows it.
     """
-    if problem.nominal.reflections.values.size or problem.surveyed[:, X].any() or len(problem.walls):
+    by_table = problem.lamps is not None and not problem.surveyed[:, X].any()
+    if not by_table or problem.nominal.reflections.values.size or len(problem.walls):
         return np.zeros(len(places))
     rows, there = (np.outer(on_floor(each), _COMPASS).real for each in (problem.poses, places))
     gaps = np.maximum(np.min(np.quantile(rows, _WITHIN_WALLS, axis=0) - there, axis=1), 0.0)
