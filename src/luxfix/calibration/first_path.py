@@ -152,24 +152,24 @@ def matches(nominal: Optics, bounds: Floats, signals: Floats, floor: float) -> I
 
 
 def _without_lamps(job: Job, drive: Drive, plane: Floats, floor: float) -> Floats:
-    """From the readings' shape, from the lamps' spacings, and from odometry, which suits a single loop."""
-    order, signals = np.random.default_rng(job.seed).permutation(len(plane)), drive.rows.readings
-
-    def solved(points: Complexes) -> Problem:
-        rows = replace(drive.rows, positions=with_floor(plane, gauge.framed(points, drive)))
-        start = _with_lamps_placed(first_guess.from_survey(rows.take(order), floor, usual_facing(job)))
-        return descend(_coarse(let_go(start.take(np.argsort(order)), drive, job)), ROUGH_STEPS)
-
-    starts = [_unrolled(signals), _among_lamps(signals, floor)]
-    starts += [drive.reckoning.points] if drive.reckoning else []
-    first = min(map(solved, progress.track(starts, "Finding the path")), key=lambda solution: solution.cost)
-    again = solved(on_floor(first.poses))  # that path shows the lamps' height well enough to start again
-    best = min(first, again, key=lambda solution: solution.cost)
+    """From the shape of the readings, and from odometry alone or else from the lamps' spacings."""
+    signals, wheels = drive.rows.readings, drive.reckoning
+    starts = _unrolled(signals), wheels.points if wheels else _among_lamps(signals, floor)
+    order, solutions = np.random.default_rng(job.seed).permutation(len(plane)), []
+    for points in progress.track(starts, "Finding the path"):
+        for _ in range(2):  # the first path shows the lamps' places and height well enough to start again
+            rows = replace(drive.rows, positions=with_floor(plane, gauge.framed(points, drive)))
+            start = first_guess.from_survey(rows.take(order), floor, usual_facing(job))
+            start = (start if wheels else _with_lamps_placed(start)).take(np.argsort(order))
+            solution = descend(_coarse(let_go(start, drive, job)), ROUGH_STEPS)
+            points = on_floor(solution.poses)
+        solutions.append(solution)
+    best = min(solutions, key=lambda solution: solution.cost)
     return with_floor(best.poses[:, :LEVEL], gauge.framed(on_floor(best.poses), drive))
 
 
 def _with_lamps_placed(start: Problem) -> Problem:
-    """While the rows are held. A corridor's lamps begin nearly in one row, where free rows would scatter."""
+    """Rows are held. A corridor's lamps begin nearly in one row, where rows with no wheels would scatter."""
     common = start.priors.common.copy()
     common[Parameter.Z] = 0.0  # or the first step could take the lamps through the floor
     held = first_guess.roughly(_coarse(replace(start, priors=replace(start.priors, common=common))))

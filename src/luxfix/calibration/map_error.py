@@ -66,8 +66,8 @@ def map_error(problem: Problem, site: Site, seed: int, framing: Framing | None =
     squares = np.mean(by_missing**2, axis=(1, 2)) + 1e-30
     usual = np.median(squares[nearest_rows(probe.positions, problem.poses[:, :LEVEL], [1])[1]])
     weights = _local_misfit(problem, probe.positions) * (1 + usual / squares) / 2
-    sizes = share * np.sqrt(weights) * (1 + _nearness_of_walls(problem, probe.positions))
-    errors = sizes[:, None, None] * by_missing - errors
+    by_missing[:, :Z] *= 1 + _nearness_of_walls(problem, probe.positions)[:, None, None]
+    errors = share * np.sqrt(weights)[:, None, None] * by_missing - errors
     site_errors = _POSTERIOR_SCALE * site_errors + share * shifts
     if framing:
         across = framing(_lamp_errors(linear, site_errors), on_floor(probe.positions), on_floor(errors))

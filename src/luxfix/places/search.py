@@ -264,8 +264,10 @@ class Search:
         (mean,), _, (share,) = moments(places, rows, 0 * rows, weights, 1)
         (centre,), (covariance,), _ = moments(places, rows, 0 * rows, weights**_TEMPERING, 1)
         covariance += np.outer(centre - mean, centre - mean)
-        # Filters take unsteady light for a random walk. It is smoother, and drags them twice as far.
-        covariance *= (1 + weights[rows] @ (places.steadiness[rows] > 0) / share) ** 2
+        # Filters take unsteady light for a random walk. It is smoother, and drags them twice as far. Light
+        # that tells little leaves such filters a third of the weight, which the square makes count for little.
+        unsteady = weights[rows] @ (places.steadiness[rows] > 0) / share
+        covariance *= (1 + unsteady**2) ** 2
         reach_m = 0.0
         if weights[rivals].sum() > _RULED_OUT_SHARE:
             sds = np.sqrt(places.covariances[rivals, X, X] + places.covariances[rivals, Y, Y])
