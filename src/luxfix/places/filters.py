@@ -29,19 +29,21 @@ X, Y, HEADING, DISTANCE_SCALE, TURN_SCALE, DRIFT, LEVER_FORWARD, LEVER_LEFT, LEV
 PART = 2  # from one part's DAYLIGHT and ERROR to the next one's
 
 # How steady the light is, from as calibrated to near windows or under lamps that have changed. Each row has
-# the factor on the map's error, the deviation of the daylight's change in a metre, and those of the daylight
-# and of the level at first.
-STEADINESS = np.array([(1.0, 0.003, 0.02, 0.04), (1.3, 0.03, 0.2, 0.3), (2.5, 0.15, 0.5, 0.45)])
-ERROR_FACTOR, DAYLIGHT_STEP, FIRST_DAYLIGHT, FIRST_LEVEL = range(4)
+# the factors on the map's error and on its rough part, the deviation of the daylight's change in a metre, and
+# those of the daylight and of the level at first. Unsteady light is mostly smooth.
+STEADINESS = np.array(
+    [(1.0, 1.0, 0.003, 0.02, 0.04), (1.3, 1.0, 0.03, 0.2, 0.3), (2.5, 1.8, 0.15, 0.5, 0.45)]
+)
+ERROR_FACTOR, ROUGH_FACTOR, DAYLIGHT_STEP, FIRST_DAYLIGHT, FIRST_LEVEL = range(5)
 TURN_SDS_RAD = np.array([0.008, 0.02, 0.05])  # after an effort of one metre, from good wheels to worn ones
 _SLIP_M = 0.45  # wheels whose heading errs by a radian also slip this far
 _DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
 _WARMING_STEP = 0.003  # the deviation of the lamps' lasting change in a metre, as they warm up
 _JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
 _ROUGH_SHARE = 0.3  # of the map's error, that is new in each reading: the edges of shadows are sharp
-# A ring also reads higher harmonics of the lean. The map errs in those by about half as much and for as long,
-# but no state holds them. So they count as the noise that adds up to the same over that length.
-_ROUGH_SHARE_OF_RING = 1.7
+# A ring also reads higher harmonics of the lean. No state holds the map's error in those, so it counts as
+# noise, which is this share of the error in the first harmonic.
+_ROUGH_SHARE_OF_RING = 1.1
 _BODY_M = 0.1  # how far the floor's edge, as a plan has it, may be off
 _OFF_FLOOR_COST = 40.0  # for each metre driven well inside an obstacle, or beyond the map
 
@@ -159,16 +161,17 @@ def read_light(
     work = _Work(np.arange(len(looked_up)), np.zeros(3), np.zeros((3, terms)), looked_up, np.zeros(size))
     slopes, expected, variances = np.zeros((columns, size)), np.zeros(columns), np.zeros(columns)
     misfits, before = np.zeros(len(places.costs)), np.zeros(size)
-    rough_share = _ROUGH_SHARE_OF_RING if columns > 1 else _ROUGH_SHARE
+    rough_share = _ROUGH_SHARE_OF_RING * light_map.lean_share if columns > 1 else _ROUGH_SHARE
     for index in range(len(misfits)):
         mean, covariance = places.means[index], places.covariances[index]
         factor = STEADINESS[places.steadiness[index], ERROR_FACTOR]
         map_sd = math.sqrt(repetition * nearest_value(light_map.variance, 0, mean))
+        rough_sd = STEADINESS[places.steadiness[index], ROUGH_FACTOR] * rough_share * map_sd
         for column in range(columns):
             expected[column], bend = _expect(
                 light_map, column, mean, covariance, factor * map_sd, work, slopes[column]
             )
-            variances[column] = bend + (factor * light_map.noise_sd) ** 2 + (rough_share * map_sd) ** 2
+            variances[column] = bend + (factor * light_map.noise_sd) ** 2 + rough_sd**2
         for row in range(size):
             before[row] = mean[row]
         cost, jumps = 0.0, places.steadiness[index] == len(STEADINESS) - 1
