@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import offices
 import pandas as pd
 import pytest
 from rooms import (
@@ -17,6 +18,7 @@ from rooms import (
 from scipy.stats import chi2
 
 import luxfix
+from luxfix.positioning import solver
 from luxfix.positioning.solution import radius_of
 
 
@@ -134,3 +136,11 @@ def test_a_tilt_that_the_survey_lacked_still_gets_an_honest_fix():
     errors, fixes = located(twin, replace(rows(room(), 300, 3, tilt_deg=15), normals=None))
     assert np.mean(fixes.status == "no_fix") < 0.02
     assert np.mean(errors <= fixes.radius95) > 0.92
+
+
+def test_kinds_of_lamp_and_readings_by_columns_need_no_other_compiled_kernel():
+    locator, readings = offices.locator(), np.random.default_rng(0).random((4, 16))
+    for laid_out in readings[:, :8].copy(), readings[:, ::2], np.asfortranarray(readings[:, :8]):
+        solver.Positioner(locator.model.site, steady=False).locate(laid_out, None)
+    assert len(solver._locate.signatures) == 1
+    assert locator.model.site.optics.luminaires.sides.dtype == np.float64

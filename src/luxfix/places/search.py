@@ -265,7 +265,7 @@ class Search:
         (centre,), (covariance,), _ = moments(places, rows, 0 * rows, weights**_TEMPERING, 1)
         covariance += np.outer(centre - mean, centre - mean)
         # Filters take unsteady light for a random walk. It is smoother, and drags them twice as far. Light
-        # that tells little leaves such filters a third of the weight, which the square makes count for little.
+        # that tells little leaves such filters a third of the weight, which hardly counts once squared.
         unsteady = weights[rows] @ (places.steadiness[rows] > 0) / share
         covariance *= (1 + unsteady**2) ** 2
         reach_m = 0.0

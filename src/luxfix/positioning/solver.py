@@ -116,6 +116,8 @@ class Positioner:
     def _locate(
         self, signals: Floats, normals: Floats, supposed: Floats, headings: Floats, max_radius: float
     ) -> Located:
+        # A DataFrame's values lie by columns, for which the kernel would be compiled again.
+        signals, normals, supposed = map(np.ascontiguousarray, (signals, normals, supposed))
         measured, limits = self.site.noise.measurements(signals), (self.steady, float(max_radius))
         found = _locate(
             self.site, self.cells, self.hypotheses, signals, measured, normals, supposed, headings, *limits

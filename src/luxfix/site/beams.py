@@ -63,7 +63,7 @@ def with_kinds(optics: Optics, kinds: Ints) -> Optics:
     tables = [
         np.r_[_HEAD, np.tile((cosines * np.exp(1 - cosines)) ** order, len(_PLANES_RAD))] for order in orders
     ]
-    sides = np.ascontiguousarray(frames(optics.axes)[:, 0])
+    sides = np.ascontiguousarray(frames(optics.axes)[:, 0], float)
     return optics._replace(luminaires=Luminaires(kinds * len(tables[0]), sides, np.concatenate(tables)))
 
 

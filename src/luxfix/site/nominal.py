@@ -30,8 +30,8 @@ def plain_optics(lamps: Floats, height: float, facing: Floats, axes: Floats | No
     """Equal Lambertian lamps in an unknown room. Without `axes`, they point against the receiver's facing."""
     count = len(lamps)
     return Optics(
-        positions=lamps.astype(float),
-        axes=np.tile(0.0 - facing, (count, 1)) if axes is None else axes.astype(float),
+        positions=lamps.astype(float, order="C"),
+        axes=np.tile(0.0 - facing, (count, 1)) if axes is None else axes.astype(float, order="C"),
         gains=np.full(count, height**2),
         orders=np.ones(count),
         diffuse_gains=np.full(count, _FIRST_GLOW),

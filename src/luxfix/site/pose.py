@@ -33,7 +33,9 @@ def wrapped(angles: Floats) -> Floats:
 
 def normals_or(facing: Floats, normals: Floats | None, count: int) -> Floats:
     """The normals given, and the usual `facing` where there is none."""
-    return np.tile(facing, (count, 1)) if normals is None else np.where(np.isnan(normals), facing, normals)
+    if normals is None:
+        return np.tile(facing, (count, 1))
+    return np.ascontiguousarray(np.where(np.isnan(normals), facing, normals))  # as kernels are compiled for
 
 
 @inner_kernel
