@@ -140,6 +140,13 @@ def test_one_loop_widens_the_map_and_says_where_to_drive():
     assert weak > 3 * strong and "Drive across the middle" in locator.summary()
 
 
+def test_the_halls_loop_is_not_taken_to_run_along_its_walls(shared):
+    log = pd.read_csv(shared / "hall/clear.csv")
+    fixes = luxfix.fit(log.drop(columns=["x", "y"]), lamps=shared / "hall/lamps.csv").locate(log)
+    errors = np.linalg.norm(fixes.positions - log[["x", "y", "z"]], axis=1)
+    assert np.mean(fixes.status == "ok") > 0.7 and np.mean(errors <= fixes.radius95) > 0.95
+
+
 def test_the_wheels_tell_aisles_apart_that_read_alike():
     scene = luxfix.read_scene(CASES / "warehouse/twelve_tones.toml").with_changes({"room.bounces": 0})
     points, lamps = tour(scene, np.random.default_rng(0), 300, 0.5), scene.lamp_table()

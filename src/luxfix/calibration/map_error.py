@@ -103,16 +103,20 @@ def _local_misfit(problem: Problem, places: Floats) -> Floats:
 
 
 def _nearness_of_walls(problem: Problem, places: Floats) -> Floats:
-    """From 1 where the drive ends to 0 well inside. Rows move inwards to hide a wall's light, and fit well.
+    """From 1 where the drive and the lamps end to 0 well inside.
 
+    Rows move inwards to hide a wall's light, and fit well.
     That shows against a lamp table: points or wheels alone leave the lamps free, and their doubt covers it.
     A scene has that light, and where walls were found all over the floor, the usual misfit shows it.
     """
     by_table = problem.lamps is not None and not problem.surveyed[:, X].any()
     if not by_table or problem.nominal.reflections.values.size or len(problem.walls):
         return np.zeros(len(places))
-    rows, there = (np.outer(on_floor(each), _COMPASS).real for each in (problem.poses, places))
-    gaps = np.maximum(np.min(np.quantile(rows, _WITHIN_WALLS, axis=0) - there, axis=1), 0.0)
+    rows, lamps, there = (
+        np.outer(on_floor(each), _COMPASS).real for each in (problem.poses, problem.optics.positions, places)
+    )
+    walls = np.maximum(np.quantile(rows, _WITHIN_WALLS, axis=0), lamps.max(axis=0))
+    gaps = np.maximum(np.min(walls - there, axis=1), 0.0)
     return np.asarray(np.exp(-gaps / (_WALL_REACH * problem.nominal.height)))
 
 
