@@ -53,6 +53,14 @@ def test_folded_aisles_and_bright_walls_do_not_mislead():
     assert np.mean(errors > 0.7) > 0.1 and misleading <= 0.05
 
 
+def test_one_loop_under_four_lamps_cannot_show_the_maps_size(monkeypatch):
+    """Such a map came out a third too small, and half of its fixes misled."""
+    monkeypatch.setattr("trust_drives.GIVEN", {"table, one loop": 1.0})
+    with pytest.raises(luxfix.InputError, match="Drive across the middle"):
+        driven(65)
+    assert driven(12)[1] <= 0.05  # six lamps can
+
+
 def test_a_long_corridor_is_mapped_from_four_points():
     errors, misleading = driven(37)
     assert np.median(errors) < 0.1 and misleading <= 0.05

@@ -35,6 +35,10 @@ _WITHOUT_A_SCENE = 1.3  # times that imagined: what such a model lacks in a meas
 _WALL_REACH = 0.1  # heights from a wall, over which its reflection fades. At the wall it doubles the error
 _COMPASS = np.exp(2j * np.pi * np.arange(24) / 24)  # the ways in which the outer walls are looked for
 _WITHIN_WALLS = 0.98  # of the rows, since a few may have strayed
+_HOLLOW = 0.6  # a path's inner radius over its usual one: 0.3 where it covers the floor, and 0.9 for a loop
+_LOOP_STRETCH_SD = 1.0  # under four lamps, where a simulated loop can be found at less than half its size
+_ROW_UNKNOWNS = 3  # x, y and the level
+_LAMPS_POWER = 2.5  # of the lamps beyond those, as which that falls in rooms of four to eight
 _MISFIT_ROWS = 30  # whose mean misfit is known to about a tenth
 _SD_FOR_EACH_METRE = 0.15  # beyond the rows, in simulated rooms and offices
 _POSTERIOR_SCALE = 1.9  # it takes the learned priors as known, and so falls short by this
@@ -68,6 +72,8 @@ def map_error(problem: Problem, site: Site, seed: int, framing: Framing | None =
     weights = _local_misfit(problem, probe.positions) * (1 + usual / squares) / 2
     by_missing[:, :Z] *= 1 + _nearness_of_walls(problem, probe.positions)[:, None, None]
     errors = share * np.sqrt(weights)[:, None, None] * by_missing - errors
+    arms = probe.positions[:, :Z] - problem.poses[:, :Z].mean(axis=0)
+    errors[:, :Z] += arms[..., None] * rng.normal(0, _stretch_of_a_loop(problem), _MAP_DRAWS)
     site_errors = _POSTERIOR_SCALE * site_errors + share * shifts
     if framing:
         across = framing(_lamp_errors(linear, site_errors), on_floor(probe.positions), on_floor(errors))
@@ -105,9 +111,9 @@ def _local_misfit(problem: Problem, places: Floats) -> Floats:
 def _nearness_of_walls(problem: Problem, places: Floats) -> Floats:
     """From 1 where the drive and the lamps end to 0 well inside.
 
-    Rows move inwards to hide a wall's light, and fit well.
-    That shows against a lamp table: points or wheels alone leave the lamps free, and their doubt covers it.
-    A scene has that light, and where walls were found all over the floor, the usual misfit shows it.
+    Rows move inwards to hide a wall's light, and fit well. That shows against a lamp table: points or wheels
+    alone leave the lamps free, and their doubt covers it. A scene has that light, and where walls were found
+    all over the floor, the usual misfit shows it.
     """
     by_table = problem.lamps is not None and not problem.surveyed[:, X].any()
     if not by_table or problem.nominal.reflections.values.size or len(problem.walls):
@@ -118,6 +124,20 @@ def _nearness_of_walls(problem: Problem, places: Floats) -> Floats:
     walls = np.maximum(np.quantile(rows, _WITHIN_WALLS, axis=0), lamps.max(axis=0))
     gaps = np.maximum(np.min(walls - there, axis=1), 0.0)
     return np.asarray(np.exp(-gaps / (_WALL_REACH * problem.nominal.height)))
+
+
+def _stretch_of_a_loop(problem: Problem) -> float:
+    """The deviation of the map's size, where the path only goes round and light alone must show that size.
+
+    A smaller loop under narrower beams reads alike, and the posterior is too sure of the one that was found.
+    Each lamp that is left over from finding a row helps to tell them apart.
+    """
+    floor = problem.poses[:, :Z]
+    whitened = np.linalg.svd(floor - floor.mean(axis=0), full_matrices=False)[0]
+    inner, usual = np.quantile(np.linalg.norm(whitened, axis=1), [0.05, 0.5])
+    if problem.wheels or problem.surveyed[:, X].any() or inner < _HOLLOW * usual:
+        return 0.0
+    return _LOOP_STRETCH_SD / max(len(problem.per_lamp) - _ROW_UNKNOWNS, 1) ** _LAMPS_POWER
 
 
 def beyond_the_rows(site: Site, problem: Problem, positions: Floats) -> Site:
