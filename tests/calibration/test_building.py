@@ -10,7 +10,7 @@ import pytest
 from rooms import located, median_error, room, rows, under_beams
 
 import luxfix
-from luxfix.calibration.map_error import map_radii
+from luxfix.calibration.posterior import map_radii
 from luxfix.calibration.residual import _crowded, _left_out
 from luxfix.channel import solve
 from luxfix.rehearsal.routes import has_room, tour

@@ -16,7 +16,7 @@ from luxfix.calibration.chains import Chains
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.first_path import first_path
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import map_radii
+from luxfix.calibration.posterior import map_radii
 from luxfix.calibration.reckoning import reckoning_of
 from luxfix.factors.wheels import Wheels
 from luxfix.records import Odometry

@@ -52,6 +52,11 @@ def test_the_lamps_may_be_a_file(tmp_path):
     assert readings[0] == pytest.approx([0.3, 0.1], rel=0.01)
 
 
+def test_a_plan_to_check_may_be_a_file(tmp_path):
+    (tmp_path / "lamps.csv").write_text("name,x,y,z,frequency_hz\nA,0,0,2,1130\nB,1,0,2,3390\n")
+    assert "third harmonic" in luxfix.demodulation.check_plan(tmp_path / "lamps.csv", 20_000)[0].message
+
+
 def test_lamps_with_crystals_of_their_own():
     plan = propose_plan(6, 20_000, lowest_hz=4000)
     hertz, t = plan * (1 + 1e-6 * np.array([90, -100, 40, -70, 100, -90])), np.arange(20_000) / 20_000

@@ -62,6 +62,12 @@ def test_that_comparison_fails_without_any_one_hypothesis(kinds, tmp_path):
         assert least_agreement(locator, code, kinds)[0] < 0.9, name
 
 
+def test_the_test_rows_may_be_a_file(tmp_path):
+    rooms.clean_rows().to_frame().to_csv(tmp_path / "rows.csv", index=False)
+    findings = export_c(rooms.fitted(), tmp_path / "c", test=tmp_path / "rows.csv").findings
+    assert f"Error on {len(rooms.clean_rows())} rows of " in "".join(findings)
+
+
 def test_c_agrees_when_steady_and_with_a_tuned_constant(kinds, tmp_path, monkeypatch):
     locator = rooms.fitted(steady=True).with_max_radius(0.03)
     share, kind = least_agreement(locator, compiled(locator, tmp_path), kinds)

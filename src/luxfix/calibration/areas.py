@@ -18,8 +18,7 @@ from luxfix.arrays import Bools, Floats, Ints
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.findings import MOST_LISTED
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import map_radii
-from luxfix.calibration.posterior import Calibration
+from luxfix.calibration.posterior import Calibration, map_radii
 from luxfix.errors import InputError
 from luxfix.records import column_names
 from luxfix.site.joining import OVERLAP_LAMPS, Part, joined, joined_walls, nearest_parts

@@ -8,7 +8,7 @@ from scipy.spatial import Delaunay
 
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import map_radii
+from luxfix.calibration.posterior import map_radii
 from luxfix.calibration.problem import Problem
 from luxfix.errors import InputError
 from luxfix.factors.wheels import Vehicle, Wheels

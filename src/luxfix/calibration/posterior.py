@@ -10,7 +10,8 @@ from luxfix.calibration.residual import Residual
 from luxfix.calibration.slopes import Slopes
 from luxfix.calibration.solver import Linearisation, linearise
 from luxfix.positioning.correction import Correction
-from luxfix.site.fields import Field, lattice
+from luxfix.positioning.solution import radius_of
+from luxfix.site.fields import Field, lattice, values_at
 from luxfix.site.light_map import LightMap
 from luxfix.site.model import Site
 from luxfix.site.parameters import Mount, Parameter
@@ -107,3 +108,13 @@ def relative_by_channel(problem: Problem, variances: Floats, signals: Floats, no
         for each in (variances, (signals + problem.noise.shift) ** 2)
     )
     return np.asarray(np.minimum(variances / squares, 1.0), np.float32)
+
+
+def map_radii(site: Site, positions: Floats) -> Floats:
+    """The radius that holds 95% of the map's own error at each position."""
+    return radius_per_deviation(site) * np.sqrt(values_at(site.map_error, positions)[:, 0])
+
+
+def radius_per_deviation(site: Site) -> float:
+    """The 95% radius of an error with a deviation of 1 along each of the site's axes."""
+    return radius_of(np.diag(1.0 * (np.arange(3) < site.dims)))

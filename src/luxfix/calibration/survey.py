@@ -7,6 +7,7 @@ import numpy as np
 from luxfix import progress
 from luxfix.arrays import Bools
 from luxfix.calibration import findings, first_guess, stages
+from luxfix.calibration.blind_spots import beyond_the_rows
 from luxfix.calibration.building import with_building_fitted
 from luxfix.calibration.clock import aligned
 from luxfix.calibration.conformal import expectation
@@ -14,7 +15,6 @@ from luxfix.calibration.cross_validation import cross_validate
 from luxfix.calibration.gaps import GapError, Trial
 from luxfix.calibration.hyperparameters import discounted, settle
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import beyond_the_rows
 from luxfix.calibration.posterior import Calibration, with_posterior
 from luxfix.calibration.priors import SURVEYED_POSITION_SD
 from luxfix.calibration.residual import RESIDUAL_ROWS, learn_residual

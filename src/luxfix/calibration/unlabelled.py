@@ -9,6 +9,7 @@ import numpy as np
 from luxfix import progress
 from luxfix.arrays import Bools, Floats
 from luxfix.calibration import drive_findings, findings, first_guess, gauge, stages
+from luxfix.calibration.blind_spots import beyond_the_rows, reaching_mirror_images
 from luxfix.calibration.building import with_building_fitted
 from luxfix.calibration.conformal import allowance_for_luck, expectation, mean_square
 from luxfix.calibration.continuity import along_the_likeliest_path
@@ -18,7 +19,7 @@ from luxfix.calibration.first_path import first_path, let_go
 from luxfix.calibration.frames import FrameError
 from luxfix.calibration.hyperparameters import discounted, settle
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import beyond_the_rows, map_error, reaching_mirror_images
+from luxfix.calibration.map_error import map_error
 from luxfix.calibration.posterior import Calibration, with_posterior
 from luxfix.calibration.priors import Priors
 from luxfix.calibration.problem import CLEARLY_BETTER, Problem

@@ -13,6 +13,8 @@ from luxfix.demodulation.mains import STRONG_HARMONICS, grids_hz
 from luxfix.demodulation.oscillators import alias
 from luxfix.errors import InputError
 from luxfix.records import Lamps, resolved_channels
+from luxfix.tables import Source, read_lamps
+from luxfix.tables.inputs import as_record
 
 MIN_WINDOW = 16  # samples
 # A pulse wave has harmonics of about 1/order of its fundamental. Only a duty of 50% lacks the even ones.
@@ -94,13 +96,13 @@ def usable_frequencies(lamps: Lamps, rate_hz: float, window_s: float) -> Floats:
 
 
 def check_plan(
-    lamps: Lamps, rate_hz: float, window_s: float = 1.0, mains_hz: float | None = None
+    lamps: Lamps | Source, rate_hz: float, window_s: float = 1.0, mains_hz: float | None = None
 ) -> list[Collision]:
     """Find every collision of a lamp's frequency with another's, with a harmonic, or with the mains.
 
     Parameters
     ----------
-    lamps : Lamps
+    lamps : table
         The lamps, with their frequencies.
     rate_hz : float
         Samples a second, which sets where harmonics alias to.
@@ -120,7 +122,7 @@ def check_plan(
     >>> print(luxfix.demodulation.check_plan(lamps, rate_hz=20_000)[0].message)
     B (3390 Hz) collides with A's third harmonic (3390 Hz): 1/3 of A if square.
     """
-    lamps = one_per_channel(lamps)
+    lamps = one_per_channel(as_record(lamps, Lamps, read_lamps, "the lamp table"))
     hertz, names = usable_frequencies(lamps, rate_hz, window_s), lamps.names
     reach = _COLLISION_BINS / window_s
     found = []

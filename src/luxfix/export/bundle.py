@@ -18,6 +18,7 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.methods.wknn_dnn import WknnDnn
 from luxfix.records import Survey
+from luxfix.tables import Source, as_survey
 from luxfix.tracking.searching import needs_wheels
 
 NO_ORDINARY_LAMPS = "The C does not follow a drive under ordinary lamps"
@@ -60,7 +61,7 @@ class Bundle:
                 file.flush()
 
 
-def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) -> Bundle:
+def export_onnx(locator: Locator, path: Path | str, test: Survey | Source | None = None) -> Bundle:
     """Export a neural network's model as one ONNX file. It needs the extra `onnx`.
 
     Parameters
@@ -69,7 +70,7 @@ def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) 
         A model of the method wknn-dnn, axis-nets or axis-regressor.
     path : path
         Where the file will go.
-    test : Survey, optional
+    test : table, optional
         Rows on which to measure the accuracy that the export loses.
 
     Returns
@@ -99,7 +100,8 @@ def export_onnx(locator: Locator, path: Path | str, test: Survey | None = None) 
         f"Input `readings`: {', '.join(locator.lamp_names)}.",
         OUTPUTS,
     ]
-    if test:
+    if test is not None:
+        test = as_survey(test, locator.lamp_names, "the test table")
         fixes = run_onnx(content, test.with_lamps(locator.lamp_names).readings)
         findings.append(loss(locator, test, "the graph", *fixes))
     return Bundle({Path(path): content}, tuple(findings))

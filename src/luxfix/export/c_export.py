@@ -34,6 +34,7 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning.solution import Reason
 from luxfix.records import Survey, channels_of
+from luxfix.tables import Source, as_survey
 from luxfix.tracking.searching import light_map_of
 
 Built = TypeVar("Built")
@@ -67,7 +68,7 @@ class _Packed(NamedTuple):
 def export_c(
     locator: Locator,
     folder: Path | str,
-    test: Survey | None = None,
+    test: Survey | Source | None = None,
     rate_hz: float | None = None,
     window_s: float | None = None,
     mains_hz: float | None = None,
@@ -86,7 +87,7 @@ def export_c(
         The model.
     folder : path
         Where the files will go.
-    test : Survey, optional
+    test : table, optional
         Rows on which to measure the accuracy that the export loses.
     rate_hz : float, optional
         The converter's samples a second, for the demodulator.
@@ -169,7 +170,7 @@ def export_block(
     locator: Locator,
     firmware: Path | str,
     path: Path | str,
-    test: Survey | None = None,
+    test: Survey | Source | None = None,
     flash_kb: float | None = None,
 ) -> Bundle:
     """Export a twin as a block of data, which firmware from `export_c` loads without being rebuilt.
@@ -182,7 +183,7 @@ def export_block(
         The folder of the export that the firmware was built from.
     path : path
         Where the block will go.
-    test : Survey, optional
+    test : table, optional
         Rows on which to measure the accuracy that the export loses.
     flash_kb : float, optional
         The most flash that the block may take. Its tables are made coarser to fit this and the firmware.
@@ -348,13 +349,15 @@ def _monitored_code(locator: Locator, model: Networked | Knn, demodulator: Demod
     return _Code(source, "", device, flash, stack, (note,), {})
 
 
-def _loss(locator: Locator, device: Locator, test: Survey | None) -> list[str]:
+def _loss(locator: Locator, device: Locator, test: Survey | Source | None) -> list[str]:
     """Without test rows, a twin can simulate some."""
-    if not test and isinstance(locator.model, Twin):
+    if test is not None:
+        test = as_survey(test, locator.lamp_names, "the test table")
+    elif isinstance(locator.model, Twin):
         positions, readings = locator.model.draw(_DRAWN_ROWS, seed=1)
         source = "the twin's own simulation (--test TABLE uses real ones)"
         test = Survey(lamp_names=locator.lamp_names, readings=readings, positions=positions, source=source)
-    if not test:
+    else:
         return []
     fixes = device.locate(test)
     return [loss(locator, test, "the exported tables", fixes.positions, fixes.radius95)]

@@ -12,8 +12,8 @@ from luxfix.arrays import Floats
 from luxfix.calibration.conformal import expectation, likely_range
 from luxfix.calibration.frames import FrameError
 from luxfix.calibration.job import Job
-from luxfix.calibration.map_error import map_radii
 from luxfix.calibration.ordinary import is_ordinary
+from luxfix.calibration.posterior import map_radii
 from luxfix.errors import InputError
 from luxfix.methods.contract import Method, between_lines
 from luxfix.methods.monitor.calibration import Trials, calibrate, misfit_limit

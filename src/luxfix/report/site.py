@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from luxfix.arrays import Floats
-from luxfix.calibration.map_error import map_radii
+from luxfix.calibration.posterior import map_radii
 from luxfix.errors import InputError
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
