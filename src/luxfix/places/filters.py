@@ -2,7 +2,8 @@
 
     log(reading + SHIFT) = log(exp(level + map) + daylight) + error + noise
 
-The daylight and the error each have a part for all photodiodes and, if these lean, two that go with the lean.
+The daylight and the error each have a part for all photodiodes and, if these lean, two for each of the first
+two harmonics of the lean, which is all that a ring of five can read.
 Points of the floor are complex numbers here, so that a turn is a product.
 """
 
@@ -26,7 +27,7 @@ from luxfix.site.light_map import SHIFT, LightMap
 X, Y, HEADING, DISTANCE_SCALE, TURN_SCALE, DRIFT, LEVER_FORWARD, LEVER_LEFT, LEVEL, DAYLIGHT, ERROR = range(
     11
 )
-PART = 2  # from one part's DAYLIGHT and ERROR to the next one's
+PART, _MOST_PARTS = 2, 5  # from one part's DAYLIGHT and ERROR to the next one's, and how many a ring has
 
 # How steady the light is, from as calibrated to near windows or under lamps that have changed. Each row has
 # the factors on the map's error and on its rough part, the deviation of the daylight's change in a metre, and
@@ -41,9 +42,7 @@ _DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
 _WARMING_STEP = 0.003  # the deviation of the lamps' lasting change in a metre, as they warm up
 _JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
 _ROUGH_SHARE = 0.3  # of the map's error, that is new in each reading: the edges of shadows are sharp
-# A ring also reads higher harmonics of the lean. No state holds the map's error in those, so it counts as
-# noise, which is this share of the error in the first harmonic.
-_ROUGH_SHARE_OF_RING = 1.1
+_ROUGH_SHARE_OF_RING = 0.75  # the same of its error in the lean: an edge crosses one sensor after another
 _BODY_M = 0.1  # how far the floor's edge, as a plan has it, may be off
 _OFF_FLOOR_COST = 40.0  # for each metre driven well inside an obstacle, or beyond the map
 
@@ -69,7 +68,7 @@ def state_size(light_map: LightMap) -> int:
 @inner_kernel
 def first_mode(light_map: LightMap) -> int:
     """Where the state has the weights of the ways in which the light may differ, after all the parts."""
-    return DAYLIGHT + PART * min(int(light_map.light.values.shape[4]), 3)
+    return DAYLIGHT + PART * min(int(light_map.light.values.shape[4]), _MOST_PARTS)
 
 
 @kernel
@@ -250,7 +249,8 @@ def _expect(
 
     gain = mounts.gains[column] * math.exp(mean[LEVEL])
     of_lamps, daylight, error = gain * math.exp(middle + (bends[0] + bends[1]) / 6), 0.0, 0.0
-    shares = 1.0, lean.real, lean.imag
+    twice = lean * lean / (abs(lean) + 1e-9)
+    shares = 1.0, lean.real, lean.imag, twice.real, twice.imag
     for part in range((modes - DAYLIGHT) // PART):
         slopes[ERROR + PART * part] = shares[part] * error_sd * (light_map.lean_share if part else 1.0)
         daylight += shares[part] * mean[DAYLIGHT + PART * part]
