@@ -29,7 +29,7 @@ from luxfix.site.receiver import Mounts
 _TILE_ROWS = 250, 1000  # that a tile is fitted on, in the first round and in the last
 _ROUGH_M, _ROUGH_PRIOR_ROWS = 0.5, 2.0  # how far roughness reaches, and what the usual one counts for
 _LOGGED_SD_M = 0.02  # of a lidar's positions
-_SHORT_SHARE = 0.4  # of an error in the position, that comes and goes too fast for a track to follow
+SHORT_SHARE = 0.4  # of an error in the position, that comes and goes too fast for a track to follow
 _SD_FOR_EACH_METRE = 0.2  # from the drive: the map's error is smooth there, and passes for a shift
 _LEARNED_TERMS = TERM_COUNTS[2]  # a ring's readings show the first two harmonics of the lean
 
@@ -88,14 +88,14 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     unknown = variances / (sizes.broad**2 + sizes.fine**2)
     variances += unknown * physics.variance.values.ravel() + sizes.stretch**2
     variances += (
-        max(_SHORT_SHARE * sizes.position_m, rows.position_sd_m) * abs(_gradients(light, mounts, nodes))
+        max(SHORT_SHARE * sizes.position_m, rows.position_sd_m) * abs(_gradients(light, mounts, nodes))
     ) ** 2
     by_lean = misses[:, 1:3] - terms_at(light, passes.points)[:, 1:3] + terms_at(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
     variances = _without_lanes(field, variances * _roughness(field, rows.points, wild))
     variance, gaps_m = on_lattice(field, variances), KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
     # The rest of a pass's error in the position lasts, so a track follows it and no reading shows it.
-    unseen_m = max(rows.position_sd_m, math.sqrt(1 - _SHORT_SHARE**2) * sizes.position_m)
+    unseen_m = max(rows.position_sd_m, math.sqrt(1 - SHORT_SHARE**2) * sizes.position_m)
     return physics._replace(
         light=light,
         variance=variance,

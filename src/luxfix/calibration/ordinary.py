@@ -14,7 +14,7 @@ from luxfix.calibration.conformal import upper_bound
 from luxfix.calibration.drive import Drive
 from luxfix.calibration.first_guess import nominal_optics
 from luxfix.calibration.job import Job
-from luxfix.calibration.mapping import Logged, mapped, share_explained
+from luxfix.calibration.mapping import SHORT_SHARE, Logged, mapped, share_explained
 from luxfix.calibration.posterior import Calibration
 from luxfix.calibration.scene_alone import from_scene_alone
 from luxfix.calibration.summed_lamps import first_lamps, fitted_lamps, no_lamps, physical_map, site_of
@@ -179,11 +179,13 @@ def _without_positions(job: Job, levels: stages.Levels) -> Calibration:
     signals = replace(drive.rows, readings=drive.rows.readings / levels.unit)
     path = found_path(job, replace(drive, rows=signals), levels)
     site, rows = _site(job, path.survey, levels), path.logged
-    light_map, warp_m = mapped(rows, physical_map(job, site)), _WARP_RAD * site.optics.height
-    unseen = light_map.position_sd_m
-    light_map = light_map._replace(position_sd_m=on_lattice(unseen, np.maximum(unseen.values, warp_m)))
-    # A track errs on its map as the path did.
-    median_m = math.sqrt(math.log(4)) * math.hypot(max(rows.position_sd_m, warp_m), rows.position_sd_m)
+    # Most of the path's error lasts, so it shifts the map and does not blur its light.
+    light_map = mapped(rows._replace(position_sd_m=SHORT_SHARE * rows.position_sd_m), physical_map(job, site))
+    unseen, shifts_m = light_map.position_sd_m, (rows.position_sd_m, _WARP_RAD * site.optics.height)
+    light_map = light_map._replace(
+        position_sd_m=on_lattice(unseen, np.maximum(unseen.values, math.hypot(*shifts_m)))
+    )
+    median_m = math.sqrt(math.log(4)) * max(shifts_m)  # the radius allows for both, but one usually leads
     promise = (
         f"Expect a median error of {100 * median_m:.0f} cm ({path.sure_share:.0%} of the path was found)."
     )
