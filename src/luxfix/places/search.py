@@ -268,6 +268,7 @@ class Search:
         # that tells little leaves such filters a third of the weight, which hardly counts once squared.
         unsteady = weights[rows] @ (places.steadiness[rows] > 0) / share
         covariance *= (1 + unsteady**2) ** 2
+        covariance *= math.sqrt(len(self._light))  # a ring's columns repeat each other here as in its trust
         reach_m = 0.0
         if weights[rivals].sum() > _RULED_OUT_SHARE:
             sds = np.sqrt(places.covariances[rivals, X, X] + places.covariances[rivals, Y, Y])
