@@ -24,7 +24,7 @@ from luxfix.learning.state import (
     Slow,
     State,
     corrected,
-    glow_sd,
+    new_view,
     seen_site,
     site_for_fixes,
     unturned_sd,
@@ -47,7 +47,8 @@ _RECENT_PLACES = 16  # a place so much older counts 1/e as much in that choice: 
 _ROUNDS = 8  # of linearising, at most
 _SETTLED_COST = 1.0  # a round that moves the variables by less than this is the last
 _LADDER = 1.5  # the factor between the noise levels that are tried
-_LEAST_NOISE = 0.003, 0.01  # the lowest roughness and wobble above none
+_LEAST_NOISE = Scatter(0.003, 0.01, 0.001)  # the lowest levels above none
+_GLOW_PER_LEAN = 0.05  # signal for each radian: simulated rooms give 0.03 to 0.14, and open floors none
 _LOST_COST = 40.0  # of a place that gets no pose: about that of one that fits nowhere
 _LEARNED_ERROR = 0.15  # the share of a change that may be wrong, since no change is quite as it is modelled
 _VIEW_ERROR = 0.5  # the same of another view, which the errors of the lamps' beams can pass for
@@ -101,7 +102,7 @@ class Explanation:
         normals = state.normals(site, places.normals, self.courses)
         signals = corrected(places.signals, state)
         poses = self.poses, normals, places.normals, places.headings
-        rows = Rows(signals, *poses, self.courses, lean_sds, glow_sd(site, state))
+        rows = Rows(signals, *poses, self.courses, lean_sds)
         return linearised(site, rows, site.noise.measurements(signals), state.values[Slow.OFFSET])
 
     @cached_property
@@ -171,7 +172,7 @@ class Explanation:
         """Of what comes and goes with no change: the light of the walls that a lean brings into view."""
         variances = np.zeros(len(self.variables))
         variances[Slow.GAIN] = (_LEARNED_ERROR * self.state.lean) ** 2
-        variances[Slow.OFFSET] = glow_sd(self.calibrated.site, self.state) ** 2
+        variances[Slow.OFFSET] = self.state.scatter.glow**2
         return variances
 
     @cached_property
@@ -194,7 +195,7 @@ class Explanation:
         outside = np.linalg.norm(positions - positions.clip(*site.area), axis=1) / site.optics.height
         costs = self.solved.costs + OUTSIDE_COST * outside
         costs = np.nan_to_num(costs, nan=self.solved.costs.max() + _LOST_COST)
-        paid = _scatter_cost(state.scatter)
+        paid = self._scatter_cost(state.scatter)
         if state.rewired:  # decisive in the noise that rows left out showed, or a missed wall passes for it
             paid += changes.DECISIVE_COST * max(site.radius_scale, 1.0) ** 2
         if state.cos_fov != self.origin.cos_fov:
@@ -341,9 +342,9 @@ class Explanation:
         best = self.state.scatter
 
         def cost(scatter: Scatter) -> float:
-            return float(self.places.shares @ self._solved_with(scatter).costs) + _scatter_cost(scatter)
+            return float(self.places.shares @ self._solved_with(scatter).costs) + self._scatter_cost(scatter)
 
-        while best != (best := min(best, *_neighbours(best), key=cost)):
+        while best != (best := min(best, *_neighbours(best, self._usual_glow(best) > 0), key=cost)):
             pass
         if best == self.state.scatter:
             return self
@@ -351,18 +352,32 @@ class Explanation:
         vars(result).update(linear=self.linear, _solved_with=self._solved_with)
         return result
 
+    def _usual_glow(self, scatter: Scatter) -> float:
+        return _GLOW_PER_LEAN * new_view(self.calibrated.site, self.state._replace(scatter=scatter))
+
+    def _scatter_cost(self, scatter: Scatter) -> float:
+        """Roughness and glow have Cauchy's tails, so that they do not stand in for every large change."""
+        cost = _WOBBLE_COST if scatter.wobble else 0.0
+        if scatter.roughness:
+            cost += changes.COMMON_COST + 2 * math.log1p((scatter.roughness / changes.DISTURBANCE.sd) ** 2)
+        if scatter.glow:
+            cost += 2 * math.log1p((scatter.glow / (self._usual_glow(scatter) + 1e-9)) ** 2)
+        return cost
+
 
 def _weight(support: Floats | float) -> Floats:
     """The share of a change's variance that a radius allows for. The log of the odds sets a tail's reach."""
     return np.clip(1 + support / changes.DECISIVE_COST, 0.0, 1.0)
 
 
-def _neighbours(scatter: Scatter) -> list[Scatter]:
-    """What to try next. A wobble may also take the place of roughness, which can pass for it."""
-    roughnesses, wobbles = map(_rungs, scatter, _LEAST_NOISE)
+def _neighbours(scatter: Scatter, may_glow: bool) -> list[Scatter]:
+    """What to try next. A wobble or a glow may also take the place of roughness, which can pass for them."""
+    roughnesses, wobbles, glows = map(_rungs, scatter, _LEAST_NOISE)
+    starts = dict.fromkeys([scatter, scatter._replace(roughness=0.0)])
     return [
-        *(Scatter(roughness, scatter.wobble) for roughness in roughnesses),
-        *(Scatter(roughness, wobble) for wobble in wobbles for roughness in sorted({scatter.roughness, 0.0})),
+        *(scatter._replace(roughness=roughness) for roughness in roughnesses),
+        *(start._replace(wobble=wobble) for wobble in wobbles for start in starts),
+        *(start._replace(glow=glow) for glow in (glows if may_glow else [0.0]) for start in starts),
     ]
 
 
@@ -371,10 +386,3 @@ def _rungs(level: float, least: float) -> list[float]:
     if not level:
         return [least * _LADDER**rung for rung in (2, 5)]
     return [0.0, min(level * _LADDER, MOST_NOISE), max(level / _LADDER, least)]
-
-
-def _scatter_cost(scatter: Scatter) -> float:
-    """A roughness has Cauchy's tails, so that it does not stand in for every large change."""
-    rarity = 2 * math.log1p((scatter.roughness / changes.DISTURBANCE.sd) ** 2)
-    of_roughness = changes.COMMON_COST + rarity if scatter.roughness else 0.0
-    return of_roughness + (_WOBBLE_COST if scatter.wobble else 0.0)

@@ -20,14 +20,13 @@ from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
-from luxfix.learning.radii import Recent, allowances_of, radius_of_leans, widen
+from luxfix.learning.radii import Recent, allowances_of, radius_of_walls, widen
 from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
 from luxfix.learning.state import (
     Slow,
     State,
     corrected,
-    glow_sd,
     seen_site,
     site_for_fixes,
     unturned_sd,
@@ -136,7 +135,7 @@ class Learner:
         signals, normals = corrected(signals, state), state.normals(site, given, courses)
         located = self._twin.locate(positioner, signals, given, self._locator.max_radius, headings, normals)
         lean_sds = np.full(len(signals), lean_sd)
-        rows = Rows(signals, located.poses, normals, given, headings, courses, lean_sds, glow_sd(site, state))
+        rows = Rows(signals, located.poses, normals, given, headings, courses, lean_sds)
         solution, light = (
             located.solution,
             (site, rows, site.noise.measurements(signals), state.values[Slow.OFFSET]),
@@ -159,7 +158,7 @@ class Learner:
             judged,
             leaps,
             self._allowed_lean,
-            radius_of_leans(self.state, site.optics.height),
+            radius_of_walls(self._twin.site, self.state),
             site.optics.height,
             site.area,
             self.sure,

@@ -36,6 +36,7 @@ class Linear(NamedTuple):
     by_slow: Floats  # along the receiver's variables, and then those of the column's lamp
     variances: Floats
     by_roughness: Floats  # the variance that a roughness of 1 adds
+    by_glow: Floats  # the same of a glow
     off_prior: Floats  # how far each part of the pose is from what is expected of it
     prior_variances: Floats
     edge_costs: Floats  # of the lamps that the reading puts on the other side of the view's edge
@@ -54,7 +55,6 @@ class Rows(NamedTuple):
     given_headings: Floats
     courses: Floats  # the way that the vehicle went, which stands in for a heading that the light cannot show
     lean_sds: Floats  # what the doubt in that course adds to the tilt
-    glow_sd: float  # the error, as a signal, that the learned lean brings to every column
 
 
 @kernel
@@ -68,6 +68,7 @@ def linearised(site: Site, rows: Rows, measured: Measurements, offset: float) ->
         np.zeros((count, slots)),
         np.zeros((count, slots, POSE)),
         np.zeros((count, slots, FIRST_LAMP + PER_LAMP)),
+        np.zeros((count, slots)),
         np.zeros((count, slots)),
         np.zeros((count, slots)),
         np.zeros((count, POSE)),
@@ -92,8 +93,6 @@ def linearised(site: Site, rows: Rows, measured: Measurements, offset: float) ->
         level = Reading(columns, reading.signals, near, site.optics.facing, math.nan)
         weigh(site, level, 0.0, NO_CHANNEL, node, 1.0, upright)
         weigh(site, reading, 0.0, NO_CHANNEL, node, 1.0, precisions)
-        for slot in range(len(columns)):
-            precisions[slot] /= math.sqrt(1 + (precisions[slot] * rows.glow_sd / (2 * roots[0, slot])) ** 2)
         illuminate(site.optics, columns, pose, reading.normal, light)
         compare(near, 0, precisions, pose, light, False, terms)
         _set_priors(site, rows, row, out)
@@ -104,7 +103,8 @@ def linearised(site: Site, rows: Rows, measured: Measurements, offset: float) ->
                 sd, signal = 1 / precisions[slot], max(reading.signals[slot], 0.0)
                 out.misses[row, slot], out.variances[row, slot] = sd * term.error, sd * sd
                 out.lean_costs[row] += 2 * math.log(sd * upright[slot])
-                out.by_roughness[row, slot] = (DARK_SHARE**2 + signal**2) / (2 * roots[0, slot]) ** 2
+                out.by_glow[row, slot] = 1 / (2 * roots[0, slot]) ** 2
+                out.by_roughness[row, slot] = (DARK_SHARE**2 + signal**2) * out.by_glow[row, slot]
                 for part in range(POSE):
                     out.by_pose[row, slot, part] = sd * term.by_pose[part]
                 _receiver_slopes(site, rows, row, out.by_pose[row, slot], offset, out.by_slow[row, slot])

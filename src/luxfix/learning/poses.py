@@ -113,7 +113,8 @@ def _solve(
 
 @inner_kernel
 def _variance(linear: Linear, row: int, slot: int, scatter: Scatter) -> float:
-    return float(linear.variances[row, slot] + scatter.roughness**2 * linear.by_roughness[row, slot])
+    added = scatter.roughness**2 * linear.by_roughness[row, slot] + scatter.glow**2 * linear.by_glow[row, slot]
+    return float(linear.variances[row, slot] + added)
 
 
 @inner_kernel

@@ -10,8 +10,9 @@ from luxfix.compiled import kernel
 from luxfix.learning.leans import Leans, radii_with_leans
 from luxfix.learning.leaps import Shift, shifts_of, strides_of
 from luxfix.learning.poses import Judged
-from luxfix.learning.state import State
+from luxfix.learning.state import State, new_view
 from luxfix.positioning.solution import Reason, Solution
+from luxfix.site.model import Site
 from luxfix.site.pose import X, Y
 
 # A radius that allows for service also covers the walls' reflections, which a map without a scene knows only
@@ -33,9 +34,9 @@ class Recent(NamedTuple):
         return cls(np.full(3, np.nan), Leans.unknown(steady), Shift.none())
 
 
-def radius_of_leans(state: State, height: float) -> float:
-    """The radius of the error that the learned leans bring."""
-    return _RADIUS_PER_LEAN * height * math.hypot(state.lean, state.scatter.wobble)
+def radius_of_walls(calibrated: Site, state: State) -> float:
+    """The radius of the error from walls that this receiver sees otherwise than calibration did."""
+    return _RADIUS_PER_LEAN * calibrated.optics.height * new_view(calibrated, state)
 
 
 @kernel
@@ -46,7 +47,7 @@ def allowances_of(
     judged: Judged,
     leaps: Bools,
     allowed_lean: float,
-    lean_radius: float,
+    wall_radius: float,
     height: float,
     area: Floats,
     sure: bool,
@@ -57,7 +58,7 @@ def allowances_of(
     shifts = shifts_of(recent.shift, poses, leaps, strides, judged.leans, height)
     for row, position in enumerate(poses):
         own = judged.own_radii[row]
-        radii[row] = math.hypot(radii[row], lean_radius) - own
+        radii[row] = math.hypot(radii[row], wall_radius) - own
         # Until a radius has closed in, it may reach over the shift already.
         radii[row] += max(own + shifts[row] - fixed_radii[row], 0.0)
         if sure and not math.isnan(position[X]):

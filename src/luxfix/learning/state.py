@@ -2,7 +2,6 @@
 
 import cmath
 import math
-import statistics
 from enum import IntEnum
 from typing import NamedTuple, Self
 
@@ -12,9 +11,6 @@ from luxfix.arrays import Floats, Ints
 from luxfix.compiled import kernel
 from luxfix.site.model import Site
 from luxfix.site.noise import widened
-
-# Of the glow under a lamp, for each radian. With this, simulated rooms fit as well at a lean as when level.
-_GLOW_PER_LEAN = 0.2
 
 
 class Slow(IntEnum):
@@ -43,6 +39,7 @@ class Scatter(NamedTuple):
 
     roughness: float = 0.0  # the relative error of each lamp's light, beyond the calibrated noise
     wobble: float = 0.0  # radians of tilt along each axis
+    glow: float = 0.0  # signal: the error in every column from walls that calibration did not have in view
 
 
 class State(NamedTuple):
@@ -139,12 +136,12 @@ def unturned_sd(site: Site, state: State) -> float:
     return 0.0 if site.optics.oriented else abs(state.mount_lean) / math.sqrt(2)
 
 
-def glow_sd(site: Site, state: State) -> float:
-    """The signal by which a lean changes each lamp's reflected light, unless a scene says how it does."""
-    lean, optics = state.lean, site.optics
-    if not lean or optics.reflections.values.shape[4]:
-        return 0.0
-    return _GLOW_PER_LEAN * lean * abs(float(statistics.median(optics.diffuse_gains.tolist())))
+def new_view(calibrated: Site, state: State) -> float:
+    """How much of the walls a lean, a wobble or another edge brings into view or hides, in radians of lean.
+
+    An edge counts by the share of an even glow that it lets in.
+    """
+    return math.hypot(state.lean, state.scatter.wobble, state.cos_fov**2 - calibrated.optics.cos_fov**2)
 
 
 def with_scatter(site: Site, state: State, lean_sd: float) -> Site:
@@ -152,7 +149,7 @@ def with_scatter(site: Site, state: State, lean_sd: float) -> Site:
     scatter = state.scatter
     noise = widened(site.noise, scatter.roughness)
     return site._replace(
-        noise=noise._replace(constant=noise.constant + glow_sd(site, state) ** 2),
+        noise=noise._replace(constant=noise.constant + scatter.glow**2),
         tilt_sd=math.hypot(site.tilt_sd, scatter.wobble, lean_sd),
         normal_sd=math.hypot(site.normal_sd, scatter.wobble),
     )
