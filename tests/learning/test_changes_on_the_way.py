@@ -45,6 +45,7 @@ def driven(seed, change):
         (7, "aged"),  # there are more lamps than have variables
         (18, "wobbles 5°"),
         (22, "mount leans 20°"),
+        (38, "view narrower"),  # it sees less of the walls
     ],
 )
 def test_few_rows_mislead_after_a_change(seed, change):
@@ -72,6 +73,12 @@ def test_a_change_that_fits_elsewhere_gives_few_wrong_fixes(seed, change):
 def test_a_strong_lean_is_found_to_be_the_mounts():
     learned = driven(11, "mount leans 20°")[1]
     assert math.hypot(*learned.lean_deg) == pytest.approx(20, abs=3) and math.hypot(*learned.slope_deg) < 3
+
+
+@pytest.mark.slow
+def test_the_light_of_walls_that_a_lean_brings_into_view_is_no_further_change():
+    drive, learned = driven(33, "mount leans 20°")
+    assert learned.glow > 0 and np.median(drive.after(20).errors_m) < 0.1 and drive.misleading.mean() <= 0.05
 
 
 @pytest.mark.slow
@@ -113,6 +120,16 @@ def test_a_leap_counts_until_the_fixes_leap_back_or_the_light_could_have_shown_i
     proven = 60 + math.floor(places * ERROR_REACH * HEIGHT_M / STEP_M)
     assert np.flatnonzero(shifts).tolist() == [*range(20, 25), *range(60, proven)]
     assert shifts[[22, 70]] == pytest.approx([0.3, 0.4])
+
+
+def test_a_leap_is_not_undone_by_the_uneven_strides_that_follow_it():
+    strides = np.r_[np.full(20, STEP_M), 0.5, 0.3, 0.4, np.zeros(5)]
+    path, each = np.cumsum(strides)[:, None] * [1.0, 0.0, 0.0], np.ones((len(strides), 1, 1))
+    leaps = leaps_of(path, np.full(len(path), 0.05), NO_PACE)[0]
+    leans = LeanEvidence(each * np.eye(2), np.zeros((len(path), 2)), each * np.eye(3, 2))
+    assert shifts_of(Shift.none(), path, leaps, strides / HEIGHT_M, leans, HEIGHT_M)[20:] == pytest.approx(
+        0.42
+    )
 
 
 def test_a_stride_counts_once_the_receiver_has_left_the_scatter_of_its_fixes():

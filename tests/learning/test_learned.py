@@ -12,6 +12,7 @@ from vehicles import errors, fitted, misleading, record, room
 
 import luxfix
 from luxfix.learning.learner import Learner
+from luxfix.learning.places import swapped_channels
 from luxfix.live import Engine, Source, Update
 from luxfix.rehearsal.motion import patrol
 
@@ -103,6 +104,35 @@ def test_a_file_that_is_not_what_was_learned_is_refused_and_left_alone(run):
         in run("locate", "site.lfx", "run.csv", "--learned", "notes.json").err
     )
     assert Path("notes.json").read_text() == '{"cart": {"gain": -1}}'
+
+
+def test_wires_that_are_swapped_on_the_way_are_named_though_they_mirror_the_room():
+    scene = room("four")
+    rows, lamps = record(scene, patrol(scene, 2, seconds=30), 2, hz=5).rows, scene.lamp_table().positions
+    pair = [0, np.linalg.norm(lamps - lamps[0], axis=1).argmax()]
+    onset = 30 + np.abs(np.subtract(*rows.readings[30:100, pair].T)).argmax()  # far from the mirror's line
+    readings = rows.readings.copy()
+    readings[onset:, pair] = readings[onset:, pair[::-1]]
+    fixes, tracker = luxfix.Tracker(fitted(scene)).locate(readings), luxfix.Tracker(fitted(scene))
+    assert set(fixes.reason[onset:]) == {f"the wires of L1 and L{pair[1] + 1} seem swapped"}
+    assert np.linalg.norm(fixes.positions - rows.positions, axis=1)[onset:].max() < 0.2
+    assert [tracker.update(reading).reason[0] for reading in readings] == list(fixes.reason)
+
+
+@pytest.mark.parametrize(
+    ("after", "pair"),
+    [
+        ([0.21, 0.5, 0.39, 0.98], (0, 3)),
+        ([0.2, 0.5, 0.4, 0.2], None),  # a shadow
+        ([0.2, 0.3, 0.6, 1.0], None),  # a gap
+    ],
+)
+def test_a_swap_leaves_the_other_channels_as_they_were(after, pair):
+    assert swapped_channels(np.c_[[1.0, 0.5, 0.4, 0.2]], np.c_[after]) == pair
+
+
+def test_a_gap_from_under_one_narrow_beam_to_under_another_is_no_swap():
+    assert swapped_channels(np.c_[[1.0, 0.02, 0, 0]], np.c_[[0, 0, 0.02, 1.0]]) is None
 
 
 def test_wheels_show_a_mirrored_room_and_both_explanations_are_named():

@@ -22,15 +22,20 @@ def notable_crosstalk(state: State) -> float:
     return share if share > _NOTABLE_CROSSTALK else 0.0
 
 
+def swapped_wires(states: list[State], locator: Locator) -> str:
+    """The wires that any of these states has swapped, in words."""
+    wirings, channels = [each.wiring for each in states if each.rewired], np.array(locator.channel_names)
+    pairs = sorted({" and ".join(channels[wiring != np.arange(len(wiring))]) for wiring in wirings})
+    return f"the wires of {', or of '.join(pairs)} seem swapped" if pairs else ""
+
+
 def alarm_of(best: Explanation, rivals: list[State], locator: Locator) -> str:
     """Why the fixes should not be acted on, if this explanation or its rivals show a reason."""
-    state, site, channels = best.state, best.calibrated.site, np.array(locator.channel_names)
+    state, site = best.state, best.calibrated.site
     if state.scatter.roughness > max(_MOST_ROUGHNESS, 2 * site.noise.of_strong_reading):
         return CHANGED  # what explains so little names no cause
-    wirings = [each.wiring for each in (state, *rivals) if each.rewired]
-    pairs = sorted({" and ".join(channels[wiring != np.arange(len(wiring))]) for wiring in wirings})
-    if pairs:
-        return f"the wires of {', or of '.join(pairs)} seem swapped"
+    if swapped := swapped_wires([state, *rivals], locator):
+        return swapped
     if crosstalk := notable_crosstalk(state):
         return f"the channels seem to leak into each other: crosstalk of about {crosstalk:.0%}"
     moves = np.linalg.norm(state.lamps[:, 1:], axis=1)

@@ -35,6 +35,7 @@ from luxfix.positioning.refine import OUTSIDE_COST
 from luxfix.positioning.solver import Positioner
 from luxfix.site import changes
 from luxfix.site.changes import DARK_LAMP_GAIN, MOST_UNFIT_SHARE, UNSEEN_GAIN_SD
+from luxfix.site.model import Site
 from luxfix.site.noise import MOST_NOISE
 from luxfix.site.pose import LEVEL, LONGEST_STEP, POSE, X, Y
 
@@ -196,8 +197,8 @@ class Explanation:
         costs = self.solved.costs + OUTSIDE_COST * outside
         costs = np.nan_to_num(costs, nan=self.solved.costs.max() + _LOST_COST)
         paid = self._scatter_cost(state.scatter)
-        if state.rewired:  # decisive in the noise that rows left out showed, or a missed wall passes for it
-            paid += changes.DECISIVE_COST * max(site.radius_scale, 1.0) ** 2
+        if not np.array_equal(state.wiring, self.origin.wiring):
+            paid += swap_cost(site)
         if state.cos_fov != self.origin.cos_fov:
             paid += changes.UNUSUAL_COST
         return float(self.places.shares @ costs + paid)
@@ -363,6 +364,11 @@ class Explanation:
         if scatter.glow:
             cost += 2 * math.log1p((scatter.glow / (self._usual_glow(scatter) + 1e-9)) ** 2)
         return cost
+
+
+def swap_cost(site: Site) -> float:
+    """Decisive in the noise that rows left out showed, or a missed wall would pass for swapped wires."""
+    return changes.DECISIVE_COST * max(site.radius_scale, 1.0) ** 2
 
 
 def _weight(support: Floats | float) -> Floats:

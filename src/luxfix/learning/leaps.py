@@ -7,7 +7,6 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats
 from luxfix.compiled import inner_kernel, kernel
-from luxfix.learning.course import LONGEST_STRIDE
 from luxfix.learning.leans import ERROR_REACH, LeanEvidence
 from luxfix.linear import clear, inner
 from luxfix.positioning.solution import radius_of
@@ -16,6 +15,7 @@ from luxfix.site.pose import LEVEL, X, distance2
 
 _LEAP = 2.0  # times the longest recent stride: no vehicle gathers speed so fast
 _FADING = 0.95  # of that stride, in each row
+_LONGEST_SHIFT = 0.5  # heights: a lean of 20° moves a fix less, so a longer leap is a gap
 _PROVING_PLACES = 10  # that show a change or that there is none, if each of them could do so alone
 
 NO_PACE = np.full(LEVEL + 1, np.nan)
@@ -60,7 +60,7 @@ class Shift(NamedTuple):
 
     offset: Floats
     last: Floats  # the fix of the row before
-    step: Floats  # the last one that was no leap, by which the receiver is taken to go on
+    step: Floats  # the last one before the leap, by which the receiver is taken to go on
     places_left: Floats  # one number: until those places are enough
 
     @classmethod
@@ -85,13 +85,13 @@ def shifts_of(
         for axis in range(LEVEL):
             step[axis] = pose[axis] - shift.last[axis]
             leapt[axis] = offset[axis] + step[axis] - shift.step[axis]
-        is_near = inner(step, step) < (LONGEST_STRIDE * height) ** 2
+        is_near = inner(step, step) < (_LONGEST_SHIFT * height) ** 2
         if 4 * inner(leapt, leapt) < inner(offset, offset):  # it has leapt back, as after a shadow
             clear(offset)
         elif is_near and leaps[row]:
             _copy(leapt, offset)
             places_left[0] = _PROVING_PLACES
-        elif is_near:
+        elif is_near and not inner(offset, offset):
             _copy(step, shift.step)
         shown = np.fmin(inner(offset, offset) * _cost_of_shifting(leans, row) / changes.DECISIVE_COST, 1.0)
         places_left[0] -= shown * min(strides[row] / ERROR_REACH, 1.0)

@@ -43,6 +43,8 @@ class Learned(BaseModel):
         The share that each channel picks up of the one before it, of the next, and of the others' mean.
     wobble_deg, roughness : float
         Standard deviations beyond the calibrated ones: of its tilt, and of each lamp's relative light.
+    glow : float
+        The same of every reading, in its unit, from walls that a lean or another view has brought in.
     lamp_gains : dict of str to float
         The light of each lamp that has changed, over its calibrated light.
     lamp_moves_m : dict of str to (float, float)
@@ -71,6 +73,7 @@ class Learned(BaseModel):
     crosstalk: tuple[_Share, _Share, _Share]
     wobble_deg: Annotated[float, Field(ge=0, lt=90)]
     roughness: Annotated[float, Field(ge=0, lt=1)]
+    glow: Annotated[float, Field(ge=0)] = 0.0
     lamp_gains: dict[str, _Factor]
     lamp_moves_m: dict[str, tuple[_Metres, _Metres]]
     model: str
@@ -109,6 +112,7 @@ class Learned(BaseModel):
             crosstalk=(previous, following, others),
             wobble_deg=math.degrees(state.scatter.wobble),
             roughness=state.scatter.roughness,
+            glow=state.scatter.glow * state.gain * site.unit,
             lamp_gains={name: math.exp(gain) for name, (gain, *_) in by_name.items() if gain},
             lamp_moves_m={name: (move[0], move[1]) for name, (_, *move) in by_name.items() if any(move)},
             model=digest_of(site),
@@ -128,7 +132,9 @@ class Learned(BaseModel):
             cos_fov=calibrated.cos_fov
             if math.isclose(cos_fov, calibrated.cos_fov, abs_tol=1e-9)
             else cos_fov,
-            scatter=Scatter(self.roughness, math.radians(self.wobble_deg)),
+            scatter=Scatter(
+                self.roughness, math.radians(self.wobble_deg), self.glow / (self.gain * site.unit)
+            ),
         )
 
 

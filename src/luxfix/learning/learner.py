@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from luxfix.arrays import Bools, Floats
-from luxfix.learning.alarms import alarm_of
+from luxfix.learning.alarms import alarm_of, swapped_wires
 from luxfix.learning.course import COURSE_STEP_SD_RAD, COURSES, LONGEST_STRIDE, Course
 from luxfix.learning.explanation import SPOT_RADIUS, YOUNG_PLACES, Explanation
 from luxfix.learning.leans import SERVICE_VARIANCE
@@ -18,7 +18,7 @@ from luxfix.learning.leaps import NO_PACE, leaps_of
 from luxfix.learning.learned import Learned, digest_of
 from luxfix.learning.linear import Rows, linearised
 from luxfix.learning.onsets import onset_in
-from luxfix.learning.places import Places, is_shadow, next_place
+from luxfix.learning.places import Places, is_shadow, next_place, swapped_channels
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
 from luxfix.learning.radii import Recent, allowances_of, radius_of_walls, widen
 from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals
@@ -75,6 +75,7 @@ class Learner:
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
         self._pace, self._recent = NO_PACE, Recent.unknown(twin.steady)
         self._last_place, self._new_places, self._misfits = np.zeros(site.optics.columns + 3), 0, 0.0
+        self._last_signals = np.zeros(site.optics.columns)
         self._course, self._batch_rows = Course(site.optics.height), 1
         self._last_fit: Floats | None = None  # the signals of the last place that fitted the present state
         self._since_fit = 0  # the places after it
@@ -106,15 +107,18 @@ class Learner:
             if clipped is not None:  # such a row teaches nothing, as if it were dark
                 stretch.solution.mark_clipped(clipped[rows])
                 batch = np.where(clipped[rows, None], 0.0, batch[0]), *batch[1:]
-            leaps, paces = leaps_of(poses, judged.own_radii, self._pace)
+            leaps, paces = leaps_of(stretch.solution.positions, judged.own_radii, self._pace)
+            if leaps.any() and self._finds_a_swap(signals, rows, leaps):
+                continue
             due = self._remember(*batch, leaps, poses, judged.misfits)
             start += due or len(stretch)
             # Rows after a change of the state are located again, so a batch should end about there.
             self._batch_rows = max(due, 4) if due else min(2 * self._batch_rows, len(signals))
             self.is_behind = bool(due)
             count = due or len(stretch)
-            self._pace, stretch = paces[count - 1], stretch.first(count)
-            self._widen(stretch, poses[:count], judged, leaps)
+            self._pace, self._last_signals = paces[count - 1], signals[start - 1].copy()
+            stretch = stretch.first(count)
+            self._widen(stretch, judged, leaps)
             self._reach_other_places(stretch.solution, poses[:count], *(part[:count] for part in batch))
             yield stretch
 
@@ -147,13 +151,31 @@ class Learner:
         seen = Seen(positioner.site, signals, normals, located.places, np.zeros(len(signals)))
         return Stretch(solution, self.alarm, self.sure, seen), located.poses, judged
 
-    def _widen(self, stretch: Stretch, poses: Floats, judged: Judged, leaps: Bools) -> None:
+    def _finds_a_swap(self, signals: Floats, rows: slice, leaps: Bools) -> bool:
+        """Whether swapped wires explain a leap among these rows, which must then be located again."""
+        by_channel = signals.reshape(len(signals), self._site.optics.channels, -1)
+        for row in (rows.start + np.flatnonzero(leaps)).tolist():
+            before = by_channel[row - 1] if row else self._last_signals.reshape(by_channel[0].shape)
+            if not (pair := swapped_channels(before, by_channel[row])):
+                continue
+            if row > rows.start:
+                self._batch_rows = row - rows.start
+                return True
+            self._origin = self._trusted = swapped = self.state.with_wires_swapped(*pair)
+            self._places.clear()
+            self._pace, self._pending, self._rivals, self._new_places = NO_PACE, None, [], 0
+            self.alarm, self.sure = swapped_wires([swapped], self._locator), False
+            self._adopt(swapped)
+            return True
+        return False
+
+    def _widen(self, stretch: Stretch, judged: Judged, leaps: Bools) -> None:
         """Let the radii allow for what is still unknown. These are the first rows of those judged."""
         assert stretch.seen
         site, solution, allowances = self._site, stretch.solution, stretch.seen.allowances
         allowances[:] = allowances_of(
             self._recent,
-            poses,
+            solution.positions,
             solution.radius95,
             judged,
             leaps,

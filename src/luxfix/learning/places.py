@@ -14,6 +14,7 @@ from luxfix.compiled import kernel
 # A lamp's height is a distance of about 1.4 in it.
 _NEW_LIGHT = 0.15  # well above the noise of a receiver that is parked
 SAME_PLACE = 1 - _NEW_LIGHT**2 / 2  # the same, as a cosine
+_LEFT_BY_SWAP = 0.2  # of a change, at most: that is the noise, and what one stride brings
 _SHARED_REACH = 0.3  # over which the model's error changes
 _SHARED_ERROR = 0.5  # of a reading's variance, that the places within that reach have in common
 
@@ -49,6 +50,21 @@ def is_shadow(signals: Floats, before: Floats, after: Floats) -> bool:
     slack = _NEW_LIGHT * np.nanmax(before)
     lost, gained = signals < np.minimum(before, after) - slack, signals > np.maximum(before, after) + slack
     return bool(lost.any() and not gained.any())
+
+
+def swapped_channels(before: Floats, after: Floats) -> tuple[int, int] | None:
+    """The two channels whose exchange makes one (channels, photodiodes) reading as the one before it.
+
+    If that swap mirrors the room, nothing else in the light shows it. A gap in the log looks the same if it
+    ends on the mirror image of its start, which about one in a hundred does.
+    """
+    gained, norm = np.nan_to_num(after - before), np.linalg.norm
+    one, other = int(gained.sum(axis=1).argmin()), int(gained.sum(axis=1).argmax())
+    left = norm(after[[other, one]] - before[[one, other]])
+    # The rest must be lit and stay as they were, or any gap from under one lamp to under another would pass.
+    rest_gained, rest = (norm(np.delete(each, [one, other], 0)) for each in (gained, np.nan_to_num(before)))
+    is_swap = left < _LEFT_BY_SWAP * norm(gained) and rest_gained < _NEW_LIGHT * rest
+    return (one, other) if is_swap else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -113,7 +113,9 @@ def _solve(
 
 @inner_kernel
 def _variance(linear: Linear, row: int, slot: int, scatter: Scatter) -> float:
-    added = scatter.roughness**2 * linear.by_roughness[row, slot] + scatter.glow**2 * linear.by_glow[row, slot]
+    added = (
+        scatter.roughness**2 * linear.by_roughness[row, slot] + scatter.glow**2 * linear.by_glow[row, slot]
+    )
     return float(linear.variances[row, slot] + added)
 
 

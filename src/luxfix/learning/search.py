@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from luxfix.learning.explanation import Explanation
+from luxfix.learning.explanation import Explanation, swap_cost
 from luxfix.learning.state import FIRST_LAMP, Scatter, Slow, State
 from luxfix.positioning.integrity import RULED_OUT_COST
 from luxfix.site import changes
@@ -43,7 +43,9 @@ def explanations(current: Explanation) -> list[Explanation]:
         # Swapped wires make any level fit badly, so they are tried at the old one, unless that is far off.
         level = origin.gain if 1 / _SAME_LEVEL < peak / origin.gain < _SAME_LEVEL else levels[0].state.gain
         swaps = screened(_swaps(screened(iter([start.with_gain(level)]))[0]))
-        starts += [each for each in swaps[:2] if each.plain_cost < levels[0].plain_cost + RULED_OUT_COST]
+        # A swap that mirrors the room fits no better than none, until more places have been weighed.
+        ruled_out = levels[0].plain_cost + swap_cost(site) + RULED_OUT_COST
+        starts += [each for each in swaps[:2] if each.plain_cost < ruled_out]
         rises = (rise * site.optics.height for rise in _RISES if site.dims == 2)
         starts += screened(start.shifted(Slow.HEIGHT, rise) for rise in rises)[:1]
         leaks = (origin.shifted(side, changes.CROSSTALK.sd) for side in (Slow.FROM_PREVIOUS, Slow.FROM_NEXT))
@@ -53,13 +55,15 @@ def explanations(current: Explanation) -> list[Explanation]:
         for each in starts
     ]
     if current.misfits and np.isnan(recent.normals).any():  # a strong lean puts level fixes anywhere
-        upright, wobbling = origin.with_leans(0, 0), start._replace(scatter=Scatter(wobble=changes.LEAN.sd))
+        # It also hides lamps on one side, which may have passed for a narrower view.
+        upright = origin.with_leans(0, 0)._replace(cos_fov=site.optics.cos_fov)
+        wobbling = upright._replace(scatter=Scatter(wobble=changes.LEAN.sd), faintest=start.faintest)
         leaning = screened(wobbling.with_leans(slope, 0) for slope in _SLOPES)[0].state
         found.append(
             Explanation.located(current.calibrated, current.places, upright, leaning).without_scatter()
         )
     if origin.values.any():  # the change may have been undone, and a dead lamp has no slope to show that
-        calibrated = State.as_calibrated(site)._replace(faintest=start.faintest)
+        calibrated = State.as_calibrated(site)._replace(faintest=start.faintest, wiring=origin.wiring)
         found.append(
             Explanation.located(current.calibrated, current.places, calibrated, calibrated).settled()
         )
@@ -100,10 +104,8 @@ def _swaps(start: Explanation) -> Iterator[State]:
     costs = np.bincount(
         start.linear.columns.ravel() // photodiodes, start.solved.column_costs.ravel(), len(wiring)
     )
-    for pair in combinations(np.argsort(-costs)[:SWAP_SUSPECTS].tolist(), 2):
-        swapped = wiring.copy()
-        swapped[list(pair)] = wiring[list(pair[::-1])]
-        yield start.state._replace(wiring=swapped)
+    for pair in combinations(wiring[np.argsort(-costs)[:SWAP_SUSPECTS]].tolist(), 2):
+        yield start.state.with_wires_swapped(*pair)
 
 
 def with_dead_lamps(current: Explanation) -> Explanation:
@@ -122,6 +124,7 @@ def with_best_edge(current: Explanation) -> Explanation:
     calibrated = current.calibrated.site.optics.cos_fov
     angles = (math.acos(calibrated) if calibrated else math.radians(70)) + _EDGES_RAD
     edges = {calibrated, 0.0, *np.cos(angles).clip(0.0).tolist()} - {current.state.cos_fov}
-    others = (current.at(current.state._replace(cos_fov=edge), current.poses) for edge in sorted(edges))
+    nearest_first = sorted(edges, key=lambda edge: abs(edge - calibrated))
+    others = (current.at(current.state._replace(cos_fov=edge), current.poses) for edge in nearest_first)
     best = min(current, *others, key=lambda each: each.plain_cost)
     return best if best is current else best.settled()

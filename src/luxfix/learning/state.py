@@ -99,6 +99,12 @@ class State(NamedTuple):
         values[Slow.LEAN_X : Slow.LEAN_LEFT + 1] = slope.real, slope.imag, mount_lean.real, mount_lean.imag
         return self._replace(values=values)
 
+    def with_wires_swapped(self, one: int, other: int) -> Self:
+        """With what it reads in these two channels exchanged."""
+        wiring = self.wiring.copy()
+        wiring[self.wiring == one], wiring[self.wiring == other] = other, one
+        return self._replace(wiring=wiring)
+
     def shifted(self, variable: Slow, step: float) -> Self:
         values = self.values.copy()
         values[variable] += step
