@@ -82,6 +82,12 @@ def test_the_light_of_walls_that_a_lean_brings_into_view_is_no_further_change():
 
 
 @pytest.mark.slow
+def test_what_a_deep_shadow_has_taught_is_soon_unlearned():
+    drive, learned = driven(35, "people pass")
+    assert np.median(drive.after(20).errors_m) < 0.1 and learned.gain == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.slow
 def test_no_fix_is_ok_with_a_radius_over_the_limit():
     drive, limit = driven(12, "mount leans 20°")[0], model(12)[1].max_radius
     assert drive.radii_m[drive.ok].max() <= limit < drive.radii_m[np.isfinite(drive.radii_m)].max()

@@ -179,7 +179,8 @@ def _without_positions(job: Job, levels: stages.Levels) -> Calibration:
     signals = replace(drive.rows, readings=drive.rows.readings / levels.unit)
     path = found_path(job, replace(drive, rows=signals), levels)
     site, rows = _site(job, path.survey, levels), path.logged
-    # Most of the path's error lasts, so it shifts the map and does not blur its light.
+    # Most of the path's error lasts, so it shifts the map and does not blur its light. Only a finished path
+    # may be taken so: while one is being found, a sharp map of a wrong path would confirm it.
     light_map = mapped(rows._replace(position_sd_m=SHORT_SHARE * rows.position_sd_m), physical_map(job, site))
     unseen, shifts_m = light_map.position_sd_m, (rows.position_sd_m, _WARP_RAD * site.optics.height)
     light_map = light_map._replace(

@@ -94,6 +94,7 @@ def export_onnx(locator: Locator, path: Path | str, test: Survey | Source | None
         raise InputError(f"The method {locator.method} has no ONNX form. Fit {_NETWORKS}{hint}.")
     exportable(locator)
     assert locator.monitor
+    test = as_test(test, locator)
     content = onnx_model(locator, locator.model, locator.monitor)
     findings = [
         f"Size: {len(content):,} bytes. The method and its fingerprints are kept whole, in floats.",
@@ -101,7 +102,6 @@ def export_onnx(locator: Locator, path: Path | str, test: Survey | Source | None
         OUTPUTS,
     ]
     if test is not None:
-        test = as_survey(test, locator.lamp_names, "the test table")
         fixes = run_onnx(content, test.with_lamps(locator.lamp_names).readings)
         findings.append(loss(locator, test, "the graph", *fixes))
     return Bundle({Path(path): content}, tuple(findings))
@@ -134,6 +134,11 @@ def _check_single_fixes(locator: Locator) -> None:
             f"{NO_ORDINARY_LAMPS}, and this model has no single fixes to export. "
             "Send the readings and the wheels to luxfix locate, serve or ros."
         )
+
+
+def as_test(table: Survey | Source | None, locator: Locator) -> Survey | None:
+    """The test rows, if any are given. Read them before an export, which can take a minute."""
+    return None if table is None else as_survey(table, locator.lamp_names, "the test table")
 
 
 def loss(locator: Locator, test: Survey, exported: str, positions: Floats, radii: Floats) -> str:

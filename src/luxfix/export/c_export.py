@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from luxfix.errors import InputError
 from luxfix.export.block import LAYOUT, Block, pack
-from luxfix.export.bundle import NO_ORDINARY_LAMPS, Bundle, exportable, loss
+from luxfix.export.bundle import NO_ORDINARY_LAMPS, Bundle, as_test, exportable, loss
 from luxfix.export.compact import GRADES, compact
 from luxfix.export.demodulator import DemodulatorCode, Sampling, demodulator_code, has_tones, tones_of
 from luxfix.export.firmware import MANIFEST, MOST_SPARE_LAMPS, SPARE_LAMPS, Firmware, Identity, Sizes
@@ -34,7 +34,7 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning.solution import Reason
 from luxfix.records import Survey, channels_of
-from luxfix.tables import Source, as_survey
+from luxfix.tables import Source
 from luxfix.tracking.searching import light_map_of
 
 Built = TypeVar("Built")
@@ -120,6 +120,7 @@ def export_c(
     True
     """
     most_bytes, prefix, model = _bytes_in(flash_kb), checked_prefix(prefix), exportable(locator)
+    test = as_test(test, locator)
     spare = _spare(locator, spare_lamps)
     sampling = Sampling(rate_hz, 1.0 if window_s is None else window_s, mains_hz)
     tones, photodiodes = _tones(locator, sampling), len(locator.receiver.names) if locator.receiver else 1
@@ -206,7 +207,7 @@ def export_block(
     most_bytes, twin, built = _bytes_in(flash_kb), exportable(locator), Firmware.read(firmware)
     if not isinstance(twin, Twin):
         raise InputError(f"Only a twin can be a block, and this model is {locator.method}. Export it as C.")
-    sampling = built.identity.sampling
+    sampling, test = built.identity.sampling, as_test(test, locator)
     tones = _tones(locator, sampling) if sampling else None
     identity = Identity.of(locator, twin, built.identity.prefix, sampling if tones else None)
     built.check_fit(identity, Sizes.of(twin), tones["count"] if tones else 0)
@@ -349,15 +350,13 @@ def _monitored_code(locator: Locator, model: Networked | Knn, demodulator: Demod
     return _Code(source, "", device, flash, stack, (note,), {})
 
 
-def _loss(locator: Locator, device: Locator, test: Survey | Source | None) -> list[str]:
+def _loss(locator: Locator, device: Locator, test: Survey | None) -> list[str]:
     """Without test rows, a twin can simulate some."""
-    if test is not None:
-        test = as_survey(test, locator.lamp_names, "the test table")
-    elif isinstance(locator.model, Twin):
+    if test is None:
+        if not isinstance(locator.model, Twin):
+            return []
         positions, readings = locator.model.draw(_DRAWN_ROWS, seed=1)
         source = "the twin's own simulation (--test TABLE uses real ones)"
         test = Survey(lamp_names=locator.lamp_names, readings=readings, positions=positions, source=source)
-    else:
-        return []
     fixes = device.locate(test)
     return [loss(locator, test, "the exported tables", fixes.positions, fixes.radius95)]

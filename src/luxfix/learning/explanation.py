@@ -194,7 +194,7 @@ class Explanation:
         """The cost of the places under the state as it stands, with what it pays for its discrete changes."""
         site, state, positions = self.calibrated.site, self.state, self.poses[:, :LEVEL]
         outside = np.linalg.norm(positions - positions.clip(*site.area), axis=1) / site.optics.height
-        costs = self.solved.costs + OUTSIDE_COST * outside
+        costs = self.solved.costs + self._noise_costs + OUTSIDE_COST * outside
         costs = np.nan_to_num(costs, nan=self.solved.costs.max() + _LOST_COST)
         paid = self._scatter_cost(state.scatter)
         if not np.array_equal(state.wiring, self.origin.wiring):
@@ -202,6 +202,21 @@ class Explanation:
         if state.cos_fov != self.origin.cos_fov:
             paid += changes.UNUSUAL_COST
         return float(self.places.shares @ costs + paid)
+
+    @property
+    def _noise_costs(self) -> Floats:
+        """Of expecting more noise in each reading than calibration does. Free noise would explain anything.
+
+        A gain, an offset, a lean, or a place far from the survey can each bring it.
+        """
+        linear, lit = self.linear, self.linear.variances > 0
+        usual = np.take_along_axis(
+            self.calibrated.site.noise.variance(self.places.signals), linear.columns, 1
+        )
+        ratios = np.divide(
+            self.state.gain**2 * linear.variances, linear.by_glow * usual, 1.0 * ~lit, where=lit
+        )
+        return np.asarray(np.log(ratios).sum(axis=1))
 
     @cached_property
     def surprise(self) -> float:

@@ -18,22 +18,25 @@ _FADING = 0.95  # of that stride, in each row
 _LONGEST_SHIFT = 0.5  # heights: a lean of 20° moves a fix less, so a longer leap is a gap
 _PROVING_PLACES = 10  # that show a change or that there is none, if each of them could do so alone
 
-NO_PACE = np.full(LEVEL + 1, np.nan)
+# A pace has the last position, the longest recent stride, and the radius of the last fix.
+_STRIDE, _RADIUS = LEVEL, LEVEL + 1
+NO_PACE = np.full(_RADIUS + 1, np.nan)
 
 
 @kernel
 def leaps_of(poses: Floats, radii: Floats, before: Floats) -> tuple[Bools, Floats]:
-    """Whether each fix leaps, and the pace after it: the last position, and the longest recent stride.
+    """Whether each fix leaps, and the pace after it. `before` is the pace before the first.
 
-    `before` is the pace before the first. A fix that stays within its radius does not leap.
+    A stride within the radius of the fix at either end is no leap.
     """
-    leaps, paces = np.zeros(len(poses), np.bool_), np.empty((len(poses), LEVEL + 1))
+    leaps, paces = np.zeros(len(poses), np.bool_), np.empty((len(poses), len(before)))
     for row, pose in enumerate(poses):
-        stride, longest = math.sqrt(distance2(pose, before)), _FADING * before[LEVEL]
-        leaps[row] = stride > _LEAP * longest and stride > radii[row]
+        stride, longest = math.sqrt(distance2(pose, before)), _FADING * before[_STRIDE]
+        leaps[row] = stride > _LEAP * longest and stride > radii[row] and stride > before[_RADIUS]
         for axis in range(LEVEL):
             paces[row, axis] = before[axis] if math.isnan(pose[axis]) else pose[axis]
-        paces[row, LEVEL], before = np.fmax(stride, longest), paces[row]
+        paces[row, _RADIUS] = before[_RADIUS] if math.isnan(pose[X]) else radii[row]
+        paces[row, _STRIDE], before = np.fmax(stride, longest), paces[row]
     return leaps, paces
 
 

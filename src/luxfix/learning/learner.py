@@ -293,7 +293,8 @@ class Learner:
             self.lamp_gains = np.where(now.lamps_seen, np.exp(now.state.lamps[:, 0]), self.lamp_gains)
         if not (shown and now.is_checked):
             self.sure, doubt = False, None
-            if now.misfits and self._support_over_shade(now) > 0:
+            undone = now.origin is not self._origin
+            if (now.misfits or undone) and self._support_over_shade(now) > 0:
                 # A reading finds its own level, so a change of that adds no doubt.
                 self._pending, doubt = (
                     now.state,

@@ -40,9 +40,6 @@ class Linear(NamedTuple):
     off_prior: Floats  # how far each part of the pose is from what is expected of it
     prior_variances: Floats
     edge_costs: Floats  # of the lamps that the reading puts on the other side of the view's edge
-    lean_costs: (
-        Floats  # of the noise that the lean adds, without which a stronger lean would always fit better
-    )
 
 
 class Rows(NamedTuple):
@@ -74,10 +71,9 @@ def linearised(site: Site, rows: Rows, measured: Measurements, offset: float) ->
         np.zeros((count, POSE)),
         np.full((count, POSE), HELD),
         np.zeros(count),
-        np.zeros(count),
     )
     light, all_terms = new_light(site.optics, slots), np.zeros(slots, TERM)
-    precisions, upright = np.zeros(slots), np.zeros(slots)
+    precisions = np.zeros(slots)
     for row in range(count):
         pose = rows.poses[row]
         if math.isnan(pose[X]):
@@ -89,10 +85,7 @@ def linearised(site: Site, rows: Rows, measured: Measurements, offset: float) ->
             all_terms[: len(columns)],
         )
         reading = Reading(columns, rows.signals[row][columns], near, rows.normals[row], math.nan)
-        node = nearest_node(site.uncertainty, pose)
-        level = Reading(columns, reading.signals, near, site.optics.facing, math.nan)
-        weigh(site, level, 0.0, NO_CHANNEL, node, 1.0, upright)
-        weigh(site, reading, 0.0, NO_CHANNEL, node, 1.0, precisions)
+        weigh(site, reading, 0.0, NO_CHANNEL, nearest_node(site.uncertainty, pose), 1.0, precisions)
         illuminate(site.optics, columns, pose, reading.normal, light)
         compare(near, 0, precisions, pose, light, False, terms)
         _set_priors(site, rows, row, out)
@@ -102,7 +95,6 @@ def linearised(site: Site, rows: Rows, measured: Measurements, offset: float) ->
             if term.by_signal > 0:
                 sd, signal = 1 / precisions[slot], max(reading.signals[slot], 0.0)
                 out.misses[row, slot], out.variances[row, slot] = sd * term.error, sd * sd
-                out.lean_costs[row] += 2 * math.log(sd * upright[slot])
                 out.by_glow[row, slot] = 1 / (2 * roots[0, slot]) ** 2
                 out.by_roughness[row, slot] = (DARK_SHARE**2 + signal**2) * out.by_glow[row, slot]
                 for part in range(POSE):

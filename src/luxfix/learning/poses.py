@@ -88,7 +88,7 @@ def _solve(
             for other in range(POSE):
                 step[part] -= matrix[part, other] * gradient[other]
 
-    misfit, dimmest, widths = 0.0, 0.0, linear.lean_costs[row]
+    misfit, dimmest, widths = 0.0, 0.0, 0.0
     spare = 0
     for part in range(POSE):
         determinant /= stiffness[part]

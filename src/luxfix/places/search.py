@@ -235,7 +235,7 @@ class Search:
         for state in np.flatnonzero(np.isfinite(row.known)).tolist():
             f.take_known(places, state, row.known[state], _KNOWN_SDS[state])
         before, light = total_cost(places.costs), row.light
-        trust = _TRUST / math.sqrt(len(light))  # a shadow that the map lacks falls on a whole ring at once
+        trust = _TRUST / _alike_columns(light)
         self._trail.extend(self._drive)
         repetition = self._trail.repetition
         misfits = f.read_light(places, self.map, light, driven_m, trust, repetition)
@@ -268,7 +268,7 @@ class Search:
         # that tells little leaves such filters a third of the weight, which hardly counts once squared.
         unsteady = weights[rows] @ (places.steadiness[rows] > 0) / share
         covariance *= (1 + unsteady**2) ** 2
-        covariance *= math.sqrt(len(self._light))  # a ring's columns repeat each other here as in its trust
+        covariance *= _alike_columns(self._light)
         reach_m = 0.0
         if weights[rivals].sum() > _RULED_OUT_SHARE:
             sds = np.sqrt(places.covariances[rivals, X, X] + places.covariances[rivals, Y, Y])
@@ -308,3 +308,8 @@ class Search:
             wear = np.ones_like(wear)
             covariances[:, f.DISTANCE_SCALE : f.LEVER_FORWARD] *= _CALIBRATING_WHEELS**2
         return Places(means, covariances, costs, steadiness, wear, np.zeros(len(rows), bool))
+
+
+def _alike_columns(light: Floats) -> float:
+    """How many of a ring's columns count as one, since a shadow that the map lacks falls on them together."""
+    return math.sqrt(len(light))
