@@ -131,6 +131,10 @@ def test_a_swap_leaves_the_other_channels_as_they_were(after, pair):
     assert swapped_channels(np.c_[[1.0, 0.5, 0.4, 0.2]], np.c_[after]) == pair
 
 
+def test_noise_that_exchanges_two_equal_readings_is_no_swap():
+    assert swapped_channels(np.c_[[0.17, 0.16, 0.1, 0.05]], np.c_[[0.16, 0.17, 0.1, 0.05]]) is None
+
+
 def test_a_gap_from_under_one_narrow_beam_to_under_another_is_no_swap():
     assert swapped_channels(np.c_[[1.0, 0.02, 0, 0]], np.c_[[0, 0, 0.02, 1.0]]) is None
 

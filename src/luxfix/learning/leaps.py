@@ -7,6 +7,7 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats
 from luxfix.compiled import inner_kernel, kernel
+from luxfix.learning.course import LONGEST_STRIDE
 from luxfix.learning.leans import ERROR_REACH, LeanEvidence
 from luxfix.linear import clear, inner
 from luxfix.positioning.solution import radius_of
@@ -15,7 +16,6 @@ from luxfix.site.pose import LEVEL, X, distance2
 
 _LEAP = 2.0  # times the longest recent stride: no vehicle gathers speed so fast
 _FADING = 0.95  # of that stride, in each row
-_LONGEST_SHIFT = 0.5  # heights: a lean of 20° moves a fix less, so a longer leap is a gap
 _PROVING_PLACES = 10  # that show a change or that there is none, if each of them could do so alone
 
 # A pace has the last position, the longest recent stride, and the radius of the last fix.
@@ -88,7 +88,7 @@ def shifts_of(
         for axis in range(LEVEL):
             step[axis] = pose[axis] - shift.last[axis]
             leapt[axis] = offset[axis] + step[axis] - shift.step[axis]
-        is_near = inner(step, step) < (_LONGEST_SHIFT * height) ** 2
+        is_near = inner(step, step) < (LONGEST_STRIDE * height) ** 2
         if 4 * inner(leapt, leapt) < inner(offset, offset):  # it has leapt back, as after a shadow
             clear(offset)
         elif is_near and leaps[row]:

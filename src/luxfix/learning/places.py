@@ -58,13 +58,14 @@ def swapped_channels(before: Floats, after: Floats) -> tuple[int, int] | None:
     If that swap mirrors the room, nothing else in the light shows it. A gap in the log looks the same if it
     ends on the mirror image of its start, which about one in a hundred does.
     """
-    gained, norm = np.nan_to_num(after - before), np.linalg.norm
+    gained, light, norm = np.nan_to_num(after - before), np.nan_to_num(before), np.linalg.norm
     one, other = int(gained.sum(axis=1).argmin()), int(gained.sum(axis=1).argmax())
-    left = norm(after[[other, one]] - before[[one, other]])
+    in_pair = np.isin(np.arange(len(light)), [one, other])
+    change, left = norm(gained[in_pair]), norm(after[[other, one]] - before[[one, other]])
+    is_exchanged = change > _NEW_LIGHT * norm(light) and left < _LEFT_BY_SWAP * change
     # The rest must be lit and stay as they were, or any gap from under one lamp to under another would pass.
-    rest_gained, rest = (norm(np.delete(each, [one, other], 0)) for each in (gained, np.nan_to_num(before)))
-    is_swap = left < _LEFT_BY_SWAP * norm(gained) and rest_gained < _NEW_LIGHT * rest
-    return (one, other) if is_swap else None
+    rest_stays = norm(gained[~in_pair]) < _NEW_LIGHT * norm(light[~in_pair])
+    return (one, other) if is_exchanged and rest_stays else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,13 @@ def explanations(current: Explanation) -> list[Explanation]:
         found.append(_with_a_lamp_dimmed(current).settled())
     if any(current.state.scatter):
         found.append(current.without_scatter())
-    return sorted([current, *found], key=lambda each: each.surprise)
+    best, *others = sorted([current, *found], key=lambda each: each.surprise)
+    # In a symmetric room some swap always fits as well. It stays open only if it fits better.
+    ruled_out, wiring = best.surprise + RULED_OUT_COST, best.state.wiring
+    return [
+        best,
+        *(each for each in others if each.surprise < ruled_out or (each.state.wiring == wiring).all()),
+    ]
 
 
 def with_turning_lean(current: Explanation, latest: int) -> Explanation | None:

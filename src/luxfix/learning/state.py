@@ -145,9 +145,10 @@ def unturned_sd(site: Site, state: State) -> float:
 def new_view(calibrated: Site, state: State) -> float:
     """How much of the walls a lean, a wobble or another edge brings into view or hides, in radians of lean.
 
-    An edge counts by the share of an even glow that it lets in.
+    An edge counts by the share of an even glow that it lets in. One that calibration missed is no change.
     """
-    return math.hypot(state.lean, state.scatter.wobble, state.cos_fov**2 - calibrated.optics.cos_fov**2)
+    cos_fov = calibrated.optics.cos_fov
+    return math.hypot(state.lean, state.scatter.wobble, state.cos_fov**2 - cos_fov**2 if cos_fov else 0.0)
 
 
 def with_scatter(site: Site, state: State, lean_sd: float) -> Site:
