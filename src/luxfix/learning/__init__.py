@@ -6,7 +6,7 @@
    levels, heights, leans, views, wirings and crosstalk are searched for, since no descent would reach them
    (`search`). In a stream, this is done while no reading waits, which changes no fix.
 3. A cumulative sum of the misfits and a likelihood ratio find where a change began, and need less evidence
-   where the path leaps (`onsets`). Earlier places are then dropped. A leap that swapped wires explain needs none.
+   where the path leaps (`onsets`). Earlier places are then dropped. A swap needs only the leap.
 4. The radius is that of the site as learned, plus the effect of every change not yet ruled out (`radii`).
    It reaches the fix of every other account that is still open (`rivals`), and back over recent `leaps`.
 5. Every row updates the odds of a lean that is not yet learned (`leans`). A leaning mount turns with the

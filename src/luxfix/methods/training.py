@@ -36,6 +36,9 @@ _ROWS_TO_SPARE = 10  # a fit that left out under a tenth of a large survey is ke
 _CLEARLY_BETTER = 0.8
 _AREA_MARGIN = 0.1  # heights: a survey keeps about this far from the walls
 _MOST_DRAWS = 100  # batches, of which only the rows in the space served are kept
+_KEPT_TWINS = 10  # one for each fold of a usual cross-validation
+
+_recent_twins: dict[str, Twin | None] = {}
 
 
 class Trained(NamedTuple):
@@ -49,7 +52,7 @@ def train(kind: type[Method], job: Job, settings: Any) -> Trained:
     """The method fitted to the survey. It is checked on a twin's readings, or else on rows left out."""
     _check_network(settings, *job.survey.readings.shape)
     complete = replace(job, survey=_filled(job.survey))
-    if twin := _better_twin(job, complete.survey):
+    if twin := _recent_twin(job, complete.survey):
         trained = _checked_between_points(*_timed(kind, complete, settings), complete, twin)
     else:
         trained = _cross_validated(kind, complete, settings)
@@ -91,6 +94,18 @@ def train_on_twin(kind: type[Method], job: Job, settings: Any, rows: int) -> Tra
 def _timed(kind: type[Method], job: Job, settings: Any) -> tuple[Method, float]:
     start = perf_counter()
     return kind.fit(job, settings), perf_counter() - start
+
+
+def _recent_twin(job: Job, complete: Survey) -> Twin | None:
+    """`_better_twin` takes longer than most methods, and is the same for all that are tried on one survey."""
+    import joblib  # a twin's own fit does not wait for it
+
+    key = joblib.hash(job)
+    twin = _recent_twins.pop(key) if key in _recent_twins else _better_twin(job, complete)
+    _recent_twins[key] = twin
+    for old in list(_recent_twins)[:-_KEPT_TWINS]:
+        _recent_twins.pop(old, None)
+    return twin
 
 
 def _better_twin(job: Job, complete: Survey) -> Twin | None:
