@@ -196,7 +196,7 @@ def run_site(site, locator, names=CHANGES, from_start=False, track=False, in_c=F
                 "error cm": 100 * error_m,
                 "over clean": error_m / clean_m,
                 "recovered": error_m <= 1.5 * clean_m + 0.01,
-                "radius / error": np.median(settled.radii_m) / error_m,
+                "radius / error": np.median(settled.radii_m) / error_m if error_m < math.inf else math.nan,
                 "named": np.max(named),
             }
         )

@@ -34,8 +34,7 @@ _MOST_EXCESS = 6.0  # times the mean, that one row may count for: chance exceeds
 # The kinds of lean: none, a wobble that is new in every row, that of ordinary service, and a larger one.
 _UNCHANGED, _WOBBLING, _SLIGHT, _STRONG = range(4)
 SERVICE_VARIANCE = changes.LEAN.service_limit**2 / 2  # along each axis, of a lean at the limit
-_LARGEST_LEAN_RAD = math.radians(20)  # of a mount that is learned
-_VARIANCES = np.array([0.0, SERVICE_VARIANCE, SERVICE_VARIANCE, _LARGEST_LEAN_RAD**2 / 2])
+_VARIANCES = np.array([0.0, SERVICE_VARIANCE, SERVICE_VARIANCE, changes.LEAN.sd**2])
 _ONSET_SHARES = np.array([0.3, 0.3, 0.3, 0.1])  # of the changes: a larger lean is the rarest
 
 _ERROR, _LEAN, _STATE = (

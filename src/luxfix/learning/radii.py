@@ -20,7 +20,6 @@ from luxfix.site.pose import X, Y
 _OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
 # A lean brings walls into view, whose light moves a fix and hardly spoils its fit.
 _RADIUS_PER_LEAN = 0.33  # heights for each radian, in simulated rooms
-_SHIFT_GROWTH = 1.25  # a change moves fixes further at some places than where it began
 
 
 class Recent(NamedTuple):
@@ -61,7 +60,7 @@ def allowances_of(
         own = judged.own_radii[row]
         radii[row] = math.hypot(radii[row], wall_radius) - own
         # Until a radius has closed in, it may reach over the shift already.
-        radii[row] += max(own + _SHIFT_GROWTH * shifts[row] - fixed_radii[row], 0.0)
+        radii[row] += max(own + shifts[row] - fixed_radii[row], 0.0)
         if sure and not math.isnan(position[X]):
             beyond_x = max(area[0, X] - position[X], position[X] - area[1, X], 0.0)
             beyond_y = max(area[0, Y] - position[Y], position[Y] - area[1, Y], 0.0)

@@ -178,7 +178,7 @@ def corrected(signals: Floats, state: State) -> Floats:
     for _ in range(3):  # each round leaves a tenth or less
         known = np.nan_to_num(light)
         light = read - previous * np.roll(known, 1, axis=1) - following * np.roll(known, -1, axis=1)
-        light -= others * (known.sum(axis=1, keepdims=True) - known) / (len(state.wiring) - 1)
+        light -= others * (known.sum(axis=1, keepdims=True) - known) / max(len(state.wiring) - 1, 1)
     return np.ascontiguousarray(light.reshape(signals.shape))
 
 
