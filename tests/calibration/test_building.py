@@ -103,6 +103,7 @@ def store(rack_m, walls, racks):
     )
 
 
+@pytest.mark.slow
 def test_a_drawings_heights_and_colours_are_fitted():
     built = store(2.4, walls=0.3, racks=0.6)
     locator = luxfix.fit(rows(built, 150, 0), scene=store(1.6, walls=0.6, racks=0.3))

@@ -162,6 +162,7 @@ def test_the_wheels_tell_aisles_apart_that_read_alike():
     assert np.linalg.norm(path[:, :2] - points, axis=1).max() < 2  # the aisles are 4.7 m apart
 
 
+@pytest.mark.slow
 def test_sixteen_points_and_a_log_of_the_lobby_do_not_mislead(shared):
     known = pd.read_csv(shared / "lobby/survey_all.csv")
     log = known.sample(600, random_state=0).drop(columns=["x", "y"])

@@ -34,6 +34,7 @@ def test_a_scene_alone_is_unsure_at_the_edge_of_a_persons_shadow(size):
     check(luxfix.fit(None, scene=scene, steady=True), readings(scene, 1000, 1))
 
 
+@pytest.mark.slow
 def test_a_survey_corrects_the_lamps_of_such_a_scene():
     built = CROWDED.with_changes({"lamps.L1.power_w": 7, "lamps.L4.power_w": 13})
     locator = luxfix.fit(readings(built, 100, 2), scene=CROWDED, steady=True)

@@ -39,6 +39,7 @@ def test_positions_in_a_robots_own_frame_give_a_model_in_that_frame(turn_deg, sh
     assert median_error(locator, in_frame(clean_rows(), turn_deg, shift)) < 0.015
 
 
+@pytest.mark.slow
 def test_a_scene_is_turned_into_the_robots_frame_with_its_racks(shared_cases):
     store = shared_cases / "store"
     locator = luxfix.fit(store / "other_frame.csv", scene=store / "scene.toml")
@@ -68,6 +69,7 @@ def test_a_tracker_that_writes_zeros_when_lost_bends_nothing(shared_cases):
     assert locator.dims == 2 and np.median(errors) < 0.05 and np.mean(fixes.status == "ok") > 0.9
 
 
+@pytest.mark.slow
 def test_rows_that_a_lidar_missed_are_used_where_no_others_are(shared_cases):
     store = shared_cases / "store"
     locator = luxfix.fit(store / "lidar_gaps.csv", lamps=store / "lamps.csv")

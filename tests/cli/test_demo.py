@@ -13,6 +13,7 @@ def quick_methods(monkeypatch):
     monkeypatch.setattr(registry, "method_names", lambda: ["twin", "trilateration"])
 
 
+@pytest.mark.slow
 def test_the_demo_ends_in_a_table_a_report_and_commands_that_work(run, monkeypatch):
     outcome = run("demo")
     assert outcome.code == 0

@@ -89,6 +89,20 @@ def test_a_faulty_lamp_is_named_and_the_radius_grows(gain, words):
     assert np.mean(np.linalg.norm(fixes.positions - test.positions, axis=1) < fixes.radius95) > 0.95
 
 
+def test_methods_on_one_survey_share_the_twin_that_checks_them(monkeypatch):
+    jobs = []
+
+    def no_twin(job, _):
+        jobs.append(job)
+        raise luxfix.InputError("This survey defies physics.")
+
+    monkeypatch.setattr("luxfix.methods.training.Twin.fit", no_twin)
+    monkeypatch.setattr("luxfix.methods.training._recent_twins", {})
+    for method, seed in ("knn", 0), ("wknn", 0), ("knn", 1):
+        luxfix.fit(room(FOUR, 40, seed), method=method)
+    assert len(jobs) == 2 and (jobs[0].survey.readings != jobs[1].survey.readings).any()
+
+
 def test_no_lamp_is_blamed_when_all_have_changed():
     fixes = fitted(9).locate(0.5 * room(NINE, 300, 1).readings)
     assert set(fixes.reason) == {"no place fits the reading well"}

@@ -35,6 +35,7 @@ def test_a_new_tone_avoids_the_harmonics_of_a_kept_one():
     assert plan.tolist() == [1130, 3530]
 
 
+@pytest.mark.slow
 def test_a_new_bay_shares_the_installed_tones_and_no_neighbours_get_the_same(run):
     old = luxfix.assign_frequencies(ceiling(4, 3), propose_plan(7, 20000, clock_error=0), one_clock=True)
     pd.concat([old.to_frame(), ceiling(6, 3)[12:]]).to_csv("grown.csv", index=False)

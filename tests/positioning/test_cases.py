@@ -101,6 +101,7 @@ def test_a_warehouse_that_dims_keeps_its_accuracy(level):
     assert median_error(locator, replace(test, readings=level * test.readings)) < 0.025
 
 
+@pytest.mark.slow
 def test_one_dead_lamp_does_not_spoil_a_warehouse():
     locator, test = warehouse()
     errors, fixes = located(locator, replace(test, readings=test.readings * (np.arange(48) != 17)))

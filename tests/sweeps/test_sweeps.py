@@ -121,6 +121,7 @@ def test_a_cluster_survives_a_killed_worker(start, tmp_path):
     assert lost in [n for pid, n in begun(tmp_path) if pid != victim]
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler_is_one_error(tmp_path):
     pytest.importorskip("distributed")
     with pytest.raises(InputError, match="No Dask scheduler answers"):
