@@ -196,8 +196,9 @@ def test_locate_headless_with_odometry_on_a_topic(room, room_model, broker, tmp_
                 fix = robot.heard("out/a/fix")
             assert fix["heading_deg"] == pytest.approx(36.9, abs=5)
             assert robot.heard("out/a/fix")["reason"] == "the readings have stalled"
+            lines = [process.stdout.readline() for _ in range(32)]  # a row is published before it is printed
             process.send_signal(signal.SIGINT)
-            lines = process.communicate(timeout=30)[0].splitlines()
+            process.communicate(timeout=30)
         finally:
             process.kill()
         assert robot.heard("out/online") is False

@@ -213,9 +213,8 @@ class Explanation:
         usual = np.take_along_axis(
             self.calibrated.site.noise.variance(self.places.signals), linear.columns, 1
         )
-        ratios = np.divide(
-            self.state.gain**2 * linear.variances, linear.by_glow * usual, 1.0 * ~lit, where=lit
-        )
+        expected = self.state.gain**2 * linear.variances
+        ratios = np.divide(expected, linear.by_glow * usual, np.ones(lit.shape), where=lit)
         return np.asarray(np.log(ratios).sum(axis=1))
 
     @cached_property

@@ -100,9 +100,8 @@ def _recent_twin(job: Job, complete: Survey) -> Twin | None:
     """`_better_twin` takes longer than most methods, and is the same for all that are tried on one survey."""
     import joblib  # a twin's own fit does not wait for it
 
-    key = joblib.hash(job)
-    twin = _recent_twins.pop(key) if key in _recent_twins else _better_twin(job, complete)
-    _recent_twins[key] = twin
+    key, known = joblib.hash(job), _recent_twins.copy()  # another thread may be fitting too
+    twin = _recent_twins[key] = known[key] if key in known else _better_twin(job, complete)
     for old in list(_recent_twins)[:-_KEPT_TWINS]:
         _recent_twins.pop(old, None)
     return twin
