@@ -82,7 +82,7 @@ def test_the_light_of_walls_that_a_lean_brings_into_view_is_no_further_change():
 
 
 @pytest.mark.slow
-def test_what_a_deep_shadow_has_taught_is_soon_unlearned():
+def test_a_deep_shadow_does_not_pass_for_a_huge_gain():
     drive, learned = driven(35, "people pass")
     assert np.median(drive.after(20).errors_m) < 0.1 and learned.gain == pytest.approx(1, abs=0.1)
 

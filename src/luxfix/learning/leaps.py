@@ -24,18 +24,18 @@ NO_PACE = np.full(_RADIUS + 1, np.nan)
 
 
 @kernel
-def leaps_of(poses: Floats, radii: Floats, before: Floats) -> tuple[Bools, Floats]:
+def leaps_of(positions: Floats, radii: Floats, before: Floats) -> tuple[Bools, Floats]:
     """Whether each fix leaps, and the pace after it. `before` is the pace before the first.
 
     A stride within the radius of the fix at either end is no leap.
     """
-    leaps, paces = np.zeros(len(poses), np.bool_), np.empty((len(poses), len(before)))
-    for row, pose in enumerate(poses):
-        stride, longest = math.sqrt(distance2(pose, before)), _FADING * before[_STRIDE]
+    leaps, paces = np.zeros(len(positions), np.bool_), np.empty((len(positions), len(before)))
+    for row, position in enumerate(positions):
+        stride, longest = math.sqrt(distance2(position, before)), _FADING * before[_STRIDE]
         leaps[row] = stride > _LEAP * longest and stride > radii[row] and stride > before[_RADIUS]
         for axis in range(LEVEL):
-            paces[row, axis] = before[axis] if math.isnan(pose[axis]) else pose[axis]
-        paces[row, _RADIUS] = before[_RADIUS] if math.isnan(pose[X]) else radii[row]
+            paces[row, axis] = before[axis] if math.isnan(position[axis]) else position[axis]
+        paces[row, _RADIUS] = before[_RADIUS] if math.isnan(position[X]) else radii[row]
         paces[row, _STRIDE], before = np.fmax(stride, longest), paces[row]
     return leaps, paces
 
@@ -74,19 +74,19 @@ class Shift(NamedTuple):
 
 @kernel
 def shifts_of(
-    shift: Shift, poses: Floats, leaps: Bools, strides: Floats, leans: LeanEvidence, height: float
+    shift: Shift, positions: Floats, leaps: Bools, strides: Floats, leans: LeanEvidence, height: float
 ) -> Floats:
     """Take these rows, and return the shift's length in each. A leap as of scattered rows is a gap.
 
     Of the changes that move a fix, a lean shows least. A place counts for as much as it could show of one.
     """
     offset, places_left = shift.offset, shift.places_left
-    lengths, step, leapt = np.zeros(len(poses)), np.zeros(LEVEL), np.zeros(LEVEL)
-    for row, pose in enumerate(poses):
-        if math.isnan(pose[X]):
+    lengths, step, leapt = np.zeros(len(positions)), np.zeros(LEVEL), np.zeros(LEVEL)
+    for row, position in enumerate(positions):
+        if math.isnan(position[X]):
             continue
         for axis in range(LEVEL):
-            step[axis] = pose[axis] - shift.last[axis]
+            step[axis] = position[axis] - shift.last[axis]
             leapt[axis] = offset[axis] + step[axis] - shift.step[axis]
         is_near = inner(step, step) < (LONGEST_STRIDE * height) ** 2
         if 4 * inner(leapt, leapt) < inner(offset, offset):  # it has leapt back, as after a shadow
@@ -100,7 +100,7 @@ def shifts_of(
         places_left[0] -= shown * min(strides[row] / ERROR_REACH, 1.0)
         if places_left[0] < 0:
             clear(offset)
-        _copy(pose, shift.last)
+        _copy(position, shift.last)
         lengths[row] = math.sqrt(inner(offset, offset))
     return lengths
 

@@ -55,9 +55,9 @@ class Learned(BaseModel):
     Examples
     --------
     >>> brighter = luxfix.Tracker(locator)
-    >>> fixes = brighter.locate(2 * survey.readings)
-    >>> round(brighter.learned.gain, 1)
-    2.0
+    >>> fixes = brighter.locate(3 * survey.readings)
+    >>> round(brighter.learned.gain, 2)
+    2.95
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
