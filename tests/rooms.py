@@ -40,6 +40,14 @@ def rows(scene, count, seed, heights=None, tilt_deg=0):
     return luxfix.simulate(scene, positions, normals if tilt_deg else None, seed=seed)
 
 
+def beside_a_row_of_lamps():
+    """A steady twin of one row of lamps, and rows whose mirror images in it are about 40 cm away."""
+    scene = room(np.column_stack([np.linspace(0.5, 5.5, 8), np.full(8, 2.25), np.full(8, 2.9)]), noise=0.001)
+    beside = np.random.default_rng(0).uniform([1, 2.42, 0.8], [5, 2.5, 0.8], (200, 3))
+    locator = luxfix.fit(rows(scene, 40, 1), lamps=scene.lamp_table(), steady=True)
+    return locator, luxfix.simulate(scene, beside, seed=2)
+
+
 def located(locator, test):
     """Each fix's error, infinite where there is none, and the fixes."""
     fixes = locator.locate(test)

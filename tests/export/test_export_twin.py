@@ -115,6 +115,12 @@ def test_the_last_fix_hides_no_mirror_image_under_a_row_of_lamps(tmp_path):
     assert np.mean(errors_of(done, test) < done.fixes[:, 3]) > 0.95
 
 
+def test_c_finds_a_mirror_image_that_is_nearer_than_the_cells_can_show(tmp_path):
+    locator, test = rooms.beside_a_row_of_lamps()
+    done = on_host(compiled(locator, tmp_path), test.readings)
+    assert np.mean(errors_of(done, test) < done.fixes[:, 3]) > 0.97
+
+
 def test_a_warehouse_keeps_its_accuracy_and_no_ok_fix_is_far_off(tmp_path):
     locator, test = rooms.warehouse()
     code = compiled(locator, tmp_path)

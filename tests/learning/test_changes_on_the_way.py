@@ -12,7 +12,7 @@ from vehicles import fitted, misleading, record, room
 import luxfix
 from luxfix.learning.course import COURSES, Course
 from luxfix.learning.leans import ERROR_REACH, LeanEvidence, Leans, radii_with_leans
-from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of, strides_of
+from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of, strides_of, turns_of
 from luxfix.rehearsal.motion import patrol
 from luxfix.site.pose import POSE, TILT_A, TILT_B
 
@@ -44,6 +44,8 @@ def driven(seed, change):
         (12, "50 cm higher"),  # it passes for aged lamps at first
         (7, "aged"),  # there are more lamps than have variables
         (18, "wobbles 5°"),
+        (9112, "wobbles 5°"),  # it would in time pass for noise
+        (9112, "mount leans 5°"),  # its side changes at each corner
         (22, "mount leans 20°"),
         (38, "view narrower"),  # it sees less of the walls
     ],
@@ -107,10 +109,25 @@ def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
     each, shifts = np.ones((rows, 1, 1)), HEIGHT_M * np.eye(3, 2)
     evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
     covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
-    radii = radii_with_leans(
-        Leans.unknown(False), evidence, np.full(rows, STEP_M / HEIGHT_M), covariances, 0.0
-    )
+    straight = np.full(rows, STEP_M / HEIGHT_M), np.zeros(rows), np.zeros(rows, bool)
+    radii = radii_with_leans(Leans.unknown(False), evidence, *straight, covariances, 0.0)
     assert np.median(radii[100:onset]) < 0.03 and np.median(radii[onset + 3 : onset + 10]) > HEIGHT_M * lean
+
+
+def test_a_mounts_lean_stays_covered_while_the_vehicle_drives_in_circles():
+    rng, rows, onset, lean = np.random.default_rng(0), 700, 300, math.radians(5)
+    circle = 0.8 * np.exp(1j * np.arange(rows) * STEP_M / 0.8)
+    path, leaps = np.column_stack([circle.real, circle.imag, np.zeros(rows)]), np.arange(rows) == onset
+    strides = np.full(rows, STEP_M / HEIGHT_M)
+    turns = turns_of(np.array([np.nan, 0j]), path, strides, np.zeros(rows, bool))
+    assert turns[40:] == pytest.approx(STEP_M / 0.8)  # once the first course is forgotten
+    slopes, misfits = 1 / lean, rng.normal(0, 0.6, (rows, 2))  # so that the lean is one deviation
+    misfits[onset:] += path[onset:, :2] / 0.8
+    each, shifts = np.ones((rows, 1, 1)), HEIGHT_M * np.eye(3, 2)
+    evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
+    covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
+    radii = radii_with_leans(Leans.unknown(False), evidence, strides, turns, leaps, covariances, 0.0)
+    assert np.median(radii[100:onset]) < 0.03 and np.mean(radii[onset:] > HEIGHT_M * lean) > 0.97
 
 
 @pytest.mark.parametrize(("misfit", "places"), [(1000.0, 10), (4.0, 25)])

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from rooms import (
     TABLE,
+    beside_a_row_of_lamps,
     clean_rows,
     fitted,
     located,
@@ -104,6 +105,12 @@ def test_one_row_of_lamps_is_never_ok_away_from_its_line():
     errors, fixes = located(locator, test.take((aside > 0.4) & (aside < 1.9)))
     assert "ok" not in fixes.status and "rows left out got no ok fix" in locator.summary()
     assert np.mean(errors <= fixes.radius95) > 0.9
+
+
+def test_a_mirror_image_that_is_nearer_than_the_cells_can_show_is_inside_the_radius():
+    locator, test = beside_a_row_of_lamps()
+    errors, fixes = located(locator, test)
+    assert np.mean(errors > 0.3) > 0.2 and np.mean(errors <= fixes.radius95) > 0.97
 
 
 def test_tilt_is_used_when_given_and_estimated_when_not():

@@ -5,43 +5,44 @@ as the receiver moves, and a lean may begin between two rows. So each kind of le
 itself and of that error, and they exchange their odds as interacting multiple models do.
 """
 
+import cmath
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Bools, Floats
 from luxfix.compiled import inner_kernel, kernel
+from luxfix.learning.course import LONGEST_STRIDE
 from luxfix.linear import inner
 from luxfix.positioning.solution import radius_of
 from luxfix.site import changes
 
 _ONSETS_PER_HEIGHT = 0.1  # one in 25 m or so, under an ordinary ceiling
+_ONSET_AT_LEAP = 0.5  # the chance of one where the fixes leap, for which a gap in the log is as likely
 ERROR_REACH = 0.15  # heights: a drive of this length leaves 1/e of the model's error
-_LEAN_REACH = 8.0  # the same of a lean: some turn with the vehicle or the floor, and some never do
+_LEAN_REACH = 8.0  # the same of a lean, since a floor's slope changes and a load shifts
+_TURN_REACH_RAD = 5.0  # the same of a mount's lean in turns, which the fixes show only roughly
 _FIRST_CHANCE = 0.5  # that a receiver of which nothing is known has the lean of ordinary service
 _LEFT_OUT = 0.05  # the chance that a radius need not cover
-_IN_FULL = 0.2  # the chance from which it must: short of that, what it leaves out may be the largest leans
-_REACH_SHARE = 0.7  # of a lean's variance: the radius is then half as long again as its shift, for the noise
+_IN_FULL = 0.1  # the chance from which it must: short of that, what it leaves out may be the largest leans
 _TAILS = 15.0  # Student's degrees of freedom: a shadow, or a lamp at the edge of the view, is no lean
 # The noise is measured in shares of the calibrated variance.
-_NOISE_ROWS = 200.0  # over which it is averaged: so many that a lean is found before it passes for noise
+_NOISE_ROWS = 200.0  # over which it is averaged: so many that a lean is found first
 _FIRST_ROWS = 5.0  # that the first guess counts for, which is half white and half the model's error
 _LEAST_SHARE = 0.03  # of either part, so that a simulation without noise leaves some doubt
 _MOST_SHARE = 1.0  # more than calibration saw is a change, and no noise
 _MOST_EXCESS = 6.0  # times the mean, that one row may count for: chance exceeds it once in 400
 
-# The kinds of lean: none, a wobble that is new in every row, that of ordinary service, and a larger one.
-_UNCHANGED, _WOBBLING, _SLIGHT, _STRONG = range(4)
+# The kinds of lean: none, a wobble that is new in every row, and a floor's slope and a mount's lean as in
+# ordinary service. The last is a mount that is bent further. A mount's lean turns with the vehicle.
+_UNCHANGED, _WOBBLING, _SLOPING, _LEANING, _BENT = range(5)
 SERVICE_VARIANCE = changes.LEAN.service_limit**2 / 2  # along each axis, of a lean at the limit
-_VARIANCES = np.array([0.0, SERVICE_VARIANCE, SERVICE_VARIANCE, changes.LEAN.sd**2])
-_ONSET_SHARES = np.array([0.3, 0.3, 0.3, 0.1])  # of the changes: a larger lean is the rarest
+_VARIANCES = np.array([0.0, SERVICE_VARIANCE, SERVICE_VARIANCE, SERVICE_VARIANCE, changes.LEAN.sd**2])
+_ONSET_SHARES = np.array([0.3, 0.3, 0.15, 0.15, 0.1])  # of the changes: a larger lean is the rarest
 
-_ERROR, _LEAN, _STATE = (
-    0,
-    2,
-    4,
-)  # a filter's state is two parts of the model's error, and then two of the lean
+# A filter's state is two parts of the model's error, and then two of the lean.
+_ERROR, _LEAN, _STATE = 0, 2, 4
 _WHITE, _WHOLE, _ROWS = range(3)
 
 
@@ -65,7 +66,7 @@ class Leans(NamedTuple):
     @classmethod
     def unknown(cls, steady: bool) -> "Leans":
         chances, leaning = np.zeros(len(_VARIANCES)), 0.0 if steady else _FIRST_CHANCE
-        chances[[_UNCHANGED, _SLIGHT]] = 1 - leaning, leaning
+        chances[[_UNCHANGED, _SLOPING, _LEANING]] = 1 - leaning, leaning / 2, leaning / 2
         means, noise = np.zeros((len(chances), _STATE)), np.array([0.5, 1.0, _FIRST_ROWS])
         covariances = np.array([np.diag([0.5, 0.5, each, each]) for each in _VARIANCES])
         return cls(chances, means, covariances, noise, np.zeros(2))
@@ -73,7 +74,13 @@ class Leans(NamedTuple):
 
 @kernel
 def radii_with_leans(
-    leans: Leans, evidence: LeanEvidence, strides: Floats, covariances: Floats, allowed: float
+    leans: Leans,
+    evidence: LeanEvidence,
+    strides: Floats,
+    turns: Floats,
+    leaps: Bools,
+    covariances: Floats,
+    allowed: float,
 ) -> Floats:
     """Take these rows, and return the radii of their covariances with the leans that are still likely.
 
@@ -84,8 +91,11 @@ def radii_with_leans(
         radii[row], information = radius_of(covariances[row]), evidence.information[row]
         if not (information[0, 0] + information[1, 1] > 0 and math.isfinite(radii[row])):
             continue
-        # A scattered row counts as one new place.
-        onset = _ONSETS_PER_HEIGHT * min(stride, ERROR_REACH)
+        onset = _ONSETS_PER_HEIGHT * min(stride, ERROR_REACH)  # a scattered row counts as one new place
+        if leaps[row] and stride < LONGEST_STRIDE:
+            onset = _ONSET_AT_LEAP
+        for kind in (_LEANING, _BENT):
+            _turn(leans.means[kind], leans.covariances[kind], turns[row], _VARIANCES[kind])
         _predict(leans, stride, onset, work[0], work[1])
         _update(leans, information, evidence.pulls[row], work[0])
         variance = max(_likely_variance(leans.chances) - allowed, 0.0)
@@ -97,6 +107,25 @@ def radii_with_leans(
                 )
         radii[row] = radius_of(total)
     return radii
+
+
+@inner_kernel
+def _turn(mean: Floats, covariance: Floats, turn: float, variance: float) -> None:
+    """Turn one filter's lean with the vehicle, and let it fade by the doubt in that turn."""
+    factor = cmath.rect(math.exp(-abs(turn) / _TURN_REACH_RAD), turn)
+    _multiply_lean(mean, factor)
+    for part in range(_STATE):
+        _multiply_lean(covariance[part], factor)
+    for part in range(_STATE):
+        _multiply_lean(covariance[:, part], factor)
+    for part in range(_LEAN, _STATE):
+        covariance[part, part] += (1 - abs(factor) ** 2) * variance
+
+
+@inner_kernel
+def _multiply_lean(state: Floats, factor: complex) -> None:
+    lean = factor * complex(state[_LEAN], state[_LEAN + 1])
+    state[_LEAN], state[_LEAN + 1] = lean.real, lean.imag
 
 
 @inner_kernel
@@ -161,10 +190,12 @@ def _update(leans: Leans, information: Floats, pull: Floats, shared: Floats) -> 
     for kind in range(len(chances)):
         chances[kind] /= total
     noise[_ROWS], last = min(noise[_ROWS] + 1, _NOISE_ROWS), leans.last_misfit
+    # Once the noise is known, only level rows may change it, or a lean would in time pass for noise.
+    unchanged = chances[_UNCHANGED] if noise[_ROWS] > _NOISE_ROWS / 2 else 1.0
     white = ((misfit[0] - last[0]) ** 2 + (misfit[1] - last[1]) ** 2) / 4
     for part, seen in (_WHITE, white), (_WHOLE, (misfit[0] ** 2 + misfit[1] ** 2) / 2):
         step = (min(seen, _MOST_EXCESS * noise[part]) - noise[part]) / noise[_ROWS]
-        noise[part] = min(max(noise[part] + step, _LEAST_SHARE), _MOST_SHARE)
+        noise[part] = min(max(noise[part] + unchanged * step, _LEAST_SHARE), _MOST_SHARE)
     last[0], last[1] = misfit
 
 
@@ -175,4 +206,4 @@ def _likely_variance(chances: Floats) -> float:
     for kind in range(len(chances) - 1, _UNCHANGED, -1):
         chance += chances[kind]
         variance = max(variance, _VARIANCES[kind] * min((chance - _LEFT_OUT) / (_IN_FULL - _LEFT_OUT), 1.0))
-    return _REACH_SHARE * variance
+    return variance

@@ -1,21 +1,23 @@
 """Where the fixes of a drive leap. A change of the site or the receiver moves them all at once."""
 
+import cmath
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Bools, Floats
+from luxfix.arrays import Bools, Complexes, Floats
 from luxfix.compiled import inner_kernel, kernel
 from luxfix.learning.course import LONGEST_STRIDE
 from luxfix.learning.leans import ERROR_REACH, LeanEvidence
 from luxfix.linear import clear, inner
 from luxfix.positioning.solution import radius_of
 from luxfix.site import changes
-from luxfix.site.pose import LEVEL, X, distance2
+from luxfix.site.pose import LEVEL, X, Y, distance2
 
 _LEAP = 2.0  # times the longest recent stride: no vehicle gathers speed so fast
 _FADING = 0.95  # of that stride, in each row
+_COURSE_REACH = 0.07  # heights: the last two strides or so give the course, since one alone is mostly noise
 _PROVING_PLACES = 10  # that show a change or that there is none, if each of them could do so alone
 
 # A pace has the last position, the longest recent stride, and the radius of the last fix.
@@ -53,6 +55,25 @@ def strides_of(anchor: Floats, positions: Floats, covariances: Floats) -> Floats
             strides[row] = 0.0 if math.isnan(apart) else apart
             _copy(position, anchor)
     return strides
+
+
+@kernel
+def turns_of(way: Complexes, positions: Floats, strides: Floats, leaps: Bools) -> Floats:
+    """How far the path has turned at each row, in radians. Strides are in heights, and a leap is no turn.
+
+    The `way` is the point at which the last stride ended and the recent course, and is kept up to date.
+    """
+    turns = np.zeros(len(positions))
+    for row, position in enumerate(positions):
+        point = complex(position[X], position[Y])
+        if cmath.isnan(way[0]):
+            way[0] = point
+        if strides[row] and not leaps[row]:
+            course = way[1] * math.exp(-strides[row] / _COURSE_REACH) + point - way[0]
+            turns[row], way[1] = cmath.phase(course * way[1].conjugate()), course
+        if strides[row]:
+            way[0] = point
+    return turns
 
 
 class Shift(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Bools, Floats
+from luxfix.arrays import Bools, Complexes, Floats
 from luxfix.compiled import kernel
 from luxfix.learning.leans import Leans, radii_with_leans
-from luxfix.learning.leaps import Shift, shifts_of, strides_of
+from luxfix.learning.leaps import Shift, shifts_of, strides_of, turns_of
 from luxfix.learning.poses import Judged
 from luxfix.learning.state import State, new_view
 from luxfix.positioning.solution import Reason, Solution
@@ -26,12 +26,13 @@ class Recent(NamedTuple):
     """What the rows so far suggest of a change that is not learned yet. It is kept up to date in place."""
 
     anchor: Floats  # the last fix that had clearly moved
+    way: Complexes  # as `turns_of` keeps it
     leans: Leans
     shift: Shift
 
     @classmethod
     def unknown(cls, steady: bool) -> "Recent":
-        return cls(np.full(3, np.nan), Leans.unknown(steady), Shift.none())
+        return cls(np.full(3, np.nan), np.array([np.nan, 0j]), Leans.unknown(steady), Shift.none())
 
 
 def radius_of_walls(calibrated: Site, state: State) -> float:
@@ -54,7 +55,10 @@ def allowances_of(
 ) -> Floats:
     """The metres that the doubt adds to the radius of each fix. These are the first rows judged."""
     strides = strides_of(recent.anchor, positions, judged.covariances) / height
-    radii = radii_with_leans(recent.leans, judged.leans, strides, judged.covariances, allowed_lean)
+    turns = turns_of(recent.way, positions, strides, leaps)
+    radii = radii_with_leans(
+        recent.leans, judged.leans, strides, turns, leaps, judged.covariances, allowed_lean
+    )
     shifts = shifts_of(recent.shift, positions, leaps, strides, judged.leans, height)
     for row, position in enumerate(positions):
         own = judged.own_radii[row]

@@ -276,6 +276,7 @@ def _try_hypotheses(
             if slot >= lit:
                 break
         if index == h.AS_CALIBRATED:
+            count = _solve_mirror_image(site, reading, hypotheses[index], search, work, count)
             count = _solve_lookalikes(site, reading, hypotheses[index], search, work, count)
         for candidate in found[:count]:
             least_cost = min(least_cost, candidate.cost) if index == h.AS_CALIBRATED else least_cost
@@ -320,6 +321,44 @@ def _solve(
         candidate.hypothesis, places = index, _note(tried, places, pose)
         if refine(site, reading, hypothesis, shaded, hopeless, work, found[: count + 1]):
             count, places = count + 1, _note(tried, places, pose)
+
+
+@inner_kernel
+def _solve_mirror_image(
+    site: Site, reading: Reading, hypothesis: Any, search: _Search, work: Workspace, count: int
+) -> int:
+    """Solve again from the other side, if the three strongest lamps hang in a row, or only two are lit.
+
+    Near that row, the cells are too coarse to tell a place from its mirror image.
+    """
+    found, signals = search.found, reading.signals
+    if not count or len(signals) < 2 or photodiode_count(site.optics) > 1:
+        return count
+    best = found[_most_probable(found[:count], np.inf, search.tried[:0], 0.0)]
+    first = _nearest_lamp(site, reading.columns[0], best.pose)
+    along = _nearest_lamp(site, reading.columns[1], best.pose) - first
+    lit = len(signals) > 2 and signals[2] > site.dark
+    third = _nearest_lamp(site, reading.columns[2], best.pose) if lit else first
+    if not abs(((third - first) * along.conjugate()).imag) < abs(along) * search.cells.pitch_m:
+        return count
+    image = first + along * ((complex(best.pose[X], best.pose[Y]) - first) / along).conjugate()
+    candidate = found[count]
+    for part in range(POSE):
+        candidate.pose[part] = best.pose[part]
+    for axis, value in enumerate((image.real, image.imag)):
+        candidate.pose[axis] = min(max(value, site.bounds[0, axis]), site.bounds[1, axis])
+    candidate.hypothesis = h.AS_CALIBRATED
+    return count + refine(site, reading, hypothesis, NO_CHANNEL, np.inf, work, found[: count + 1])
+
+
+@inner_kernel
+def _nearest_lamp(site: Site, column: int, position: Floats) -> complex:
+    """The point of the floor under the nearest of a column's lamps."""
+    lamps, (nearest, end) = site.optics.positions, lamps_of(site.optics, column)
+    for lamp in range(nearest + 1, end):
+        if distance2(lamps[lamp], position) < distance2(lamps[nearest], position):
+            nearest = lamp
+    return complex(lamps[nearest, X], lamps[nearest, Y])
 
 
 @inner_kernel

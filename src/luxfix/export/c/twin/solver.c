@@ -177,6 +177,40 @@ static void solve(const Twin *twin, const Reading *reading, const Hypothesis *hy
     search->tried_count = 0;
 }
 
+static const float *nearest_lamp(const Optics *optics, int column, const float *position)
+{
+    const float *nearest = lamp_of(optics, column), *end = lamp_of(optics, column + PHOTODIODES);
+    for (const float *lamp = nearest + 3; lamp < end; lamp += 3)
+        if (distance2(lamp, position) < distance2(nearest, position))
+            nearest = lamp;
+    return nearest;
+}
+
+/* Solve again from the other side, if the three strongest lamps hang in a row, or only two are lit. Near that
+   row, the cells are too coarse to tell a place from its mirror image. */
+static void solve_mirror_image(const Twin *twin, const Reading *reading, const Hypothesis *hypothesis,
+                               Search *search)
+{
+    const Site *site = &twin->site;
+    const Candidate *best = most_probable(twin, search, search->count, INFINITY);
+    const int *columns = reading->slots.columns, lit = reading->slots.count > 2 && reading->signals[2] > site->dark;
+    if (!best || reading->slots.count < 2 || PHOTODIODES > 1)
+        return;
+    const float *first = nearest_lamp(&site->optics, columns[0], best->pose);
+    const float *second = nearest_lamp(&site->optics, columns[1], best->pose);
+    const float *third = lit ? nearest_lamp(&site->optics, columns[2], best->pose) : second;
+    const float across[3] = {first[Y] - second[Y], second[X] - first[X], 0}, length2 = dot(across, across);
+    if (!(square(dot(across, third) - dot(across, first)) < length2 * square(twin->cells.pitch_m)))
+        return;
+    const float twice = 2 * (dot(across, best->pose) - dot(across, first)) / length2;
+    Candidate *candidate = search->found + search->count;
+    copy_pose(candidate->pose, best->pose);
+    for (int axis = X; axis <= Y; axis++)
+        candidate->pose[axis] = clamp(best->pose[axis] - twice * across[axis], site->bounds[0][axis], site->bounds[1][axis]);
+    candidate->hypothesis = AS_CALIBRATED;
+    search->count += refine(site, reading, hypothesis, NO_SLOT, INFINITY, search->found, candidate);
+}
+
 #if SHARED
 /* Solve again beside each candidate under another lamp, from the best pose carried over to that lamp. Where a
    ceiling repeats itself, no place must win only because its cell was the better start. */
@@ -227,6 +261,8 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
             make_room(twin, search);
             solve(twin, reading, hypotheses, index, shaded, search);
         }
+        if (index == AS_CALIBRATED)
+            solve_mirror_image(twin, reading, hypotheses + index, search);
 #if SHARED
         if (index == AS_CALIBRATED)
             solve_lookalikes(twin, reading, hypotheses + index, search);
