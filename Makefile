@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The command that installs into the environment given. CI names uv, which is quicker but ignores pip's settings.
+INSTALL ?= $(BIN)/pip --python $(1) install
 # Two processes fill two cores, so more threads in each would only wait for one another.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
@@ -37,28 +39,28 @@ bounds-%: .venv/installed-dev
 
 # For the node's tests. These wheels restart every Python that sees them, so they get an environment of their own.
 .venv/ros/installed: | $(BIN)/pip
-	$(BIN)/python -m venv .venv/ros
-	.venv/ros/bin/pip install --quiet --no-compile "ros-rclpy==9.1.*" ros-rmw-fastrtps-cpp ros-diagnostic-msgs \
+	$(BIN)/python -m venv --without-pip .venv/ros
+	$(call INSTALL,.venv/ros) --quiet --no-compile "ros-rclpy==9.1.*" ros-rmw-fastrtps-cpp ros-diagnostic-msgs \
 		ros-geometry-msgs ros-nav-msgs ros-sensor-msgs
 	touch $@
 
 # For the test of the kit's YAML. ESPHome pins its dependencies, so it gets an environment of its own too.
 .venv/esphome/installed: | $(BIN)/pip
-	$(BIN)/python -m venv .venv/esphome
-	.venv/esphome/bin/pip install --quiet --no-compile esphome
+	$(BIN)/python -m venv --without-pip .venv/esphome
+	$(call INSTALL,.venv/esphome) --quiet --no-compile esphome
 	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable ".[live]"
+	$(call INSTALL,.venv) --editable ".[live]"
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable ".[dev]"
+	$(call INSTALL,.venv) --editable ".[dev]"
 	touch $@
 
 .venv/installed-docs: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable ".[docs]"
+	$(call INSTALL,.venv) --editable ".[docs]"
 	touch $@

@@ -1,5 +1,7 @@
 """Small linear systems inside compiled kernels, where a call to LAPACK would cost more than the sums."""
 
+import math
+
 from luxfix.arrays import Floats
 from luxfix.compiled import inner_kernel
 
@@ -25,10 +27,10 @@ def solve_positive(matrix: Floats, vector: Floats, size: int) -> None:
 
 @inner_kernel
 def invert_positive(matrix: Floats) -> float:
-    """Invert a positive definite matrix in place, by Gauss and Jordan's rule, and return its determinant."""
-    determinant = 1.0
+    """Invert a positive definite matrix in place, by Gauss and Jordan's rule. Return its log-determinant."""
+    log_determinant = 0.0
     for pivot in range(len(matrix)):
-        determinant *= matrix[pivot, pivot]
+        log_determinant += math.log(matrix[pivot, pivot])
         scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1.0
         for column in range(len(matrix)):
             matrix[pivot, column] *= scale
@@ -37,7 +39,7 @@ def invert_positive(matrix: Floats) -> float:
                 factor, matrix[row, pivot] = matrix[row, pivot], 0.0
                 for column in range(len(matrix)):
                     matrix[row, column] -= factor * matrix[pivot, column]
-    return determinant
+    return log_determinant
 
 
 @inner_kernel

@@ -88,7 +88,7 @@ def from_ordinary(job: Job) -> Calibration:
 
         errors, ratios = _tracked_stretches(rows, map_from, job.seed)
     notes.append(_describe(light_map, rows))
-    if not len(errors):
+    if not len(ratios):
         return Calibration(site, None, None, None, tuple(notes), light_map=light_map)
     light_map = light_map._replace(radius_scale=max(upper_bound(ratios, _COVERED), 1.0))
     median, p90 = np.quantile(errors, [0.5, 0.9]).tolist()
@@ -145,7 +145,7 @@ def _site(job: Job, survey: Survey, levels: stages.Levels) -> Site:
 def _tracked_stretches(
     rows: Logged, map_from: Callable[[Bools], LightMap], seed: int
 ) -> tuple[Floats, Floats]:
-    """The errors of tracks along stretches that a map has not seen, and the same over their radii.
+    """The errors of tracks along stretches that a map has not seen, and the sure ones over their radii.
 
     Each starts at its true pose, with the wheels of another cart, which are made from the positions.
     """
@@ -155,7 +155,7 @@ def _tracked_stretches(
     held = stretches % every == every // 2
     if not (rows.has_arm and held.any()):
         return np.empty(0), np.empty(0)
-    search, rng, errors, radii = Search(map_from(~held)), np.random.default_rng(seed), [], []
+    search, rng, errors, ratios = Search(map_from(~held)), np.random.default_rng(seed), [], []
     for row in progress.track(np.flatnonzero(held), "Checking on rows left out"):
         point, (before, heading) = rows.points[row], rows.headings[row - 1 : row + 1]
         known = np.full(3, np.nan)
@@ -167,10 +167,11 @@ def _tracked_stretches(
         stray += (wheels.turn_scale - 1) * turn + wheels.drift_rad_per_m * strides[row]
         shift = (point - rows.points[row - 1]) * cmath.rect(wheels.distance_scale, stray - before)
         found = search.update(Row(Travel(shift, turn + stray, strides[row]), 0.0, rows.light[row], known))
-        if found and found.is_sure:
+        if found:  # a track that is sure only of its given start must not promise that start's error
             errors.append(abs(complex(*found.mean[:2]) - point))
-            radii.append(found.radius95)
-    return np.array(errors), np.divide(errors, radii)
+            if found.is_sure:
+                ratios.append(errors[-1] / found.radius95)
+    return np.array(errors), np.array(ratios)
 
 
 def _without_positions(job: Job, levels: stages.Levels) -> Calibration:

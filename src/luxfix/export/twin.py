@@ -38,7 +38,7 @@ _PARTS = (
 # A reading at a detector's floor must stay there, however the division by the unit rounds.
 _ROUNDING_ROOM = 1 + 4 * float(np.finfo(np.float32).eps)
 # Bytes on the emulated Cortex-M4. Those of code err on the large side, so that a limit on flash holds.
-_CODE, _LOADER_CODE, _BEAM_TABLE_CODE, _WALL_CODE, _ORIENTED_CODE = 25_500, 7_400, 2_400, 1_000, 11_000
+_CODE, _LOADER_CODE, _BEAM_TABLE_CODE, _WALL_CODE, _ORIENTED_CODE = 26_100, 7_400, 2_400, 1_000, 11_000
 _STACK, _BLOCK_STACK = 2_500, 1_500
 _STACK_PER_START, _STACK_PER_SLOT, _STACK_PER_PATH = 920, 64, 32
 _HEADING_GROWTH = 1.1  # of the stack, for one more part in each pose

@@ -25,7 +25,7 @@ _LEAN_REACH = 8.0  # the same of a lean, since a floor's slope changes and a loa
 _TURN_REACH_RAD = 5.0  # the same of a mount's lean in turns, which the fixes show only roughly
 _FIRST_CHANCE = 0.5  # that a receiver of which nothing is known has the lean of ordinary service
 _LEFT_OUT = 0.05  # the chance that a radius need not cover
-_IN_FULL = 0.1  # the chance from which it must: short of that, what it leaves out may be the largest leans
+_IN_FULL = 0.2  # the chance from which it must: short of that, what it leaves out may be the largest leans
 _TAILS = 15.0  # Student's degrees of freedom: a shadow, or a lamp at the edge of the view, is no lean
 # The noise is measured in shares of the calibrated variance.
 _NOISE_ROWS = 200.0  # over which it is averaged: so many that a lean is found first

@@ -66,7 +66,7 @@ def _solve(
     for part in range(POSE):
         tilt = part in (TILT_A, TILT_B)
         stiffness[part] = 1 / (linear.prior_variances[row, part] + (scatter.wobble**2 if tilt else 0.0))
-    determinant = 1.0
+    log_determinant = 0.0
     for _ in range(_ROUNDS):
         for part in range(POSE):
             gradient[part] = stiffness[part] * off_prior[part]
@@ -75,23 +75,23 @@ def _solve(
         for slot in range(len(by_pose)):
             if linear.variances[row, slot]:
                 variance = _variance(linear, row, slot, scatter)
-                weight = tail_weights(_left(linear, row, slot, step) / math.sqrt(variance)) / variance
-                out.weights[row, slot] = weight
-                for part in range(POSE):
-                    pull = weight * by_pose[slot, part]
-                    gradient[part] += pull * linear.misses[row, slot]
-                    for other in range(POSE):
-                        matrix[part, other] += pull * by_pose[slot, other]
-        determinant = invert_positive(matrix)
+                error = _left(linear, row, slot, step) / math.sqrt(variance)
+                out.weights[row, slot] = tail_weights(error) / variance
+        for part in range(POSE):
+            if stiffness[part] < 0.5 / HELD:  # no reading moves a part that is held
+                gradient[part] += _weighted(out.weights[row], by_pose[:, part], linear.misses[row])
+                for other in range(part + 1):
+                    matrix[part, other] += _weighted(out.weights[row], by_pose[:, part], by_pose[:, other])
+                    matrix[other, part] = matrix[part, other]
+        log_determinant = invert_positive(matrix)
         for part in range(POSE):
             step[part] = 0.0
             for other in range(POSE):
                 step[part] -= matrix[part, other] * gradient[other]
 
-    misfit, dimmest, widths = 0.0, 0.0, 0.0
-    spare = 0
+    misfit, dimmest, widths, spare = 0.0, 0.0, 0.0, 0
     for part in range(POSE):
-        determinant /= stiffness[part]
+        log_determinant -= math.log(stiffness[part])
         misfit += stiffness[part] * (off_prior[part] + step[part]) ** 2 if part >= LEVEL else 0.0
         spare -= linear.prior_variances[row, part] > (
             2 * HELD if part < LEVEL else 1.0
@@ -104,11 +104,19 @@ def _solve(
             misfit, widths, spare = misfit + cost, widths + math.log(widening), spare + 1
             dimmest = max(dimmest, cost - changes.COMMON_COST) if error > TOO_DIM else dimmest
     misfit += linear.edge_costs[row]
-    out.costs[row] = misfit - dimmest + min(dimmest, student(TOO_BRIGHT**2)) + widths + math.log(determinant)
+    out.costs[row] = misfit - dimmest + min(dimmest, student(TOO_BRIGHT**2)) + widths + log_determinant
     out.misfits[row], out.unshaded_misfits[row] = (
         misfit / most_cost(spare),
         (misfit - dimmest) / most_cost(spare),
     )
+
+
+@inner_kernel
+def _weighted(weights: Floats, first: Floats, second: Floats) -> float:
+    total = 0.0
+    for slot in range(len(weights)):
+        total += weights[slot] * first[slot] * second[slot]
+    return total
 
 
 @inner_kernel

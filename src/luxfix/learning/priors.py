@@ -9,7 +9,7 @@ import numpy as np
 from luxfix.arrays import Bools, Floats
 from luxfix.compiled import kernel
 from luxfix.learning.state import FIRST_LAMP, PER_LAMP, Slow
-from luxfix.linear import solve_positive
+from luxfix.linear import invert_positive, solve_positive
 from luxfix.site import changes
 
 
@@ -59,12 +59,9 @@ class Evidence(NamedTuple):
 
     def posterior(self, variances: Floats) -> tuple[Floats, Floats, float]:
         """The mean and covariance under independent priors, and how much less the readings then cost."""
-        free = np.flatnonzero(variances)
-        among, scales = np.ix_(free, free), np.outer(np.sqrt(variances[free]), np.sqrt(variances[free]))
-        precision, covariance = np.eye(len(free)) + scales * self.information[among], 0 * self.information
-        covariance[among] = scales * np.linalg.inv(precision)
+        covariance, log_narrowing = _covariance(self.information, variances)
         mean = covariance @ self.pull
-        return mean, covariance, float(mean @ self.pull - np.linalg.slogdet(precision)[1])
+        return mean, covariance, float(mean @ self.pull - log_narrowing)
 
     def beyond(self, mean: Floats, covariance: Floats) -> Self:
         """What is left to explain of this evidence, which is a part of that behind a posterior."""
@@ -102,6 +99,22 @@ class Evidence(NamedTuple):
             else:
                 rivals = np.maximum(rivals, without - without[change])
         return chosen, np.maximum(supports, rivals)
+
+
+@kernel
+def _covariance(information: Floats, variances: Floats) -> tuple[Floats, float]:
+    """The posterior's, and the logarithm of the priors' determinant over its own."""
+    free, covariance = np.nonzero(variances)[0], np.zeros(information.shape)
+    sds, matrix = np.sqrt(variances), np.zeros((len(free), len(free)))
+    for row, variable in enumerate(free):
+        for column, other in enumerate(free):
+            matrix[row, column] = sds[variable] * sds[other] * information[variable, other]
+        matrix[row, row] += 1
+    log_narrowing = invert_positive(matrix)
+    for row, variable in enumerate(free):
+        for column, other in enumerate(free):
+            covariance[variable, other] = sds[variable] * sds[other] * matrix[row, column]
+    return covariance, log_narrowing
 
 
 @kernel

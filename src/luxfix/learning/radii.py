@@ -10,7 +10,7 @@ from luxfix.compiled import kernel
 from luxfix.learning.leans import Leans, radii_with_leans
 from luxfix.learning.leaps import Shift, shifts_of, strides_of, turns_of
 from luxfix.learning.poses import Judged
-from luxfix.learning.state import State, new_view
+from luxfix.learning.state import Slow, State, new_view
 from luxfix.positioning.solution import Reason, Solution
 from luxfix.site.model import Site
 from luxfix.site.pose import X, Y
@@ -18,8 +18,8 @@ from luxfix.site.pose import X, Y
 # A radius that allows for service also covers the walls' reflections, which a map without a scene knows only
 # as far as the survey went.
 _OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
-# A lean brings walls into view, whose light moves a fix and hardly spoils its fit.
-_RADIUS_PER_LEAN = 0.33  # heights for each radian, in simulated rooms
+# A lean or another height brings walls into view, whose light moves a fix and hardly spoils its fit.
+_RADIUS_PER_LEAN = 0.33  # heights for each radian, or for each height of rise, in simulated rooms
 
 
 class Recent(NamedTuple):
@@ -37,7 +37,9 @@ class Recent(NamedTuple):
 
 def radius_of_walls(calibrated: Site, state: State) -> float:
     """The radius of the error from walls that this receiver sees otherwise than calibration did."""
-    return _RADIUS_PER_LEAN * calibrated.optics.height * new_view(calibrated, state)
+    return _RADIUS_PER_LEAN * math.hypot(
+        calibrated.optics.height * new_view(calibrated, state), state.values[Slow.HEIGHT]
+    )
 
 
 @kernel

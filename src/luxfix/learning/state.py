@@ -143,13 +143,12 @@ def unturned_sd(site: Site, state: State) -> float:
 
 
 def new_view(calibrated: Site, state: State) -> float:
-    """How much of the walls a lean, a wobble, or another edge or height shows or hides, in radians of lean.
+    """How much of the walls a lean, a wobble or another edge brings into view or hides, in radians of lean.
 
     An edge counts by the share of an even glow that it lets in. One that calibration missed is no change.
     """
-    cos_fov, rise = calibrated.optics.cos_fov, state.values[Slow.HEIGHT] / calibrated.optics.height
-    edge = state.cos_fov**2 - cos_fov**2 if cos_fov else 0.0
-    return math.hypot(state.lean, state.scatter.wobble, edge, rise)
+    cos_fov = calibrated.optics.cos_fov
+    return math.hypot(state.lean, state.scatter.wobble, state.cos_fov**2 - cos_fov**2 if cos_fov else 0.0)
 
 
 def with_scatter(site: Site, state: State, lean_sd: float) -> Site:

@@ -169,11 +169,13 @@ def list_places(site: Site, found: Any, best: Candidate, reach_m: float, places:
 def _ruled_out_cost(site: Site, candidate: Candidate, best: Candidate) -> float:
     """How much worse a candidate must fit to be left outside the radius.
 
-    That is in the noise that rows left out showed. The other hypotheses have a wider noise of their own.
-    To take one lamp of a shared channel for another is to be metres off, which needs decisive evidence.
+    To take one lamp of a shared channel for another is to be metres off. That needs decisive evidence, in the
+    noise that rows left out showed. The other hypotheses have a wider noise of their own.
     """
+    if candidate.lead == best.lead:
+        return RULED_OUT_COST
     scale = max(site.radius_scale, 1.0) if candidate.hypothesis == h.AS_CALIBRATED else 1.0
-    return (RULED_OUT_COST if candidate.lead == best.lead else OTHER_LAMP_COST) * scale**2
+    return OTHER_LAMP_COST * scale**2
 
 
 @inner_kernel

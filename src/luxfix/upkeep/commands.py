@@ -145,7 +145,7 @@ def update(
     retire : str or sequence of str
         The names of lamps that are gone for good.
     any_level : bool
-        Accept light under half or over twice the calibrated level, as from another receiver.
+        Accept light under 0.45 or over 2.2 times the calibrated level, as from another receiver.
     dbm : bool
         The readings are in dBm.
 

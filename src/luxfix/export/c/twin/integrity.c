@@ -63,18 +63,17 @@ static float objection(const Candidate *candidate)
     return INFINITY;
 }
 
-/* How much worse a candidate must fit to be left outside the radius, in the noise that rows left out showed. To
-   take one lamp of a shared channel for another is to be metres off, which needs decisive evidence. */
+/* How much worse a candidate must fit to be left outside the radius. To take one lamp of a shared channel for
+   another is to be metres off, which needs decisive evidence. */
 static inline float ruled_out_cost(const Site *site, const Candidate *candidate, const Candidate *best)
 {
-    const float scale2 = candidate->hypothesis == AS_CALIBRATED ? square(greater(site->radius_scale, 1)) : 1;
 #if SHARED
     if (candidate->lead != best->lead)
-        return OTHER_LAMP_COST * scale2;
+        return OTHER_LAMP_COST * (candidate->hypothesis == AS_CALIBRATED ? square(greater(site->radius_scale, 1)) : 1);
 #else
-    (void)best;
+    (void)site, (void)candidate, (void)best;
 #endif
-    return RULED_OUT_COST * scale2;
+    return RULED_OUT_COST;
 }
 
 /* Fill in a fix about the best of the candidates, and return its reason. */
