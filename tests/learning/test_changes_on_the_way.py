@@ -44,6 +44,7 @@ def driven(seed, change):
         (12, "50 cm higher"),  # it passes for aged lamps at first
         (7, "aged"),  # there are more lamps than have variables
         (18, "wobbles 5°"),
+        (9317, "floor slopes 5°"),  # only a hop of the fixes shows it
         (9112, "wobbles 5°"),  # it would in time pass for noise
         (9112, "mount leans 5°"),  # its side changes at each corner
         (22, "mount leans 20°"),
@@ -109,7 +110,7 @@ def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
     each, shifts = np.ones((rows, 1, 1)), HEIGHT_M * np.eye(3, 2)
     evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
     covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
-    straight = np.full(rows, STEP_M / HEIGHT_M), np.zeros(rows), np.zeros(rows, bool)
+    straight = np.full(rows, STEP_M / HEIGHT_M), np.zeros(rows)
     radii = radii_with_leans(Leans.unknown(False), evidence, *straight, covariances, 0.0)
     assert np.median(radii[100:onset]) < 0.03 and np.median(radii[onset + 3 : onset + 10]) > HEIGHT_M * lean
 
@@ -117,7 +118,7 @@ def test_a_lean_that_no_row_proves_is_covered_within_a_few_rows():
 def test_a_mounts_lean_stays_covered_while_the_vehicle_drives_in_circles():
     rng, rows, onset, lean = np.random.default_rng(0), 700, 300, math.radians(5)
     circle = 0.8 * np.exp(1j * np.arange(rows) * STEP_M / 0.8)
-    path, leaps = np.column_stack([circle.real, circle.imag, np.zeros(rows)]), np.arange(rows) == onset
+    path = np.column_stack([circle.real, circle.imag, np.zeros(rows)])
     strides = np.full(rows, STEP_M / HEIGHT_M)
     turns = turns_of(np.array([np.nan, 0j]), path, strides, np.zeros(rows, bool))
     assert turns[40:] == pytest.approx(STEP_M / 0.8)  # once the first course is forgotten
@@ -126,11 +127,11 @@ def test_a_mounts_lean_stays_covered_while_the_vehicle_drives_in_circles():
     each, shifts = np.ones((rows, 1, 1)), HEIGHT_M * np.eye(3, 2)
     evidence = LeanEvidence(each * slopes**2 * np.eye(2), slopes * misfits, each * shifts)
     covariances = each * np.diag([0.01**2, 0.01**2, 0.0])
-    radii = radii_with_leans(Leans.unknown(False), evidence, strides, turns, leaps, covariances, 0.0)
+    radii = radii_with_leans(Leans.unknown(False), evidence, strides, turns, covariances, 0.0)
     assert np.median(radii[100:onset]) < 0.03 and np.mean(radii[onset:] > HEIGHT_M * lean) > 0.97
 
 
-@pytest.mark.parametrize(("misfit", "places"), [(1000.0, 10), (4.0, 25)])
+@pytest.mark.parametrize(("misfit", "places"), [(1000.0, 10), (5.5, 10 / 0.55), (0.1, 25)])
 def test_a_leap_counts_until_the_fixes_leap_back_or_the_light_could_have_shown_it(misfit, places):
     """A lean that shifts the fixes by 0.4 m would give this misfit, of which 10 is decisive."""
     path = STEP_M * np.arange(250)[:, None] * [1.0, 0.0, 0.0]
@@ -139,10 +140,32 @@ def test_a_leap_counts_until_the_fixes_leap_back_or_the_light_could_have_shown_i
     path[220:, 0] += 2 * HEIGHT_M  # a gap
     leaps, each = leaps_of(path, np.full(len(path), 0.05), NO_PACE)[0], np.ones((len(path), 1, 1))
     leans = LeanEvidence(each * misfit / 0.4**2 * np.eye(2), np.zeros((len(path), 2)), each * np.eye(3, 2))
-    shifts = shifts_of(Shift.none(), path, leaps, np.full(len(path), STEP_M / HEIGHT_M), leans, HEIGHT_M)
-    proven = 60 + math.floor(places * ERROR_REACH * HEIGHT_M / STEP_M)
-    assert np.flatnonzero(shifts).tolist() == [*range(20, 25), *range(60, proven)]
+    shifts = shifts_of(
+        Shift.none(),
+        path,
+        np.full(len(path), 0.05),
+        leaps,
+        np.full(len(path), STEP_M / HEIGHT_M),
+        leans,
+        HEIGHT_M,
+    )
+    # It takes the next row to tell a leap from a corner.
+    proven = 61 + math.floor(places * ERROR_REACH * HEIGHT_M / STEP_M)
+    assert np.flatnonzero(shifts).tolist() == [*range(20, 26), *range(60, proven)]
     assert shifts[[22, 70]] == pytest.approx([0.3, 0.4])
+
+
+def test_a_shift_that_is_no_longer_than_a_stride_is_found_and_a_corner_is_not():
+    steps = STEP_M * np.r_[np.ones(40), np.full(40, 1j), np.full(40, -1j)]
+    steps[100] += 0.06
+    points = np.cumsum(steps) + np.random.default_rng(0).normal(0, 0.004, (len(steps), 2)) @ [1, 1j]
+    path, each = np.column_stack([points.real, points.imag, 0 * points.real]), np.ones((len(steps), 1, 1))
+    leaps = leaps_of(path, np.full(len(path), 0.02), NO_PACE)[0]
+    leans = LeanEvidence(each * np.eye(2), np.zeros((len(path), 2)), each * np.eye(3, 2))
+    shifts = shifts_of(
+        Shift.none(), path, np.full(len(path), 0.05), leaps, abs(steps) / HEIGHT_M, leans, HEIGHT_M
+    )
+    assert not leaps.any() and shifts[:100].max() < 0.03 and shifts[101:] == pytest.approx(0.06, abs=0.02)
 
 
 def test_a_leap_is_not_undone_by_the_uneven_strides_that_follow_it():
@@ -150,9 +173,9 @@ def test_a_leap_is_not_undone_by_the_uneven_strides_that_follow_it():
     path, each = np.cumsum(strides)[:, None] * [1.0, 0.0, 0.0], np.ones((len(strides), 1, 1))
     leaps = leaps_of(path, np.full(len(path), 0.05), NO_PACE)[0]
     leans = LeanEvidence(each * np.eye(2), np.zeros((len(path), 2)), each * np.eye(3, 2))
-    assert shifts_of(Shift.none(), path, leaps, strides / HEIGHT_M, leans, HEIGHT_M)[20:] == pytest.approx(
-        0.42
-    )
+    assert shifts_of(
+        Shift.none(), path, np.full(len(path), 0.05), leaps, strides / HEIGHT_M, leans, HEIGHT_M
+    )[20:] == pytest.approx(0.42)
 
 
 def test_a_stride_counts_once_the_receiver_has_left_the_scatter_of_its_fixes():

@@ -11,21 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Bools, Floats
+from luxfix.arrays import Floats
 from luxfix.compiled import inner_kernel, kernel
-from luxfix.learning.course import LONGEST_STRIDE
 from luxfix.linear import inner
 from luxfix.positioning.solution import radius_of
 from luxfix.site import changes
 
 _ONSETS_PER_HEIGHT = 0.1  # one in 25 m or so, under an ordinary ceiling
-_ONSET_AT_LEAP = 0.5  # the chance of one where the fixes leap, for which a gap in the log is as likely
 ERROR_REACH = 0.15  # heights: a drive of this length leaves 1/e of the model's error
 _LEAN_REACH = 8.0  # the same of a lean, since a floor's slope changes and a load shifts
 _TURN_REACH_RAD = 5.0  # the same of a mount's lean in turns, which the fixes show only roughly
 _FIRST_CHANCE = 0.5  # that a receiver of which nothing is known has the lean of ordinary service
 _LEFT_OUT = 0.05  # the chance that a radius need not cover
-_IN_FULL = 0.2  # the chance from which it must: short of that, what it leaves out may be the largest leans
+_IN_FULL = 0.3  # the chance from which it must: short of that, what it leaves out may be the largest leans
 _TAILS = 15.0  # Student's degrees of freedom: a shadow, or a lamp at the edge of the view, is no lean
 # The noise is measured in shares of the calibrated variance.
 _NOISE_ROWS = 200.0  # over which it is averaged: so many that a lean is found first
@@ -74,13 +72,7 @@ class Leans(NamedTuple):
 
 @kernel
 def radii_with_leans(
-    leans: Leans,
-    evidence: LeanEvidence,
-    strides: Floats,
-    turns: Floats,
-    leaps: Bools,
-    covariances: Floats,
-    allowed: float,
+    leans: Leans, evidence: LeanEvidence, strides: Floats, turns: Floats, covariances: Floats, allowed: float
 ) -> Floats:
     """Take these rows, and return the radii of their covariances with the leans that are still likely.
 
@@ -92,8 +84,6 @@ def radii_with_leans(
         if not (information[0, 0] + information[1, 1] > 0 and math.isfinite(radii[row])):
             continue
         onset = _ONSETS_PER_HEIGHT * min(stride, ERROR_REACH)  # a scattered row counts as one new place
-        if leaps[row] and stride < LONGEST_STRIDE:
-            onset = _ONSET_AT_LEAP
         for kind in (_LEANING, _BENT):
             _turn(leans.means[kind], leans.covariances[kind], turns[row], _VARIANCES[kind])
         _predict(leans, stride, onset, work[0], work[1])

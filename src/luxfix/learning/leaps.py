@@ -16,9 +16,13 @@ from luxfix.site import changes
 from luxfix.site.pose import LEVEL, X, Y, distance2
 
 _LEAP = 2.0  # times the longest recent stride: no vehicle gathers speed so fast
-_FADING = 0.95  # of that stride, in each row
+_FADING = 0.95  # of that stride and of the steps' jitter, in each row
+_HOP_Z = 3.0  # times that jitter, which chance exceeds in one row of some hundreds
+_FIRST_JITTER = 10 / 6  # squared radii: that of fixes whose whole error is new in each row
+_LEAST_HOP = 0.01  # radii: too little to matter, where a simulation has no jitter
 _COURSE_REACH = 0.07  # heights: the last two strides or so give the course, since one alone is mostly noise
 _PROVING_PLACES = 10  # that show a change or that there is none, if each of them could do so alone
+_LEAST_SHOWN = 0.4  # that any place counts for, or the leaps that chance gives would add up for good
 
 # A pace has the last position, the longest recent stride, and the radius of the last fix.
 _STRIDE, _RADIUS = LEVEL, LEVEL + 1
@@ -84,46 +88,78 @@ class Shift(NamedTuple):
 
     offset: Floats
     last: Floats  # the fix of the row before
-    step: Floats  # the last one before the leap, by which the receiver is taken to go on
-    places_left: Floats  # one number: until those places are enough
+    steps: Floats  # the two before this row's
+    # The rest hold one value each.
+    jitter: Floats  # the mean square by which a step differs from its neighbours, in radii
+    has_leapt: Bools  # in the last row
+    places_left: Floats  # until those that follow are enough
 
     @classmethod
     def none(cls) -> "Shift":
-        offset, step = np.zeros((2, LEVEL))
-        return cls(offset, np.full(LEVEL, np.nan), step, np.zeros(1))
+        unknown = np.full(LEVEL, np.nan), np.full((2, LEVEL), np.nan), np.full(1, _FIRST_JITTER)
+        return cls(np.zeros(LEVEL), *unknown, np.zeros(1, bool), np.zeros(1))
 
 
 @kernel
 def shifts_of(
-    shift: Shift, positions: Floats, leaps: Bools, strides: Floats, leans: LeanEvidence, height: float
+    shift: Shift,
+    positions: Floats,
+    radii: Floats,
+    leaps: Bools,
+    strides: Floats,
+    leans: LeanEvidence,
+    height: float,
 ) -> Floats:
     """Take these rows, and return the shift's length in each. A leap as of scattered rows is a gap.
 
     Of the changes that move a fix, a lean shows least. A place counts for as much as it could show of one.
     """
-    offset, places_left = shift.offset, shift.places_left
+    offset, places_left, (earlier, previous) = shift.offset, shift.places_left, shift.steps
     lengths, step, leapt = np.zeros(len(positions)), np.zeros(LEVEL), np.zeros(LEVEL)
     for row, position in enumerate(positions):
         if math.isnan(position[X]):
             continue
         for axis in range(LEVEL):
             step[axis] = position[axis] - shift.last[axis]
-            leapt[axis] = offset[axis] + step[axis] - shift.step[axis]
-        is_near = inner(step, step) < (LONGEST_STRIDE * height) ** 2
-        if 4 * inner(leapt, leapt) < inner(offset, offset):  # it has leapt back, as after a shadow
-            clear(offset)
-        elif is_near and leaps[row]:
+            usual = earlier[axis] if shift.has_leapt[0] else (earlier[axis] + step[axis]) / 2
+            leapt[axis] = offset[axis] + previous[axis] - usual
+        if (_was_a_hop(shift, step, radii[row]) and _is_near(previous, height)) or shift.has_leapt[0]:
+            if 4 * inner(leapt, leapt) < inner(offset, offset):  # it has leapt back, as after a shadow
+                clear(leapt)
             _copy(leapt, offset)
             places_left[0] = _PROVING_PLACES
-        elif is_near and not inner(offset, offset):
-            _copy(step, shift.step)
         shown = np.fmin(inner(offset, offset) * _cost_of_shifting(leans, row) / changes.DECISIVE_COST, 1.0)
-        places_left[0] -= shown * min(strides[row] / ERROR_REACH, 1.0)
+        places_left[0] -= max(shown, _LEAST_SHOWN) * min(strides[row] / ERROR_REACH, 1.0)
         if places_left[0] < 0:
             clear(offset)
+        shift.has_leapt[0] = leaps[row] and _is_near(step, height)
+        for axis in range(LEVEL):
+            leapt[axis] = offset[axis] + (step[axis] - previous[axis] if shift.has_leapt[0] else 0.0)
+        lengths[row] = math.sqrt(inner(leapt, leapt))
+        _copy(previous, earlier)
+        _copy(step, previous)
         _copy(position, shift.last)
-        lengths[row] = math.sqrt(inner(offset, offset))
     return lengths
+
+
+@inner_kernel
+def _was_a_hop(shift: Shift, step: Floats, radius: float) -> bool:
+    """Whether the last step stands out from those before and after it. At a corner, those two differ too.
+
+    This finds a leap that is no longer than a stride, one row late. The jitter is kept up to date.
+    """
+    (earlier, previous), jitter, odd2 = shift.steps, shift.jitter, 0.0
+    for axis in range(LEVEL):
+        odd2 += (previous[axis] - (earlier[axis] + step[axis]) / 2) ** 2
+    seen, most = odd2 / radius**2, _HOP_Z**2 * jitter[0] + _LEAST_HOP**2
+    if not math.isnan(seen):
+        jitter[0] += (1 - _FADING) * (min(seen, most) - jitter[0])
+    return bool(seen > most and odd2 > _LEAP**2 * distance2(earlier, step))
+
+
+@inner_kernel
+def _is_near(step: Floats, height: float) -> bool:
+    return inner(step, step) < (LONGEST_STRIDE * height) ** 2
 
 
 @inner_kernel

@@ -11,7 +11,7 @@ from luxfix.learning.leans import Leans, radii_with_leans
 from luxfix.learning.leaps import Shift, shifts_of, strides_of, turns_of
 from luxfix.learning.poses import Judged
 from luxfix.learning.state import Slow, State, new_view
-from luxfix.positioning.solution import Reason, Solution
+from luxfix.positioning.solution import Reason, Solution, radius_of
 from luxfix.site.model import Site
 from luxfix.site.pose import X, Y
 
@@ -58,15 +58,14 @@ def allowances_of(
     """The metres that the doubt adds to the radius of each fix. These are the first rows judged."""
     strides = strides_of(recent.anchor, positions, judged.covariances) / height
     turns = turns_of(recent.way, positions, strides, leaps)
-    radii = radii_with_leans(
-        recent.leans, judged.leans, strides, turns, leaps, judged.covariances, allowed_lean
-    )
-    shifts = shifts_of(recent.shift, positions, leaps, strides, judged.leans, height)
+    radii = radii_with_leans(recent.leans, judged.leans, strides, turns, judged.covariances, allowed_lean)
+    shifts = shifts_of(recent.shift, positions, judged.own_radii, leaps, strides, judged.leans, height)
     for row, position in enumerate(positions):
         own = judged.own_radii[row]
-        radii[row] = math.hypot(radii[row], wall_radius) - own
         # Until a radius has closed in, it may reach over the shift already.
-        radii[row] += max(own + shifts[row] - fixed_radii[row], 0.0)
+        shifted = math.hypot(radius_of(judged.covariances[row]), wall_radius)
+        shifted += max(own + shifts[row] - fixed_radii[row], 0.0)
+        radii[row] = max(math.hypot(radii[row], wall_radius), shifted) - own
         if sure and not math.isnan(position[X]):
             beyond_x = max(area[0, X] - position[X], position[X] - area[1, X], 0.0)
             beyond_y = max(area[0, Y] - position[Y], position[Y] - area[1, Y], 0.0)

@@ -54,7 +54,7 @@ def serve(
         A serial port, a pipe, an MQTT URL or a table to replay. A `Source` can say more of it, such as that
         it gives raw samples.
     lamps, scene, receiver
-        As for `fit`. Without `lamps` or `scene`, calibrating from the page needs wheels or four marked points.
+        As for `fit`. Without `lamps` or `scene`, the page calibrates only from wheels or marked points.
     floor_plan : path, optional
         A ROS map's YAML or an image, which is drawn under the receivers. By default it is the scene's or the
         model's own.
