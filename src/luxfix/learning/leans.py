@@ -37,6 +37,8 @@ _MOST_EXCESS = 6.0  # times the mean, that one row may count for: chance exceeds
 _UNCHANGED, _WOBBLING, _SLOPING, _LEANING, _BENT = range(5)
 SERVICE_VARIANCE = changes.LEAN.service_limit**2 / 2  # along each axis, of a lean at the limit
 _VARIANCES = np.array([0.0, SERVICE_VARIANCE, SERVICE_VARIANCE, SERVICE_VARIANCE, changes.LEAN.sd**2])
+# Those that a radius allows for. A bent mount is so rare that most of its range will do.
+_ALLOWED = _VARIANCES * [1.0, 1.0, 1.0, 1.0, 0.7]
 _ONSET_SHARES = np.array([0.3, 0.3, 0.15, 0.15, 0.1])  # of the changes: a larger lean is the rarest
 
 # A filter's state is two parts of the model's error, and then two of the lean.
@@ -195,5 +197,5 @@ def _likely_variance(chances: Floats) -> float:
     chance = variance = 0.0
     for kind in range(len(chances) - 1, _UNCHANGED, -1):
         chance += chances[kind]
-        variance = max(variance, _VARIANCES[kind] * min((chance - _LEFT_OUT) / (_IN_FULL - _LEFT_OUT), 1.0))
+        variance = max(variance, _ALLOWED[kind] * min((chance - _LEFT_OUT) / (_IN_FULL - _LEFT_OUT), 1.0))
     return variance

@@ -19,7 +19,8 @@ _LEAP = 2.0  # times the longest recent stride: no vehicle gathers speed so fast
 _FADING = 0.95  # of that stride and of the steps' jitter, in each row
 _HOP_Z = 3.0  # times that jitter, which chance exceeds in one row of some hundreds
 _FIRST_JITTER = 10 / 6  # squared radii: that of fixes whose whole error is new in each row
-_LEAST_HOP = 0.01  # radii: too little to matter, where a simulation has no jitter
+_LEAST_HOP = 0.5  # radii: a shorter one is well inside the radius, and the edges of shadows give many
+_LONGEST_HOP = 0.2  # heights: a longer one that is no leap is mostly a fix that has gone astray for a row
 _COURSE_REACH = 0.07  # heights: the last two strides or so give the course, since one alone is mostly noise
 _PROVING_PLACES = 10  # that show a change or that there is none, if each of them could do so alone
 _LEAST_SHOWN = 0.4  # that any place counts for, or the leaps that chance gives would add up for good
@@ -123,7 +124,7 @@ def shifts_of(
             step[axis] = position[axis] - shift.last[axis]
             usual = earlier[axis] if shift.has_leapt[0] else (earlier[axis] + step[axis]) / 2
             leapt[axis] = offset[axis] + previous[axis] - usual
-        if (_was_a_hop(shift, step, radii[row]) and _is_near(previous, height)) or shift.has_leapt[0]:
+        if (_was_a_hop(shift, step, radii[row], height) and _is_near(previous, height)) or shift.has_leapt[0]:
             if 4 * inner(leapt, leapt) < inner(offset, offset):  # it has leapt back, as after a shadow
                 clear(leapt)
             _copy(leapt, offset)
@@ -143,18 +144,18 @@ def shifts_of(
 
 
 @inner_kernel
-def _was_a_hop(shift: Shift, step: Floats, radius: float) -> bool:
+def _was_a_hop(shift: Shift, step: Floats, radius: float, height: float) -> bool:
     """Whether the last step stands out from those before and after it. At a corner, those two differ too.
 
-    This finds a leap that is no longer than a stride, one row late. The jitter is kept up to date.
+    This finds a short leap, one row late. The jitter is kept up to date.
     """
     (earlier, previous), jitter, odd2 = shift.steps, shift.jitter, 0.0
     for axis in range(LEVEL):
         odd2 += (previous[axis] - (earlier[axis] + step[axis]) / 2) ** 2
-    seen, most = odd2 / radius**2, _HOP_Z**2 * jitter[0] + _LEAST_HOP**2
+    seen, most = odd2 / radius**2, max(_HOP_Z**2 * jitter[0], _LEAST_HOP**2)
     if not math.isnan(seen):
         jitter[0] += (1 - _FADING) * (min(seen, most) - jitter[0])
-    return bool(seen > most and odd2 > _LEAP**2 * distance2(earlier, step))
+    return bool(seen > most and _LEAP**2 * distance2(earlier, step) < odd2 < (_LONGEST_HOP * height) ** 2)
 
 
 @inner_kernel
