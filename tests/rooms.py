@@ -41,9 +41,10 @@ def rows(scene, count, seed, heights=None, tilt_deg=0):
 
 
 def beside_a_row_of_lamps():
-    """A steady twin of one row of lamps, and rows whose mirror images in it are about 40 cm away."""
-    scene = room(np.column_stack([np.linspace(0.5, 5.5, 8), np.full(8, 2.25), np.full(8, 2.9)]), noise=0.001)
-    beside = np.random.default_rng(0).uniform([1, 2.42, 0.8], [5, 2.5, 0.8], (200, 3))
+    """A steady twin of one row of lamps, and rows whose mirror images in it are 30 to 40 cm away."""
+    scene = room(np.column_stack([np.linspace(0.5, 5.5, 8), np.full(8, 2.18), np.full(8, 2.9)]), noise=0.001)
+    beside = np.random.default_rng(0).uniform([1, 0.14, 0.8], [5, 0.2, 0.8], (200, 3))
+    beside[:, 1] = 2.18 + beside[:, 1] * np.resize([1, -1], 200)
     locator = luxfix.fit(rows(scene, 40, 1), lamps=scene.lamp_table(), steady=True)
     return locator, luxfix.simulate(scene, beside, seed=2)
 

@@ -110,7 +110,7 @@ def test_one_row_of_lamps_is_never_ok_away_from_its_line():
 def test_a_mirror_image_that_is_nearer_than_the_cells_can_show_is_inside_the_radius():
     locator, test = beside_a_row_of_lamps()
     errors, fixes = located(locator, test)
-    assert np.mean(errors > 0.3) > 0.2 and np.mean(errors <= fixes.radius95) > 0.97
+    assert np.mean(errors > 0.15) > 0.2 and np.mean(errors <= fixes.radius95) > 0.97
 
 
 def test_tilt_is_used_when_given_and_estimated_when_not():
