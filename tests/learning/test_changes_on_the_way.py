@@ -131,7 +131,7 @@ def test_a_mounts_lean_stays_covered_while_the_vehicle_drives_in_circles():
     assert np.median(radii[100:onset]) < 0.03 and np.mean(radii[onset:] > HEIGHT_M * lean) > 0.97
 
 
-@pytest.mark.parametrize(("misfit", "places"), [(1000.0, 10), (5.5, 10 / 0.55), (0.1, 25)])
+@pytest.mark.parametrize(("misfit", "places"), [(1000.0, 10), (5.5, 10 / 0.55), (4.0, 25), (0.1, 25)])
 def test_a_leap_counts_until_the_fixes_leap_back_or_the_light_could_have_shown_it(misfit, places):
     """A lean that shifts the fixes by 0.4 m would give this misfit, of which 10 is decisive."""
     path = STEP_M * np.arange(250)[:, None] * [1.0, 0.0, 0.0]

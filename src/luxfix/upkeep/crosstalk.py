@@ -11,7 +11,7 @@ from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.upkeep.service_log import Log
 
-_ROWS = 100  # spread through the log: three times what a receiver needs to learn it
+_ROWS = 200  # spread through the log: several times what a receiver needs to learn it
 
 
 def without_crosstalk(locator: Locator, twin: Twin, log: Log) -> tuple[Log, str]:
