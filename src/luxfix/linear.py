@@ -30,7 +30,7 @@ def invert_positive(matrix: Floats) -> float:
     """Invert a positive definite matrix in place, by Gauss and Jordan's rule. Return its log-determinant."""
     log_determinant = 0.0
     for pivot in range(len(matrix)):
-        log_determinant += math.log(matrix[pivot, pivot])
+        log_determinant += math.log(abs(matrix[pivot, pivot]))  # rounding may leave a tiny one negative
         scale, matrix[pivot, pivot] = 1 / matrix[pivot, pivot], 1.0
         for column in range(len(matrix)):
             matrix[pivot, column] *= scale

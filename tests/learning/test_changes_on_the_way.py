@@ -12,7 +12,7 @@ from vehicles import fitted, misleading, record, room
 import luxfix
 from luxfix.learning.course import COURSES, Course
 from luxfix.learning.leans import ERROR_REACH, LeanEvidence, Leans, radii_with_leans
-from luxfix.learning.leaps import NO_PACE, Shift, leaps_of, shifts_of, strides_of, turns_of
+from luxfix.learning.leaps import NO_PACE, Shift, Way, leaps_of, moves_of, shifts_of
 from luxfix.rehearsal.motion import patrol
 from luxfix.site.pose import POSE, TILT_A, TILT_B
 
@@ -120,7 +120,7 @@ def test_a_mounts_lean_stays_covered_while_the_vehicle_drives_in_circles():
     circle = 0.8 * np.exp(1j * np.arange(rows) * STEP_M / 0.8)
     path = np.column_stack([circle.real, circle.imag, np.zeros(rows)])
     strides = np.full(rows, STEP_M / HEIGHT_M)
-    turns = turns_of(np.array([np.nan, 0j]), path, strides, np.zeros(rows, bool))
+    turns = moves_of(Way.unknown(), path, np.zeros((rows, 3, 3)), np.zeros(rows, bool), HEIGHT_M)[1]
     assert turns[40:] == pytest.approx(STEP_M / 0.8)  # once the first course is forgotten
     slopes, misfits = 1 / lean, rng.normal(0, 0.6, (rows, 2))  # so that the lean is one deviation
     misfits[onset:] += path[onset:, :2] / 0.8
@@ -181,7 +181,8 @@ def test_a_leap_is_not_undone_by_the_uneven_strides_that_follow_it():
 def test_a_stride_counts_once_the_receiver_has_left_the_scatter_of_its_fixes():
     path = np.outer([0, 0.02, np.nan, 0.04, 0.06, 0.07, 0.3], [1.0, 0.0, 0.0])
     covariances = np.tile(np.diag([0.02**2, 0.02**2, 0.0]), (len(path), 1, 1))  # a radius of 4.9 cm
-    assert strides_of(np.full(3, np.nan), path, covariances) == pytest.approx([0, 0, 0, 0, 0.06, 0, 0.24])
+    strides = moves_of(Way.unknown(), path, covariances, np.zeros(len(path), bool), HEIGHT_M)[0]
+    assert HEIGHT_M * strides == pytest.approx([0, 0, 0, 0, 0.06, 0, 0.24])
 
 
 @pytest.mark.parametrize("side_deg", [0, 90, 180, 270])

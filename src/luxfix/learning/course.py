@@ -13,7 +13,7 @@ import numpy as np
 
 from luxfix.arrays import Complexes, Floats
 from luxfix.compiled import kernel
-from luxfix.site.pose import LEVEL, TILT_A, TILT_B, tangents
+from luxfix.site.pose import LEVEL, TILT_A, TILT_B, X, Y, tangents
 
 LONGEST_STRIDE = 0.3  # heights: rows further apart are scattered, and show no course
 COURSES = np.arange(64) * math.tau / 64  # so close that they are no coarser than the fixes can show
@@ -29,8 +29,22 @@ _REVERSING_M = 0.3  # going backwards for this far is 1/e as likely as going for
 _TAILS = 4.0  # Student's degrees of freedom: a row may be missing, or a lamp at the edge of the view
 _LIGHT_SHARE = 0.5  # that a row's light counts for, since its neighbours repeat the model's error
 _NEGLIGIBLE = 1e-9  # a chance that is not followed further
+_SHARPEST_RAD = 1.2  # a place at a sharper corner has no course
 
 _TILTS = slice(TILT_A, TILT_B + 1)
+
+
+@kernel
+def courses_of(poses: Floats, height: float) -> Floats:
+    """In hindsight, the way that a vehicle went at each of its poses, from those on either side, or NaN."""
+    courses = np.full(len(poses), np.nan)
+    for row in range(1, len(poses) - 1):
+        before = complex(poses[row, X] - poses[row - 1, X], poses[row, Y] - poses[row - 1, Y])
+        after = complex(poses[row + 1, X] - poses[row, X], poses[row + 1, Y] - poses[row, Y])
+        is_driven = max(abs(before), abs(after)) <= LONGEST_STRIDE * height
+        if is_driven and abs(cmath.phase(after * before.conjugate())) < _SHARPEST_RAD:
+            courses[row] = cmath.phase(before + after)
+    return courses
 
 
 class Course:

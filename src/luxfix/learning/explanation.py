@@ -12,7 +12,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
-from luxfix.learning.course import LONGEST_STRIDE
+from luxfix.learning.course import courses_of
 from luxfix.learning.linear import Linear, Rows, linearised
 from luxfix.learning.places import Places
 from luxfix.learning.poses import Doubt, Solved, solve_poses
@@ -37,7 +37,7 @@ from luxfix.site import changes
 from luxfix.site.changes import DARK_LAMP_GAIN, MOST_UNFIT_SHARE, UNSEEN_GAIN_SD
 from luxfix.site.model import Site
 from luxfix.site.noise import MOST_NOISE
-from luxfix.site.pose import LEVEL, LONGEST_STEP, POSE, X, Y
+from luxfix.site.pose import LEVEL, LONGEST_STEP, POSE, X
 
 # Fewer places than this can hide a wrong level behind wrong poses.
 YOUNG_PLACES = 40
@@ -55,7 +55,6 @@ _LEARNED_ERROR = 0.15  # the share of a change that may be wrong, since no chang
 _VIEW_ERROR = 0.5  # the same of another view, which the errors of the lamps' beams can pass for
 SPOT_RADIUS = 0.1  # heights: places that are closer show nothing new
 _COURSE_SD_RAD = 0.25  # of a course from the places before and after
-_SHARPEST_RAD = 1.2  # a place at a sharper corner has no course
 _HINT_COST = 1.0  # that one more variable gains by chance
 _WOBBLE_COST = 4.0  # of supposing that the receiver wobbles
 
@@ -87,13 +86,7 @@ class Explanation:
     def courses(self) -> Floats:
         """The way that the receiver was going at each place, or NaN."""
         optics = self.calibrated.site.optics
-        strides = np.diff(self.poses[:, X] + 1j * self.poses[:, Y], prepend=np.nan, append=np.nan)
-        strides[np.abs(strides) > LONGEST_STRIDE * optics.height] = np.nan
-        before, after = strides[:-1], strides[1:]
-        courses = np.where(
-            np.abs(np.angle(after * before.conj())) < _SHARPEST_RAD, np.angle(before + after), np.nan
-        )
-        return np.full(len(courses), np.nan) if optics.oriented else courses
+        return np.full(len(self.poses), np.nan) if optics.oriented else courses_of(self.poses, optics.height)
 
     @cached_property
     def linear(self) -> Linear:
@@ -324,23 +317,29 @@ class Explanation:
         """After weighing the noise and solving, in turn, until neither changes."""
         now = self
         for _ in range(_ROUNDS):
-            now = now._reweighed()
-            step = now.posterior[0] - now.change
+            weighed = now._reweighed()
+            step = weighed._step
             if not step.any():
-                break
-            last = step @ now.evidence.information @ step < _SETTLED_COST
-            now = now._moved(step)
-            if last:
+                return weighed
+            moved = weighed._moved()
+            # Another scatter was judged on the old slopes, which may not reach as far as it moves the poses.
+            if weighed is not now and moved.plain_cost > now.plain_cost + changes.DECISIVE_COST:
+                return now._moved()
+            now = moved
+            if step @ weighed.evidence.information @ step < _SETTLED_COST:
                 break
         return now
 
     def without_scatter(self) -> "Explanation":
         """After a step that takes the readings to be as exact as calibrated, and then settling."""
-        exact = self.at(self.state._replace(scatter=Scatter()), self.poses)
-        return exact._moved(exact.posterior[0] - exact.change).settled()
+        return self.at(self.state._replace(scatter=Scatter()), self.poses)._moved().settled()
 
-    def _moved(self, step: Floats) -> "Explanation":
-        site = self.calibrated.site
+    @property
+    def _step(self) -> Floats:
+        return np.asarray(self.posterior[0] - self.change)
+
+    def _moved(self) -> "Explanation":
+        site, step = self.calibrated.site, self._step
         moves = self.solved.steps + self._eliminated[3] @ step
         scales = np.where(np.arange(POSE) < LEVEL, site.optics.height, 1.0)
         longest = np.abs(moves / scales).max(axis=1, keepdims=True)

@@ -47,38 +47,37 @@ def leaps_of(positions: Floats, radii: Floats, before: Floats) -> tuple[Bools, F
     return leaps, paces
 
 
-@kernel
-def strides_of(anchor: Floats, positions: Floats, covariances: Floats) -> Floats:
-    """How far the receiver has gone at each row, once that is more than the scatter of a parked one's fixes.
+class Way(NamedTuple):
+    """Where one receiver has been going."""
 
-    The `anchor` is the last fix that had clearly moved, and is kept up to date.
+    anchor: Floats  # the last fix that had clearly moved
+    course: Complexes  # one value: the recent moves, of which the older count for less
+
+    @classmethod
+    def unknown(cls) -> "Way":
+        return cls(np.full(LEVEL, np.nan), np.zeros(1, complex))
+
+
+@kernel
+def moves_of(
+    way: Way, positions: Floats, covariances: Floats, leaps: Bools, height: float
+) -> tuple[Floats, Floats]:
+    """Each row's stride in heights, and its turn in radians. The `way` is kept up to date.
+
+    A stride counts once it is more than the scatter of a parked receiver's fixes. A leap is no turn.
     """
-    strides = np.zeros(len(positions))
+    (anchor, course), strides, turns = way, np.zeros(len(positions)), np.zeros(len(positions))
     for row, position in enumerate(positions):
         apart = math.sqrt(distance2(position, anchor))
-        if math.isfinite(position[X]) and not apart < radius_of(covariances[row]):
-            strides[row] = 0.0 if math.isnan(apart) else apart
-            _copy(position, anchor)
-    return strides
-
-
-@kernel
-def turns_of(way: Complexes, positions: Floats, strides: Floats, leaps: Bools) -> Floats:
-    """How far the path has turned at each row, in radians. Strides are in heights, and a leap is no turn.
-
-    The `way` is the point at which the last stride ended and the recent course, and is kept up to date.
-    """
-    turns = np.zeros(len(positions))
-    for row, position in enumerate(positions):
-        point = complex(position[X], position[Y])
-        if cmath.isnan(way[0]):
-            way[0] = point
+        if math.isnan(position[X]) or apart < radius_of(covariances[row]):
+            continue
+        strides[row] = 0.0 if math.isnan(apart) else apart / height
         if strides[row] and not leaps[row]:
-            course = way[1] * math.exp(-strides[row] / _COURSE_REACH) + point - way[0]
-            turns[row], way[1] = cmath.phase(course * way[1].conjugate()), course
-        if strides[row]:
-            way[0] = point
-    return turns
+            move, before = complex(position[X] - anchor[X], position[Y] - anchor[Y]), course[0]
+            course[0] = before * math.exp(-strides[row] / _COURSE_REACH) + move
+            turns[row] = cmath.phase(course[0] * before.conjugate())
+        _copy(position, anchor)
+    return strides, turns
 
 
 class Shift(NamedTuple):

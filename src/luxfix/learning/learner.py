@@ -21,12 +21,13 @@ from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place, swapped_channels
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
 from luxfix.learning.radii import Recent, allowances_of, radius_of_walls, widen
-from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals
+from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_open_places, reach_of_rivals
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
 from luxfix.learning.state import (
     Slow,
     State,
     corrected,
+    new_view,
     seen_site,
     site_for_fixes,
     unturned_sd,
@@ -37,7 +38,7 @@ from luxfix.learning.watch import CHANGED
 from luxfix.methods.locator import Locator
 from luxfix.methods.twin import Twin
 from luxfix.positioning.integrity import unseen_variance
-from luxfix.positioning.solution import Reason, Solution, radius_of
+from luxfix.positioning.solution import Reason, radius_of
 from luxfix.positioning.solver import Located, Positioner
 from luxfix.site import changes
 from luxfix.site.noise import Measurements
@@ -71,6 +72,7 @@ class Learner:
         self._trusted = self._origin  # the last state that it was sure of
         self._pending: State | None = None  # one that the places suggest, but that is not adopted yet
         self._rivals: list[Rival] = []
+        self._second_place_is_open = np.zeros(1, bool)
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
         self._pace, self._recent = NO_PACE, Recent.unknown(twin.steady)
@@ -119,7 +121,7 @@ class Learner:
             self._pace, self._last_signals = paces[count - 1], signals[start - 1].copy()
             stretch = stretch.first(count)
             self._widen(stretch, judged, leaps)
-            self._reach_other_places(stretch.solution, poses[:count], *(part[:count] for part in batch))
+            self._reach_other_places(stretch, poses[:count], *(part[:count] for part in batch))
             yield stretch
 
     def catch_up(self) -> None:
@@ -180,7 +182,7 @@ class Learner:
             judged,
             leaps,
             self._allowed_lean,
-            radius_of_walls(self._twin.site, self.state),
+            self._wall_radius,
             site.optics.height,
             site.area,
             self.sure,
@@ -188,17 +190,18 @@ class Learner:
         widen(solution, solution.radius95 + allowances, self._locator.max_radius, Reason.TOO_WIDE)
 
     def _reach_other_places(
-        self, solution: Solution, poses: Floats, signals: Floats, normals: Floats, headings: Floats
+        self, stretch: Stretch, poses: Floats, signals: Floats, normals: Floats, headings: Floats
     ) -> None:
-        """Widen the radii to where another account of the receiver would put it."""
-        leans = self.state.lean and not self._site.optics.oriented
-        if not (self._rivals or leans):
-            return
-        radii = solution.radius95
-        reach = reach_of_rivals(self._rivals, signals, normals, headings, solution.positions)
-        if leans:
+        """Widen the radii to where another reading, or another account of the receiver, would put it."""
+        assert stretch.seen
+        solution, radii = stretch.solution, stretch.solution.radius95
+        reach = reach_of_open_places(self._second_place_is_open, stretch.seen.places, radii)
+        if self._rivals:
+            of_rivals = reach_of_rivals(self._rivals, signals, normals, headings, solution.positions)
+            reach = np.maximum(reach, of_rivals)
+        if self._has_new_view:
             reach = np.fmax(reach, radii + distance_to_lookalikes(self._as_calibrated, poses))
-        widen(solution, np.maximum(radii, reach), self._locator.max_radius, Reason.SECOND_PLACE)
+        widen(solution, reach, self._locator.max_radius, Reason.SECOND_PLACE)
 
     @cached_property
     def _as_calibrated(self) -> Positioner:
@@ -359,6 +362,8 @@ class Learner:
         self._allowed_lean = self._doubt.lean_variance + (
             0.0 if self._positioner.steady else SERVICE_VARIANCE
         )
+        self._wall_radius = radius_of_walls(self._twin.site, state)
+        self._has_new_view = new_view(self._twin.site, state) > 0 and not self._site.optics.oriented
         self._on_course = None  # the positioner for rows whose course is known, if that matters
         if state.mount_lean and not self._site.optics.oriented:
             noisy = with_scatter(self._site, state, _NEXT_COURSE_SD_RAD * abs(state.mount_lean))

@@ -17,7 +17,7 @@ from luxfix.positioning.solution import radius_of
 from luxfix.site import changes
 from luxfix.site.model import Site
 from luxfix.site.noise import Measurements
-from luxfix.site.pose import LEVEL, POSE, TILT_A, TILT_B, X, Y, Z
+from luxfix.site.pose import LEVEL, OFFSET, POSE, TILT_A, TILT_B, X, Y, Z
 
 _ROUNDS = 3  # of weighing the columns: the poses are nearly right already
 
@@ -80,6 +80,10 @@ def _solve(
         for part in range(POSE):
             if stiffness[part] < 0.5 / HELD:  # no reading moves a part that is held
                 gradient[part] += _weighted(out.weights[row], by_pose[:, part], linear.misses[row])
+                # A fix may have had an offset of its own, which is taken back here.
+                gradient[part] -= off_prior[OFFSET] * _weighted(
+                    out.weights[row], by_pose[:, part], by_pose[:, OFFSET]
+                )
                 for other in range(part + 1):
                     matrix[part, other] += _weighted(out.weights[row], by_pose[:, part], by_pose[:, other])
                     matrix[other, part] = matrix[part, other]

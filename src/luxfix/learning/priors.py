@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from luxfix.arrays import Bools, Floats
-from luxfix.compiled import kernel
+from luxfix.arrays import Bools, Floats, Ints
+from luxfix.compiled import inner_kernel, kernel
 from luxfix.learning.state import FIRST_LAMP, PER_LAMP, Slow
-from luxfix.linear import invert_positive, solve_positive
+from luxfix.linear import invert_positive
 from luxfix.site import changes
 
 
@@ -105,32 +105,35 @@ class Evidence(NamedTuple):
 def _covariance(information: Floats, variances: Floats) -> tuple[Floats, float]:
     """The posterior's, and the logarithm of the priors' determinant over its own."""
     free, covariance = np.nonzero(variances)[0], np.zeros(information.shape)
-    sds, matrix = np.sqrt(variances), np.zeros((len(free), len(free)))
+    block = np.empty((len(free), len(free)))
+    log_narrowing = _narrow(information, variances, free, block)
     for row, variable in enumerate(free):
         for column, other in enumerate(free):
-            matrix[row, column] = sds[variable] * sds[other] * information[variable, other]
-        matrix[row, row] += 1
-    log_narrowing = invert_positive(matrix)
-    for row, variable in enumerate(free):
-        for column, other in enumerate(free):
-            covariance[variable, other] = sds[variable] * sds[other] * matrix[row, column]
+            covariance[variable, other] = block[row, column]
     return covariance, log_narrowing
 
 
 @kernel
 def _gains(information: Floats, pull: Floats, changes: Floats) -> Floats:
     """How much less the readings cost with each change by itself, less Occam's factor."""
-    gains, matrix, vector = np.zeros(len(changes)), np.zeros(information.shape), np.zeros(len(pull))
+    gains, room = np.zeros(len(changes)), np.empty(information.size)
     for change, variances in enumerate(changes):
         free = np.nonzero(variances)[0]
+        block = room[: len(free) ** 2].reshape(len(free), len(free))
+        gains[change] = -_narrow(information, variances, free, block)
         for row, variable in enumerate(free):
-            vector[row] = pull[variable]
             for column, other in enumerate(free):
-                matrix[row, column] = information[variable, other]
-            matrix[row, row] += 1 / variances[variable]
-        solve_positive(matrix, vector, len(free))
-        for row, variable in enumerate(free):
-            gains[change] += vector[row] * pull[variable] - math.log(
-                abs(matrix[row, row]) * variances[variable]
-            )
+                gains[change] += pull[variable] * block[row, column] * pull[other]
     return gains
+
+
+@inner_kernel
+def _narrow(information: Floats, variances: Floats, free: Ints, block: Floats) -> float:
+    """Fill a block with the posterior covariance of the `free` variables. Return the log of its narrowing."""
+    log_priors = 0.0
+    for row, variable in enumerate(free):
+        for column, other in enumerate(free):
+            block[row, column] = information[variable, other]
+        block[row, row] += 1 / variances[variable]
+        log_priors += math.log(variances[variable])
+    return log_priors + invert_positive(block)

@@ -3,12 +3,10 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from luxfix.arrays import Bools, Complexes, Floats
+from luxfix.arrays import Bools, Floats, Ints
 from luxfix.compiled import kernel
 from luxfix.learning.leans import Leans, radii_with_leans
-from luxfix.learning.leaps import Shift, shifts_of, strides_of, turns_of
+from luxfix.learning.leaps import Shift, Way, moves_of, shifts_of
 from luxfix.learning.poses import Judged
 from luxfix.learning.state import Slow, State, new_view
 from luxfix.positioning.solution import Reason, Solution, radius_of
@@ -25,14 +23,13 @@ _RADIUS_PER_LEAN = 0.33  # heights for each radian, or for each height of rise, 
 class Recent(NamedTuple):
     """What the rows so far suggest of a change that is not learned yet. It is kept up to date in place."""
 
-    anchor: Floats  # the last fix that had clearly moved
-    way: Complexes  # as `turns_of` keeps it
+    way: Way
     leans: Leans
     shift: Shift
 
     @classmethod
     def unknown(cls, steady: bool) -> "Recent":
-        return cls(np.full(3, np.nan), np.array([np.nan, 0j]), Leans.unknown(steady), Shift.none())
+        return cls(Way.unknown(), Leans.unknown(steady), Shift.none())
 
 
 def radius_of_walls(calibrated: Site, state: State) -> float:
@@ -56,8 +53,7 @@ def allowances_of(
     sure: bool,
 ) -> Floats:
     """The metres that the doubt adds to the radius of each fix. These are the first rows judged."""
-    strides = strides_of(recent.anchor, positions, judged.covariances) / height
-    turns = turns_of(recent.way, positions, strides, leaps)
+    strides, turns = moves_of(recent.way, positions, judged.covariances, leaps, height)
     radii = radii_with_leans(recent.leans, judged.leans, strides, turns, judged.covariances, allowed_lean)
     shifts = shifts_of(recent.shift, positions, judged.own_radii, leaps, strides, judged.leans, height)
     for row, position in enumerate(positions):
@@ -75,6 +71,12 @@ def allowances_of(
 
 def widen(solution: Solution, radii: Floats, max_radius: float, reason: Reason) -> None:
     """Give the fixes these radii. One that was `ok` and is now past the limit gets this reason."""
-    solution.radius95[:] = radii
-    if (too_wide := radii > max_radius).any():
-        solution.reasons[too_wide & (solution.reasons == Reason.NONE)] = reason
+    _widen(solution.radius95, solution.reasons, radii, max_radius, reason.value)
+
+
+@kernel
+def _widen(radii: Floats, reasons: Ints, wider: Floats, max_radius: float, reason: int) -> None:
+    for row, radius in enumerate(wider):
+        radii[row] = radius
+        if radius > max_radius and reasons[row] == Reason.NONE.value:
+            reasons[row] = reason

@@ -1,15 +1,17 @@
 """Other accounts of a receiver that its places leave open. A fix's radius reaches where they put it."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Floats
+from luxfix.arrays import Bools, Floats
+from luxfix.compiled import kernel
 from luxfix.learning.state import State, corrected, site_for_fixes
 from luxfix.positioning.solution import Reason
 from luxfix.positioning.solver import Positioner
-from luxfix.site.pose import LEVEL
+from luxfix.site.pose import LEVEL, distance2
 from luxfix.site.signals import expected_signals
 
 
@@ -35,10 +37,29 @@ def reach_of_rivals(
     return reach
 
 
+@kernel
+def reach_of_open_places(is_open: Bools, places: Floats, radii: Floats) -> Floats:
+    """Radii that keep reaching a second place, from the row that reached it until one no longer lists it.
+
+    Near rows share the model's error, which may favour the wrong place. Noise then rules the right one out
+    in every other row. `is_open` is one value, for the row before, and is kept up to date.
+    """
+    reach = radii.copy()
+    for row, radius in enumerate(radii):
+        furthest = 0.0
+        for other in places[row, 1:]:
+            furthest = np.fmax(furthest, math.sqrt(distance2(other, places[row, 0])))
+        is_open[0] = furthest > 0 and (is_open[0] or radius > furthest)
+        if is_open[0] and radius <= furthest:
+            reach[row] += furthest
+    return reach
+
+
 def distance_to_lookalikes(calibrated: Positioner, poses: Floats) -> Floats:
     """How far each pose is from the furthest other place that a level receiver could not tell from it.
 
     A lean seems to tell the two sides of a row of lamps apart, but the opposite lean has them the other way.
+    So do the walls that another view takes in.
     """
     level = poses.copy()
     level[:, LEVEL:] = 0.0

@@ -173,13 +173,24 @@ def corrected(signals: Floats, state: State) -> Floats:
     signals = signals / state.gain - float(state.values[Slow.OFFSET])
     if not (state.rewired or any(state.values[CROSSTALK].tolist())):
         return signals
-    read = light = signals.reshape(len(signals), len(state.wiring), -1)[:, state.wiring]
-    previous, following, others = state.values[CROSSTALK]
-    for _ in range(3):  # each round leaves a tenth or less
-        known = np.nan_to_num(light)
-        light = read - previous * np.roll(known, 1, axis=1) - following * np.roll(known, -1, axis=1)
-        light -= others * (known.sum(axis=1, keepdims=True) - known) / max(len(state.wiring) - 1, 1)
-    return np.ascontiguousarray(light.reshape(signals.shape))
+    read = signals.reshape(len(signals), len(state.wiring), -1).take(state.wiring, axis=1)
+    return _without_crosstalk(read, *state.values[CROSSTALK].tolist()).reshape(signals.shape)
+
+
+@kernel
+def _without_crosstalk(read: Floats, previous: float, following: float, others: float) -> Floats:
+    """(rows, channels, photodiodes) signals, less the shares that they pick up of other channels."""
+    rows, channels, photodiodes = read.shape
+    light, known = read.copy(), np.empty(channels)
+    for row, photodiode, _ in np.ndindex(rows, photodiodes, 3):  # each round leaves a tenth or less
+        for channel, signal in enumerate(light[row, :, photodiode]):
+            known[channel] = signal if math.isfinite(signal) else 0.0
+        total = known.sum()
+        for channel in range(channels):
+            leak = previous * known[channel - 1] + following * known[(channel + 1) % channels]
+            leak += others * (total - known[channel]) / max(channels - 1, 1)
+            light[row, channel, photodiode] = read[row, channel, photodiode] - leak
+    return light
 
 
 @kernel

@@ -23,6 +23,7 @@ from luxfix.positioning.refine import (
     CANDIDATE,
     NO_CHANNEL,
     STRONG_LAMPS,
+    Candidate,
     Reading,
     Workspace,
     new_workspace,
@@ -342,13 +343,18 @@ def _solve_mirror_image(
     if not abs(((third - first) * along.conjugate()).imag) < abs(along) * search.cells.pitch_m:
         return count
     image = first + along * ((complex(best.pose[X], best.pose[Y]) - first) / along).conjugate()
-    candidate = found[count]
-    for part in range(POSE):
-        candidate.pose[part] = best.pose[part]
-    for axis, value in enumerate((image.real, image.imag)):
-        candidate.pose[axis] = min(max(value, site.bounds[0, axis]), site.bounds[1, axis])
-    candidate.hypothesis = h.AS_CALIBRATED
+    _carry(site, best, image, found[count])
     return count + refine(site, reading, hypothesis, NO_CHANNEL, np.inf, work, found[: count + 1])
+
+
+@inner_kernel
+def _carry(site: Site, best: Candidate, point: complex, start: Candidate) -> None:
+    """Make a start as calibrated from the best pose, carried to this point of the floor."""
+    for part in range(POSE):
+        start.pose[part] = best.pose[part]
+    for axis, value in enumerate((point.real, point.imag)):
+        start.pose[axis] = min(max(value, site.bounds[0, axis]), site.bounds[1, axis])
+    start.hypothesis = h.AS_CALIBRATED
 
 
 @inner_kernel
@@ -373,13 +379,10 @@ def _solve_lookalikes(
     best = found[_most_probable(found[:earlier], np.inf, search.tried[:0], 0.0)]
     for rival in found[:earlier]:
         if rival.lead != best.lead:
-            candidate = found[count]
-            for part in range(POSE):
-                candidate.pose[part] = best.pose[part]
-            for axis in (X, Y):
-                candidate.pose[axis] += lamps[rival.lead, axis] - lamps[best.lead, axis]
-            candidate.hypothesis = h.AS_CALIBRATED
-            if distance2(candidate.pose, rival.pose) < (CELL_REACH * search.cells.pitch_m) ** 2:
+            there, here = lamps[rival.lead], lamps[best.lead]
+            point = complex(best.pose[X] + there[X] - here[X], best.pose[Y] + there[Y] - here[Y])
+            _carry(site, best, point, found[count])
+            if distance2(found[count].pose, rival.pose) < (CELL_REACH * search.cells.pitch_m) ** 2:
                 count += refine(site, reading, hypothesis, NO_CHANNEL, np.inf, work, found[: count + 1])
     return count
 

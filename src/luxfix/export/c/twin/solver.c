@@ -186,6 +186,17 @@ static const float *nearest_lamp(const Optics *optics, int column, const float *
     return nearest;
 }
 
+/* The next candidate, as a start from the best pose moved by so much along x and y. */
+static Candidate *carried(const Site *site, const Candidate *best, float x, float y, Search *search)
+{
+    Candidate *start = search->found + search->count;
+    copy_pose(start->pose, best->pose);
+    start->pose[X] = clamp(best->pose[X] + x, site->bounds[0][X], site->bounds[1][X]);
+    start->pose[Y] = clamp(best->pose[Y] + y, site->bounds[0][Y], site->bounds[1][Y]);
+    start->hypothesis = AS_CALIBRATED;
+    return start;
+}
+
 /* Solve again from the other side, if the three strongest lamps hang in a row, or only two are lit. Near that
    row, the cells are too coarse to tell a place from its mirror image. */
 static void solve_mirror_image(const Twin *twin, const Reading *reading, const Hypothesis *hypothesis,
@@ -203,11 +214,7 @@ static void solve_mirror_image(const Twin *twin, const Reading *reading, const H
     if (!(square(dot(across, third) - dot(across, first)) < length2 * square(twin->cells.pitch_m)))
         return;
     const float twice = 2 * (dot(across, best->pose) - dot(across, first)) / length2;
-    Candidate *candidate = search->found + search->count;
-    copy_pose(candidate->pose, best->pose);
-    for (int axis = X; axis <= Y; axis++)
-        candidate->pose[axis] = clamp(best->pose[axis] - twice * across[axis], site->bounds[0][axis], site->bounds[1][axis]);
-    candidate->hypothesis = AS_CALIBRATED;
+    Candidate *candidate = carried(site, best, -twice * across[X], -twice * across[Y], search);
     search->count += refine(site, reading, hypothesis, NO_SLOT, INFINITY, search->found, candidate);
 }
 
@@ -220,13 +227,10 @@ static void solve_lookalikes(const Twin *twin, const Reading *reading, const Hyp
     const Candidate *end = search->found + search->count;
     const float *lamps = lamp_of(&twin->site.optics, reading->slots.columns[0]);
     for (const Candidate *rival = search->found; best && rival < end; rival++) {
-        Candidate *candidate = search->found + search->count;
         if (rival->lead == best->lead)
             continue;
-        copy_pose(candidate->pose, best->pose);
-        for (int axis = X; axis <= Y; axis++)
-            candidate->pose[axis] += lamps[3 * rival->lead + axis] - lamps[3 * best->lead + axis];
-        candidate->hypothesis = AS_CALIBRATED;
+        const float *there = lamps + 3 * rival->lead, *here = lamps + 3 * best->lead;
+        Candidate *candidate = carried(&twin->site, best, there[X] - here[X], there[Y] - here[Y], search);
         if (distance2(candidate->pose, rival->pose) < square(CELL_REACH * twin->cells.pitch_m))
             search->count += refine(&twin->site, reading, hypothesis, NO_SLOT, INFINITY, search->found, candidate);
     }
@@ -261,12 +265,12 @@ static void try_hypotheses(const Twin *twin, const Reading *reading, const Hypot
             make_room(twin, search);
             solve(twin, reading, hypotheses, index, shaded, search);
         }
-        if (index == AS_CALIBRATED)
+        if (index == AS_CALIBRATED) {
             solve_mirror_image(twin, reading, hypotheses + index, search);
 #if SHARED
-        if (index == AS_CALIBRATED)
             solve_lookalikes(twin, reading, hypotheses + index, search);
 #endif
+        }
         for (int each = 0; each < search->count; each++) {
             const Candidate *candidate = search->found + each;
             /* A place far outside the area, such as under the ceiling, is no likelier than another level. */
