@@ -21,7 +21,13 @@ from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place, swapped_channels
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
 from luxfix.learning.radii import Recent, allowances_of, radius_of_walls, widen
-from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_open_places, reach_of_rivals
+from luxfix.learning.rivals import (
+    Rival,
+    distance_to_lookalikes,
+    reach_of_open_places,
+    reach_of_rivals,
+    rivals_of,
+)
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
 from luxfix.learning.state import (
     Slow,
@@ -73,6 +79,7 @@ class Learner:
         self._pending: State | None = None  # one that the places suggest, but that is not adopted yet
         self._rivals: list[Rival] = []
         self._second_place_is_open = np.zeros(1, bool)
+        self._searched_places = 0  # how many there were at the last search
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
         self._pace, self._recent = NO_PACE, Recent.unknown(twin.steady)
@@ -296,8 +303,7 @@ class Learner:
             self.lamp_gains = np.where(now.lamps_seen, np.exp(now.state.lamps[:, 0]), self.lamp_gains)
         if not (shown and now.is_checked):
             self.sure, doubt = False, None
-            undone = now.origin is not self._origin
-            if (now.misfits or undone) and self._support_over_shade(now) > 0:
+            if now.misfits and self._support_over_shade(now) > 0:
                 # A reading finds its own level, so a change of that adds no doubt.
                 self._pending, doubt = (
                     now.state,
@@ -342,16 +348,15 @@ class Learner:
         few, misfitting = len(now.places) <= YOUNG_PLACES, self._misfits >= _MISFITS_TO_LOOK
         if self.alarm not in ("", CHANGED) and not (changed or misfitting or self._rivals):
             return now  # the fault that it has named still explains the light
+        # A search takes as long as ten explanations. Once one has left no doubt, twice the places may differ.
+        in_doubt = changed or misfitting or not self.sure or any(now.state.scatter)
+        is_due = in_doubt or len(now.places) >= 2 * self._searched_places
         others: list[Explanation] = []
-        if few and (now.misfits or (not self._confirmed and now.spots >= _FEWEST_SPOTS)):
-            now, *others = explanations(now)
+        if few and is_due and (now.misfits or (not self._confirmed and now.spots >= _FEWEST_SPOTS)):
+            (now, *others), self._searched_places = explanations(now), len(now.places)
         if (few or misfitting) and now.misfits:
             now = with_best_edge(now)
-        distinct, ruled_out = [now], now.surprise + changes.DECISIVE_COST
-        for other in others:
-            if other.surprise < ruled_out and all(map(other.differs_from, distinct)):
-                distinct.append(other)
-        self._rivals = [Rival.of(now.calibrated, other.state) for other in distinct[1:]]
+        self._rivals = rivals_of(now, others)
         return now
 
     def _adopt(self, state: State, doubt: Doubt | None = None, usual_misfit: float = 1.0) -> None:

@@ -8,9 +8,12 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats
 from luxfix.compiled import kernel
+from luxfix.learning.explanation import Explanation
 from luxfix.learning.state import State, corrected, site_for_fixes
+from luxfix.positioning.integrity import RULED_OUT_COST
 from luxfix.positioning.solution import Reason
 from luxfix.positioning.solver import Positioner
+from luxfix.site import changes
 from luxfix.site.pose import LEVEL, distance2
 from luxfix.site.signals import expected_signals
 
@@ -22,6 +25,18 @@ class Rival(NamedTuple):
     @classmethod
     def of(cls, calibrated: Positioner, state: State) -> "Rival":
         return cls(state, calibrated.changed(site_for_fixes(calibrated.site, state), True))
+
+
+def rivals_of(best: Explanation, others: Sequence[Explanation]) -> list[Rival]:
+    """The other explanations that are not ruled out, and that differ from every likelier one."""
+    distinct = [best]
+    for other in others:
+        # In a symmetric room some swap always fits as well. It stays open only if it fits better.
+        is_rewired = not np.array_equal(other.state.wiring, best.state.wiring)
+        ruled_out = best.surprise + (RULED_OUT_COST if is_rewired else changes.DECISIVE_COST)
+        if other.surprise < ruled_out and all(map(other.differs_from, distinct)):
+            distinct.append(other)
+    return [Rival.of(best.calibrated, other.state) for other in distinct[1:]]
 
 
 def reach_of_rivals(

@@ -55,8 +55,7 @@ def explanations(current: Explanation) -> list[Explanation]:
         for each in starts
     ]
     if current.misfits and np.isnan(recent.normals).any():  # a strong lean puts level fixes anywhere
-        # It also hides lamps on one side, which may have passed for a narrower view.
-        upright = origin.with_leans(0, 0)._replace(cos_fov=site.optics.cos_fov)
+        upright = origin.with_leans(0, 0)
         wobbling = upright._replace(scatter=Scatter(wobble=changes.LEAN.sd), faintest=start.faintest)
         leaning = screened(wobbling.with_leans(slope, 0) for slope in _SLOPES)[0].state
         found.append(
@@ -71,13 +70,7 @@ def explanations(current: Explanation) -> list[Explanation]:
         found.append(_with_a_lamp_dimmed(current).settled())
     if any(current.state.scatter):
         found.append(current.without_scatter())
-    best, *others = sorted([current, *found], key=lambda each: each.surprise)
-    # In a symmetric room some swap always fits as well. It stays open only if it fits better.
-    ruled_out, wiring = best.surprise + RULED_OUT_COST, best.state.wiring
-    return [
-        best,
-        *(each for each in others if each.surprise < ruled_out or (each.state.wiring == wiring).all()),
-    ]
+    return sorted([current, *found], key=lambda each: each.surprise)
 
 
 def with_turning_lean(current: Explanation, latest: int) -> Explanation | None:
@@ -130,7 +123,6 @@ def with_best_edge(current: Explanation) -> Explanation:
     calibrated = current.calibrated.site.optics.cos_fov
     angles = (math.acos(calibrated) if calibrated else math.radians(70)) + _EDGES_RAD
     edges = {calibrated, 0.0, *np.cos(angles).clip(0.0).tolist()} - {current.state.cos_fov}
-    nearest_first = sorted(edges, key=lambda edge: abs(edge - calibrated))
-    others = (current.at(current.state._replace(cos_fov=edge), current.poses) for edge in nearest_first)
+    others = (current.at(current.state._replace(cos_fov=edge), current.poses) for edge in sorted(edges))
     best = min(current, *others, key=lambda each: each.plain_cost)
     return best if best is current else best.settled()
