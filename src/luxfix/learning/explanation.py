@@ -380,8 +380,12 @@ class Explanation:
 
 
 def swap_cost(site: Site) -> float:
-    """Decisive in the noise that rows left out showed, or a missed wall would pass for swapped wires."""
-    return changes.DECISIVE_COST * max(site.radius_scale, 1.0) ** 2
+    """Of naming one pair of channels among so many.
+
+    It is in the noise that rows left out showed, or a missed wall would pass for swapped wires.
+    """
+    pairs = max(math.comb(site.optics.channels, 2), 1)
+    return (changes.UNUSUAL_COST + 2 * math.log(pairs)) * max(site.radius_scale, 1.0) ** 2
 
 
 def _weight(support: Floats | float) -> Floats:

@@ -349,7 +349,7 @@ class Learner:
         if self.alarm not in ("", CHANGED) and not (changed or misfitting or self._rivals):
             return now  # the fault that it has named still explains the light
         # A search takes as long as ten explanations. Once one has left no doubt, twice the places may differ.
-        in_doubt = changed or misfitting or not self.sure or any(now.state.scatter)
+        in_doubt = changed or misfitting or not self.sure or any(now.state.scatter) or now.state.lean
         is_due = in_doubt or len(now.places) >= 2 * self._searched_places
         others: list[Explanation] = []
         if few and is_due and (now.misfits or (not self._confirmed and now.spots >= _FEWEST_SPOTS)):

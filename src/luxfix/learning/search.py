@@ -125,4 +125,4 @@ def with_best_edge(current: Explanation) -> Explanation:
     edges = {calibrated, 0.0, *np.cos(angles).clip(0.0).tolist()} - {current.state.cos_fov}
     others = (current.at(current.state._replace(cos_fov=edge), current.poses) for edge in sorted(edges))
     best = min(current, *others, key=lambda each: each.plain_cost)
-    return best if best is current else best.settled()
+    return current if best is current else min(current, best.settled(), key=lambda each: each.surprise)
