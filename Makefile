@@ -4,20 +4,22 @@ BIN := .venv/bin
 INSTALL ?= $(BIN)/pip --python $(1) install
 # Two processes fill two cores, so more threads in each would only wait for one another.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+TESTS ?= -m "not slow"
 
-.PHONY: bounds compiled docs demo test test-slow lint
+.PHONY: bounds compiled docs demo test test-all lint
 
 demo: .venv/installed
 	$(BIN)/luxfix compile
 	$(BIN)/luxfix demo
 
 test: compiled
-	$(PYTEST) -m "not slow"
+	$(PYTEST) $(TESTS)
 
 # The guides come first, to show that `luxfix compile` has left them nothing to compile.
-test-slow: compiled
+# The rest share one run, and so their fits. A third process works while another waits for a live stream.
+test-all: compiled
 	$(PYTEST) --dist load tests/test_guides.py
-	$(PYTEST) -m slow --ignore tests/test_guides.py
+	$(MAKE) test TESTS="--ignore tests/test_guides.py --numprocesses 3"
 
 # Before the tests, or each of their processes would compile the same kernels.
 compiled: .venv/installed-dev

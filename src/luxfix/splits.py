@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 import scipy  # which loads each part when it is first used
 
 from luxfix.arrays import Bools, Floats, Ints
@@ -42,8 +41,9 @@ def nearest_rows(
 
     A tree cannot part equal positions and would scan them all each time, so it is given only the first few.
     """
-    repeats = pd.DataFrame(known).groupby(list(range(known.shape[1]))).cumcount().to_numpy()
-    rows = np.flatnonzero(repeats < max(_MOST_REPEATS, *ranks))
+    order, most = np.lexsort(known.T), max(_MOST_REPEATS, *ranks)
+    surplus = order[most:][(known[order[most:]] == known[order[:-most]]).all(axis=1)]
+    rows = np.delete(np.arange(len(known)), surplus)
     distances, found = scipy.spatial.KDTree(known[rows]).query(asked, ranks, distance_upper_bound=within_m)
     return distances, np.append(rows, len(known))[found]
 

@@ -1,6 +1,7 @@
 """Fixed, evenly spread sets of rays, and the turns that aim them."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -35,6 +36,7 @@ def view_fan(fov_deg: float, rays: int) -> tuple[Floats, Floats]:
     return fan.take(order, axis=1), weights[order].astype(np.float32)
 
 
+@cache  # it takes a fifth of the time in which a small room is solved
 def lamp_fan(rays: int) -> tuple[Floats, Floats]:
     """Rays over the sphere and their solid angles. They crowd round the axis, to resolve narrow beams."""
     edges = np.linspace(0, math.pi, rays + 1)
