@@ -10,6 +10,7 @@ import luxfix
 from luxfix.calibration.kriging import Passes, Sizes, kriged, on_plane
 from luxfix.calibration.mapping import Logged, mapped
 from luxfix.records import IMU
+from luxfix.rehearsal.disturbances import DISTURBANCES
 from luxfix.site.fields import Field
 from luxfix.site.light_map import LightMap
 from luxfix.site.receiver import Mounts
@@ -40,8 +41,16 @@ def building(room):
     return luxfix.as_built(room, 1)
 
 
-def log_of(building, metres, seed):
-    return luxfix.simulate_drive(building, metres, seed=seed).to_frame().drop(columns=list(IMU))
+@pytest.fixture(scope="module")
+def with_a_ring(room):
+    building = luxfix.as_built(room.with_photodiodes(RING), 1)
+    return building, luxfix.fit(log_of(building, 120, 0), lamps=room.lamp_table(), receiver=RING)
+
+
+def log_of(building, metres, seed, disturb=()):
+    return (
+        luxfix.simulate_drive(building, metres, seed=seed, disturb=disturb).to_frame().drop(columns=list(IMU))
+    )
 
 
 def tracked(locator, log):
@@ -78,6 +87,13 @@ def test_a_map_knows_how_far_the_logged_positions_lie_off():
     assert light_map.position_sd_m.values.min() == pytest.approx(0.07, rel=0.4)
 
 
+def test_fit_does_not_promise_the_error_of_a_known_start_where_the_light_shows_nothing():
+    rng, along = np.random.default_rng(0), np.arange(0, 40, 0.08)
+    drive = pd.DataFrame({"x": 3.5 + 2.8 * np.sin(along), "y": 2.5 + 1.8 * np.sin(1.37 * along + 1)})
+    locator = luxfix.fit(drive.assign(light=rng.normal(100, 1, len(drive))))
+    assert locator.model.median_error_m > 0.2  # wheels that veer by a degree in each metre give more
+
+
 @pytest.mark.slow
 def test_a_sensor_ahead_of_the_point_that_a_lidar_logs_is_found_and_that_point_is_tracked(building):
     def logged_behind(log):
@@ -106,13 +122,20 @@ def test_a_lamp_table_and_a_known_start_are_enough(room):
 
 
 @pytest.mark.slow
-def test_a_ring_gives_the_place_to_5_cm_and_the_heading_to_2_degrees(room):
-    building = luxfix.as_built(room.with_photodiodes(RING), 1)
-    locator = luxfix.fit(log_of(building, 120, 0), lamps=room.lamp_table(), receiver=RING)
+def test_a_ring_gives_the_place_to_5_cm_and_the_heading_to_2_degrees(with_a_ring):
+    building, locator = with_a_ring
     errors, first_m, ok, misleading = tracked(locator, log := log_of(building, 30, 1))
     assert np.median(errors) < 0.05 and first_m < 5 and ok > 0.95 and misleading <= 0.05
     headings = luxfix.Tracker(locator).track(log.drop(columns=POSE)).heading_deg
     assert np.nanmedian(abs((headings - log["yaw_deg"] + 180) % 360 - 180)) < 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("disturbance", DISTURBANCES)
+def test_a_disturbed_ring_finds_its_place_and_does_not_mislead(with_a_ring, disturbance):
+    building, locator = with_a_ring
+    errors, _, _, misleading = tracked(locator, log_of(building, 40, 2, disturbance))
+    assert errors.max() < 1 and misleading <= 0.05
 
 
 def test_a_drive_with_no_start_is_told_what_it_needs(room, building):
@@ -144,3 +167,12 @@ def test_the_measured_lobby_is_found_by_its_summed_light(shared):
     # The trial's particle filter had a mean of 20 cm.
     assert np.concatenate([errors for errors, *_ in runs]).mean() < 0.2
     assert np.mean([misleading for *_, misleading in runs]) <= 0.05
+
+
+@pytest.mark.slow
+def test_circles_in_a_room_that_was_hardly_surveyed_are_not_put_in_one_that_was(shared):
+    run = pd.read_csv(shared / "building/drive.csv")
+    run = run[["t", "x", "y", "distance", "turn_deg"]].assign(light=run.filter(regex="^C").sum(axis=1))
+    stretches = np.arange(len(run)) * 16 // len(run)
+    locator = luxfix.fit(run[stretches % 4 != 0], height=0.8)
+    assert tracked(locator, run[stretches == 12])[0].max() < 1

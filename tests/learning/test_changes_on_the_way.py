@@ -13,6 +13,7 @@ import luxfix
 from luxfix.learning.course import COURSES, Course
 from luxfix.learning.leans import ERROR_REACH, LeanEvidence, Leans, radii_with_leans
 from luxfix.learning.leaps import NO_PACE, Shift, Way, leaps_of, moves_of, shifts_of
+from luxfix.learning.rivals import reach_of_open_places
 from luxfix.rehearsal.motion import patrol
 from luxfix.site.pose import POSE, TILT_A, TILT_B
 
@@ -48,6 +49,7 @@ def driven(seed, change):
         (9112, "wobbles 5°"),  # it would in time pass for noise
         (9112, "mount leans 5°"),  # its side changes at each corner
         (22, "mount leans 20°"),
+        (9304, "mount leans 20°"),  # by the old slopes, roughness explains it better than a wobble does
         (38, "view narrower"),  # it sees less of the walls
     ],
 )
@@ -70,6 +72,21 @@ def test_a_change_that_fits_elsewhere_gives_few_wrong_fixes(seed, change):
     positions, readings, onset = drive_of(site, change)
     assert np.mean(Drive.of(locator.locate(readings), positions, onset).errors_m > 0.4) > 0.1
     assert driven(seed, change)[0].misleading.mean() <= 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "change"), [(9210, "aged"), (9214, "view wider")])
+def test_a_change_does_not_choose_the_wrong_side_of_a_row_of_lamps(seed, change):
+    drive = driven(seed, change)[0]
+    assert np.mean(drive.errors_m > 0.5) > 0.1 and drive.ok.any() and drive.misleading.mean() <= 0.05
+
+
+def test_a_second_place_stays_open_until_a_row_no_longer_lists_it():
+    places, radii = np.zeros((6, 2, POSE)), np.array([0.1, 2.1, 0.1, 0.1, 0.1, 0.1])
+    places[:, 1, 0] = [2, 2, 2, 2, np.nan, 2]
+    assert reach_of_open_places(np.zeros(1, bool), places, radii) == pytest.approx(
+        [0.1, 2.1, 2.1, 2.1, 0.1, 0.1]
+    )
 
 
 @pytest.mark.slow

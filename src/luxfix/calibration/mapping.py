@@ -31,6 +31,9 @@ _ROUGH_M, _ROUGH_PRIOR_ROWS = 0.5, 2.0  # how far roughness reaches, and what th
 _LOGGED_SD_M = 0.02  # of a lidar's positions
 SHORT_SHARE = 0.4  # of an error in the position, that comes and goes too fast for a track to follow
 _SD_FOR_EACH_METRE = 0.2  # from the drive: the map's error is smooth there, and passes for a shift
+# A drive goes round walls and furniture, so beside its lanes the light may change faster than along them. In
+# a measured building, each metre added this share of the light's own deviation, up to this far.
+_ERROR_FOR_EACH_METRE, _ERROR_REACH_M = 0.5, 0.6
 _LEARNED_TERMS = TERM_COUNTS[2]  # a ring's readings show the first two harmonics of the lean
 
 
@@ -94,11 +97,13 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
     variances = _without_lanes(field, variances * _roughness(field, rows.points, wild))
     variance, gaps_m = on_lattice(field, variances), KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
+    gap_sds = _ERROR_FOR_EACH_METRE * rows.light.mean(axis=1).std() * gaps_m.clip(max=_ERROR_REACH_M)
     # The rest of a pass's error in the position lasts, so a track follows it and no reading shows it.
     unseen_m = max(rows.position_sd_m, math.sqrt(1 - SHORT_SHARE**2) * sizes.position_m)
     return physics._replace(
         light=light,
         variance=variance,
+        gap_variance=on_lattice(field, gap_sds**2),
         position_sd_m=on_lattice(field, np.hypot(unseen_m, _SD_FOR_EACH_METRE * gaps_m)),
         mounts=mounts,
         error_length_m=max(sizes.stretch_m, sizes.fine_m),

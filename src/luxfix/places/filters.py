@@ -138,6 +138,14 @@ def _move(mean: Floats, drive: Travel, slopes: Floats) -> None:
     mean[X], mean[Y], mean[HEADING] = mean[X] + shift.real, mean[Y] + shift.imag, mean[HEADING] + turn
 
 
+class Caution(NamedTuple):
+    """How far a reading is believed."""
+
+    trust: float  # the factor on its cost
+    repetition: float  # the factor on the variance of the map's error
+    doubts_gaps: bool  # whether the map's `gap_variance` counts
+
+
 class _Work(NamedTuple):
     lamps: Ints
     point: Floats
@@ -148,12 +156,11 @@ class _Work(NamedTuple):
 
 @kernel
 def read_light(
-    places: Places, light_map: LightMap, light: Floats, driven_m: float, trust: float, repetition: float
+    places: Places, light_map: LightMap, light: Floats, driven_m: float, caution: Caution
 ) -> Floats:
     """Update each filter and its cost, in place. Return each one's misfit for a column.
 
-    A column that is NaN was not measured. The light's cost is multiplied by `trust`, and the variance of
-    the map's error by `repetition`.
+    A column that is NaN was not measured.
     """
     size, columns, terms = places.means.shape[1], len(light), light_map.light.values.shape[4]
     looked_up = np.zeros((light_map.light.values.shape[3], pose.OFFSET))
@@ -164,7 +171,8 @@ def read_light(
     for index in range(len(misfits)):
         mean, covariance = places.means[index], places.covariances[index]
         factor = STEADINESS[places.steadiness[index], ERROR_FACTOR]
-        map_sd = math.sqrt(repetition * nearest_value(light_map.variance, 0, mean))
+        in_gap = nearest_value(light_map.gap_variance, 0, mean) if caution.doubts_gaps else 0.0
+        map_sd = math.sqrt(caution.repetition * (nearest_value(light_map.variance, 0, mean) + in_gap))
         rough_sd = STEADINESS[places.steadiness[index], ROUGH_FACTOR] * rough_share * map_sd
         for column in range(columns):
             expected[column], bend = _expect(
@@ -184,7 +192,7 @@ def read_light(
                 misfits[index] += misfit / columns
                 cost -= 2 * math.log(math.exp(-misfit / 2) / math.sqrt(variance) + OUTLIER_DENSITY)
         off2 = _off_floor_m(light_map, mean) ** 2 / (_BODY_M**2 + covariance[X, X] + covariance[Y, Y])
-        places.costs[index] += trust * cost + _OFF_FLOOR_COST * driven_m * off2 / (off2 + _JUMP_Z**2)
+        places.costs[index] += caution.trust * cost + _OFF_FLOOR_COST * driven_m * off2 / (off2 + _JUMP_Z**2)
     return misfits
 
 

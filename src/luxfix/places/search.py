@@ -235,10 +235,11 @@ class Search:
         for state in np.flatnonzero(np.isfinite(row.known)).tolist():
             f.take_known(places, state, row.known[state], _KNOWN_SDS[state])
         before, light = total_cost(places.costs), row.light
-        trust = _TRUST / _alike_columns(light)
         self._trail.extend(self._drive)
-        repetition = self._trail.repetition
-        misfits = f.read_light(places, self.map, light, driven_m, trust, repetition)
+        # Few gaps of a survey hide a wall, but one that does would hand the track to a room that looks alike.
+        is_choosing = not self._calibrating and (self.places is None or self._found.reach_m > 0)
+        caution = f.Caution(_TRUST / _alike_columns(light), self._trail.repetition, is_choosing)
+        misfits = f.read_light(places, self.map, light, driven_m, caution)
         self._drive, self._seconds, self._light = Travel(), 0.0, light
         self._since_challenge_m += driven_m
         # Page's cumulative sum of the evidence that the light no longer fits. Unsteady light counts too.
@@ -249,7 +250,7 @@ class Search:
             others = self._anywhere(None)
             others.costs[:] += before + _CARRIED_COST
             others.challengers[:] = True
-            f.read_light(others, self.map, light, 0.0, trust, repetition)
+            f.read_light(others, self.map, light, 0.0, caution)
             places, self._since_challenge_m, self._evidence = together(places, others), 0.0, 0.0
         self.surprise += total_cost(places.costs) - before
         self.places = places = reduced(places, self._pitch_m, _MOST_PLACES)
