@@ -87,6 +87,21 @@ def test_a_map_knows_how_far_the_logged_positions_lie_off():
     assert light_map.position_sd_m.values.min() == pytest.approx(0.07, rel=0.4)
 
 
+def test_the_gains_of_a_ring_are_not_taken_for_the_direction_of_the_light():
+    rng, along = np.random.default_rng(0), np.arange(0, 20, 0.08)
+    points = 3.5 + 2.5j + 2.8 * np.sin(along) + 1.8j * np.sin(1.37 * along + 1)
+    headings, gains = np.angle(np.gradient(points)), np.array([0.08, -0.05, 0.0, 0.03, -0.06])
+    towards = 0.3 * (np.sin(2.2 * points.real) + 1j * np.sin(2.0 * points.imag))
+    by_lean = (towards.conj()[:, None] * np.outer(np.exp(1j * headings), SIDES / 2)).real
+    light = 0.25 * np.cos(2.2 * points.real)[:, None] + by_lean + gains + rng.normal(0, 0.003, by_lean.shape)
+    blank = Field(np.zeros(3), np.full(3, 0.2), np.zeros((36, 26, 1, 1, 1), np.float32))
+    ring = Mounts(RING.positions, RING.normals, np.ones(5))
+    dark = blank._replace(values=blank.values.repeat(15, axis=4))
+    physics = LightMap(dark, blank, blank, blank, ring, 1.0, 1.0, 0.01)
+    found = np.log(mapped(Logged(points, headings, light), physics).mounts.gains)
+    assert found - found.mean() == pytest.approx(gains, abs=0.005)
+
+
 def test_fit_does_not_promise_the_error_of_a_known_start_where_the_light_shows_nothing():
     rng, along = np.random.default_rng(0), np.arange(0, 40, 0.08)
     drive = pd.DataFrame({"x": 3.5 + 2.8 * np.sin(along), "y": 2.5 + 1.8 * np.sin(1.37 * along + 1)})

@@ -114,11 +114,15 @@ def likeliest_sizes(rows: Passes, values: Floats, start: Sizes) -> Sizes:
 
 
 def regression(rows: Passes, values: Floats, causes: Floats, sds: Floats, sizes: Sizes) -> Floats:
-    """The weights of (rows, causes) that no map can stand in for, with priors of these deviations."""
+    """The weights of (terms, rows, causes) that no map of (terms, rows) values can stand in for.
+
+    Their priors have these deviations.
+    """
     information, pull = np.diag(sds**-2), np.zeros(len(sds))
-    for tile in np.array_split(_by_area(rows.points), math.ceil(len(values) / _REGRESSION_ROWS)):
-        weighted = causes[tile].T @ _inverted(_parts(rows.take(tile), sizes))[0]
-        information, pull = information + weighted @ causes[tile], pull + weighted @ values[tile]
+    for tile in np.array_split(_by_area(rows.points), math.ceil(len(rows.points) / _REGRESSION_ROWS)):
+        weighted = causes[:, tile].mT @ _inverted(_parts(rows.take(tile), sizes))[0]
+        information += np.sum(weighted @ causes[:, tile], axis=0)
+        pull += np.matvec(weighted, values[:, tile]).sum(axis=0)
     return np.linalg.solve(information, pull)
 
 

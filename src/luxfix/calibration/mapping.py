@@ -17,6 +17,7 @@ from luxfix.calibration.kriging import (
     on_plane,
     regression,
 )
+from luxfix.calibration.priors import PHOTODIODE_SDS
 from luxfix.factors.outliers import TAILS, TOO_BRIGHT
 from luxfix.factors.wheels import VEHICLE_SDS, Vehicle
 from luxfix.site.fields import TERM_COUNTS, Field
@@ -70,10 +71,13 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
         centre = mounts.positions.mean(axis=0)
         passes = passes._replace(points=rows.points + facing * complex(centre[X], centre[Y]))
         sizes = likeliest_sizes(passes, misses[:, 0], sizes)
+        if len(mounts.gains) > 1:
+            mounts = mounts._replace(gains=mounts.gains * np.exp(_gains(rows, passes, misses, mounts, sizes)))
+            misses, gains, leftover = _misses(rows, field, mounts)
         if last and rows.has_arm:  # a slow sensor too reads the light of another place
             by_arm = passes.gradients * facing.conj()
-            causes = np.column_stack([by_arm.real, by_arm.imag])
-            arm = regression(passes, misses[:, 0], causes, VEHICLE_SDS[Vehicle.LEVER_FORWARD :][:2], sizes)
+            causes = np.column_stack([by_arm.real, by_arm.imag])[None]
+            arm = regression(passes, misses.T[:1], causes, VEHICLE_SDS[Vehicle.LEVER_FORWARD :][:2], sizes)
             mounts = mounts._replace(positions=mounts.positions + np.append(arm, 0.0))
             misses, gains, leftover = _misses(rows, field, mounts)
             passes = passes._replace(points=passes.points + facing * complex(*arm))
@@ -83,7 +87,6 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
         light.values.reshape(len(nodes), -1)[:, : misses.shape[1]] += means
         wild *= passes.wildness
         mounts = mounts._replace(gains=mounts.gains * np.exp(gains))
-        mounts = mounts._replace(gains=mounts.gains * np.exp(_gains(_misses_by_column(rows, light, mounts))))
         passes = passes._replace(
             gradients=_gradients(light, mounts, passes.points), wildness=np.maximum(wild / TAILS, 1.0)
         )
@@ -134,9 +137,11 @@ def _misses_by_column(rows: Logged, field: Field, mounts: Mounts) -> Floats:
     return rows.light - logs_at(field, mounts, rows.points, rows.headings)
 
 
-def _gains(misses: Floats) -> Floats:
-    """The logarithm of each photodiode's gain over the others'."""
-    return np.asarray(np.median(misses - misses.mean(axis=1, keepdims=True), axis=0))
+def _gains(rows: Logged, passes: Passes, misses: Floats, mounts: Mounts, sizes: Sizes) -> Floats:
+    """The logarithm of each photodiode's gain over the others'. It turns with the cart, as no map does."""
+    count, monomials = len(mounts.gains), monomials_at(mounts, rows.headings, misses.shape[1])
+    causes = polynomials_through(monomials[:, None], np.eye(count) - 1 / count).transpose(2, 0, 1)
+    return regression(passes, misses.T[1:], causes[1:], np.full(count, PHOTODIODE_SDS["GAIN"]), sizes)
 
 
 def _roughness(field: Field, points: Complexes, misses: Floats) -> Floats:

@@ -45,7 +45,7 @@ BEND_SD = 0.08  # of each bend in the logarithm of a kind's beam
 AS_DRAWN_COMMON, AS_DRAWN_PER_LAMP = 0.005, 0.02  # shares of the priors above, for a scene that is exact
 SURVEYED_POSITION_SD = 0.01  # heights
 _SURVEY_LEVEL_SD = 0.03
-_PHOTODIODE_SDS = {"GAIN": 0.2, "TILT_A": 0.05, "TILT_B": 0.05}  # parts of one kind, soldered by hand
+PHOTODIODE_SDS = {"GAIN": 0.2, "TILT_A": 0.05, "TILT_B": 0.05}  # parts of one kind, soldered by hand
 MOUNTED_TILT_SD_RAD, CARRIED_TILT_SD_RAD = 0.015, 0.06  # on wheels or with a normal; in the hand without one
 UNPLACED_LAMP_SD = 1.0  # heights: where a lamp was first guessed must have no say in the size of the map
 
@@ -99,4 +99,4 @@ def first_priors(
     pose[LEVEL] = _SURVEY_LEVEL_SD
     pose[[TILT_A, TILT_B]] = CARRIED_TILT_SD_RAD if in_3d and not with_normals else MOUNTED_TILT_SD_RAD
     pose[HEADING] = GIVEN_HEADING_SD_RAD if oriented else 0.0
-    return Priors(common, per_lamp[:PER_LAMP], pose, np.array([_PHOTODIODE_SDS[part.name] for part in Mount]))
+    return Priors(common, per_lamp[:PER_LAMP], pose, np.array([PHOTODIODE_SDS[part.name] for part in Mount]))
