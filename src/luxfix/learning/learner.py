@@ -79,7 +79,6 @@ class Learner:
         self._pending: State | None = None  # one that the places suggest, but that is not adopted yet
         self._rivals: list[Rival] = []
         self._second_place_is_open = np.zeros(1, bool)
-        self._searched_places = 0  # how many there were at the last search
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
         self._pace, self._recent = NO_PACE, Recent.unknown(twin.steady)
@@ -348,12 +347,9 @@ class Learner:
         few, misfitting = len(now.places) <= YOUNG_PLACES, self._misfits >= _MISFITS_TO_LOOK
         if self.alarm not in ("", CHANGED) and not (changed or misfitting or self._rivals):
             return now  # the fault that it has named still explains the light
-        # A search takes as long as ten explanations. Once one has left no doubt, twice the places may differ.
-        in_doubt = changed or misfitting or not self.sure or any(now.state.scatter) or now.state.lean
-        is_due = in_doubt or len(now.places) >= 2 * self._searched_places
         others: list[Explanation] = []
-        if few and is_due and (now.misfits or (not self._confirmed and now.spots >= _FEWEST_SPOTS)):
-            (now, *others), self._searched_places = explanations(now), len(now.places)
+        if few and (now.misfits or (not self._confirmed and now.spots >= _FEWEST_SPOTS)):
+            now, *others = explanations(now)
         if (few or misfitting) and now.misfits:
             now = with_best_edge(now)
         self._rivals = rivals_of(now, others)
