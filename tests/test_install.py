@@ -91,6 +91,23 @@ def test_an_install_that_cannot_be_written_to_uses_its_compiled_code(tmp_path):
     assert not doubled(tmp_path, READ_ONLY)  # the source has been written again, as when an image is unpacked
 
 
+def test_code_that_another_version_kept_is_not_read(tmp_path):
+    """Its signatures name classes that this version may lack."""
+    source = """
+import typing
+from luxfix import compiled, kernel_cache
+kernel_cache._source = lambda module: b"{0}"
+class {0}(typing.NamedTuple):
+    x: int
+@compiled.kernel
+def first(pair):
+    return pair.x
+"""
+    for name in "Old", "Newer":
+        (tmp_path / "changing.py").write_text(source.format(name))
+        doubled(tmp_path, f"import changing; assert changing.first(changing.{name}(1)) == 1")
+
+
 def test_a_new_kernel_can_call_one_that_was_kept(tmp_path):
     doubled(tmp_path)
     caller = "from example import double, kernel\n@kernel\ndef quadruple(x):\n    return double(double(x))\n"

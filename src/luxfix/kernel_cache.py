@@ -79,7 +79,8 @@ class _Locator(NamedTuple):
         return self.digest
 
     def get_disambiguator(self) -> str:
-        return "kernel"
+        # In the file's name, since Numba unpickles an index before it looks at the stamp.
+        return self.digest
 
 
 class _Loader(CompileResultCacheImpl):  # type: ignore[misc]
