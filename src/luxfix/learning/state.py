@@ -171,9 +171,8 @@ def site_for_fixes(calibrated: Site, state: State) -> Site:
 def corrected(signals: Floats, state: State) -> Floats:
     """(rows, columns) signals as the calibrated receiver would have read them."""
     signals = signals / state.gain - float(state.values[Slow.OFFSET])
-    if not (state.rewired or any(state.values[CROSSTALK].tolist())):
-        return signals
-    read = signals.reshape(len(signals), len(state.wiring), -1).take(state.wiring, axis=1)
+    channels = len(state.wiring)
+    read = signals.reshape(-1, channels, signals.shape[1] // channels).take(state.wiring, axis=1)
     return _without_crosstalk(read, *state.values[CROSSTALK].tolist()).reshape(signals.shape)
 
 
