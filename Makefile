@@ -16,10 +16,10 @@ test: compiled
 	$(PYTEST) $(TESTS)
 
 # The guides come first, to show that `luxfix compile` has left them nothing to compile.
-# The rest share one run, and so their fits. A third process works while another waits for a live stream.
+# The rest share one run, and so their fits.
 test-all: compiled
 	$(PYTEST) --dist load tests/test_guides.py
-	$(MAKE) test TESTS="--ignore tests/test_guides.py --numprocesses 3"
+	$(MAKE) test TESTS="--ignore tests/test_guides.py"
 
 # Before the tests, or each of their processes would compile the same kernels.
 compiled: .venv/installed-dev
