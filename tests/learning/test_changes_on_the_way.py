@@ -13,7 +13,7 @@ import luxfix
 from luxfix.learning.course import COURSES, Course
 from luxfix.learning.leans import ERROR_REACH, LeanEvidence, Leans, radii_with_leans
 from luxfix.learning.leaps import NO_PACE, Shift, Way, leaps_of, moves_of, shifts_of
-from luxfix.learning.rivals import reach_of_open_places
+from luxfix.learning.strays import Anchor, reach_of_strays
 from luxfix.rehearsal.motion import patrol
 from luxfix.site.pose import POSE, TILT_A, TILT_B
 
@@ -84,9 +84,25 @@ def test_a_change_does_not_choose_the_wrong_side_of_a_row_of_lamps(seed, change)
 def test_a_second_place_stays_open_until_a_row_no_longer_lists_it():
     places, radii = np.zeros((6, 2, POSE)), np.array([0.1, 2.1, 0.1, 0.1, 0.1, 0.1])
     places[:, 1, 0] = [2, 2, 2, 2, np.nan, 2]
-    assert reach_of_open_places(np.zeros(1, bool), places, radii) == pytest.approx(
-        [0.1, 2.1, 2.1, 2.1, 0.1, 0.1]
-    )
+    reach = reach_of_strays(Anchor.unknown(2), places, np.ones((6, 2)), np.full(6, 0.1), radii, HEIGHT_M)
+    assert reach == pytest.approx([0.1, 2.1, 2.1, 2.1, 0.1, 0.1])
+
+
+@pytest.mark.parametrize(("light", "is_a_stray"), [((0.4, 0.2), True), ((0.2, 1.0), False)])
+def test_a_fix_that_leaves_the_path_reaches_back_unless_other_lamps_are_near(light, is_a_stray):
+    places, signals, radii = np.full((20, 2, POSE), np.nan), np.tile([1.0, 0.2], (20, 1)), np.full(20, 0.1)
+    places[:, 0] = 0.0
+    places[:, 0, 0] = STEP_M * np.arange(20)
+    places[10:13, 0, 1], signals[10:13] = 2.0, light
+    reach = reach_of_strays(Anchor.unknown(2), places, signals, radii, radii, HEIGHT_M)
+    assert np.flatnonzero(reach > 0.1).tolist() == [10, 11, 12] * is_a_stray
+    assert (reach[10:13].min() > 2.0) == is_a_stray
+
+
+@pytest.mark.slow
+def test_a_narrower_view_in_3d_gives_no_ok_fix_at_a_distant_place():
+    drive = driven(9513, "view narrower")[0]
+    assert drive.ok.any() and not np.any(drive.misleading & (drive.errors_m > 0.5))
 
 
 @pytest.mark.slow

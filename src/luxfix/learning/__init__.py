@@ -8,7 +8,8 @@
 3. A cumulative sum of the misfits and a likelihood ratio find where a change began, and need less evidence
    where the path leaps (`onsets`). Earlier places are then dropped. A swap needs only the leap.
 4. The radius is that of the site as learned, plus the effect of every change not yet ruled out (`radii`).
-   It reaches the fix of every other account that is still open (`rivals`), and back over recent `leaps`.
+   It reaches the fix of every other account that is still open (`rivals`), back over recent `leaps`, and
+   back to the path from a fix that has left it (`strays`).
 5. Every row updates the odds of a lean that is not yet learned (`leans`). A leaning mount turns with the
    vehicle, so a filter follows the way that it goes (`course`).
 

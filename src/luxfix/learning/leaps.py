@@ -16,7 +16,7 @@ from luxfix.site import changes
 from luxfix.site.pose import LEVEL, X, Y, distance2
 
 _LEAP = 2.0  # times the longest recent stride: no vehicle gathers speed so fast
-_FADING = 0.95  # of that stride and of the steps' jitter, in each row
+FADING = 0.95  # of that stride and of the steps' jitter, in each row
 _HOP_Z = 3.0  # times that jitter, which chance exceeds in one row of some hundreds
 _FIRST_JITTER = 10 / 6  # squared radii: that of fixes whose whole error is new in each row
 _LEAST_HOP = 0.5  # radii: a shorter one is well inside the radius, and the edges of shadows give many
@@ -38,7 +38,7 @@ def leaps_of(positions: Floats, radii: Floats, before: Floats) -> tuple[Bools, F
     """
     leaps, paces = np.zeros(len(positions), np.bool_), np.empty((len(positions), len(before)))
     for row, position in enumerate(positions):
-        stride, longest = math.sqrt(distance2(position, before)), _FADING * before[_STRIDE]
+        stride, longest = math.sqrt(distance2(position, before)), FADING * before[_STRIDE]
         leaps[row] = stride > _LEAP * longest and stride > radii[row] and stride > before[_RADIUS]
         for axis in range(LEVEL):
             paces[row, axis] = before[axis] if math.isnan(position[axis]) else position[axis]
@@ -153,7 +153,7 @@ def _was_a_hop(shift: Shift, step: Floats, radius: float, height: float) -> bool
         odd2 += (previous[axis] - (earlier[axis] + step[axis]) / 2) ** 2
     seen, most = odd2 / radius**2, max(_HOP_Z**2 * jitter[0], _LEAST_HOP**2)
     if not math.isnan(seen):
-        jitter[0] += (1 - _FADING) * (min(seen, most) - jitter[0])
+        jitter[0] += (1 - FADING) * (min(seen, most) - jitter[0])
     return bool(seen > most and _LEAP**2 * distance2(earlier, step) < odd2 < (_LONGEST_HOP * height) ** 2)
 
 

@@ -21,13 +21,7 @@ from luxfix.learning.onsets import onset_in
 from luxfix.learning.places import Places, is_shadow, next_place, swapped_channels
 from luxfix.learning.poses import Doubt, Judged, judge_fixes, solve_poses
 from luxfix.learning.radii import Recent, allowances_of, radius_of_walls, widen
-from luxfix.learning.rivals import (
-    Rival,
-    distance_to_lookalikes,
-    reach_of_open_places,
-    reach_of_rivals,
-    rivals_of,
-)
+from luxfix.learning.rivals import Rival, distance_to_lookalikes, reach_of_rivals, rivals_of
 from luxfix.learning.search import explanations, with_best_edge, with_dead_lamps, with_turning_lean
 from luxfix.learning.state import (
     Slow,
@@ -39,6 +33,7 @@ from luxfix.learning.state import (
     unturned_sd,
     with_scatter,
 )
+from luxfix.learning.strays import Anchor, reach_of_strays
 from luxfix.learning.stretches import Seen, Stretch
 from luxfix.learning.watch import CHANGED
 from luxfix.methods.locator import Locator
@@ -78,7 +73,7 @@ class Learner:
         self._trusted = self._origin  # the last state that it was sure of
         self._pending: State | None = None  # one that the places suggest, but that is not adopted yet
         self._rivals: list[Rival] = []
-        self._second_place_is_open = np.zeros(1, bool)
+        self._anchor = Anchor.unknown(site.optics.columns)
         self._confirmed = False  # whether it has been sure since the last change
         self._places: deque[tuple[Any, ...]] = deque(maxlen=_MOST_PLACES)  # as in Places, and the pose
         self._pace, self._recent = NO_PACE, Recent.unknown(twin.steady)
@@ -126,8 +121,9 @@ class Learner:
             count = due or len(stretch)
             self._pace, self._last_signals = paces[count - 1], signals[start - 1].copy()
             stretch = stretch.first(count)
-            self._widen(stretch, judged, leaps)
-            self._reach_other_places(stretch, poses[:count], *(part[:count] for part in batch))
+            radii = self._allowing_for_doubt(stretch, judged, leaps)
+            reach = self._reaching_other_places(stretch, radii, judged, poses[:count], batch)
+            widen(stretch.solution.radius95, stretch.solution.reasons, radii, reach, self._locator.max_radius)
             yield stretch
 
     def catch_up(self) -> None:
@@ -177,8 +173,8 @@ class Learner:
             return True
         return False
 
-    def _widen(self, stretch: Stretch, judged: Judged, leaps: Bools) -> None:
-        """Let the radii allow for what is still unknown. These are the first rows of those judged."""
+    def _allowing_for_doubt(self, stretch: Stretch, judged: Judged, leaps: Bools) -> Floats:
+        """Radii that allow for what is still unknown. These are the first rows of those judged."""
         assert stretch.seen
         site, solution, allowances = self._site, stretch.solution, stretch.seen.allowances
         allowances[:] = allowances_of(
@@ -193,21 +189,22 @@ class Learner:
             site.area,
             self.sure,
         )
-        widen(solution, solution.radius95 + allowances, self._locator.max_radius, Reason.TOO_WIDE)
+        return solution.radius95 + allowances
 
-    def _reach_other_places(
-        self, stretch: Stretch, poses: Floats, signals: Floats, normals: Floats, headings: Floats
-    ) -> None:
-        """Widen the radii to where another reading, or another account of the receiver, would put it."""
+    def _reaching_other_places(
+        self, stretch: Stretch, radii: Floats, judged: Judged, poses: Floats, batch: tuple[Floats, ...]
+    ) -> Floats:
+        """These radii, out to where the rows before, or another account of the receiver, would put it."""
         assert stretch.seen
-        solution, radii = stretch.solution, stretch.solution.radius95
-        reach = reach_of_open_places(self._second_place_is_open, stretch.seen.places, radii)
+        signals, normals, headings = (part[: len(stretch)] for part in batch)
+        places, height = stretch.seen.places, self._site.optics.height
+        reach = reach_of_strays(self._anchor, places, signals, judged.own_radii, radii, height)
         if self._rivals:
-            of_rivals = reach_of_rivals(self._rivals, signals, normals, headings, solution.positions)
+            of_rivals = reach_of_rivals(self._rivals, signals, normals, headings, stretch.solution.positions)
             reach = np.maximum(reach, of_rivals)
         if self._has_new_view:
             reach = np.fmax(reach, radii + distance_to_lookalikes(self._as_calibrated, poses))
-        widen(solution, reach, self._locator.max_radius, Reason.SECOND_PLACE)
+        return reach
 
     @cached_property
     def _as_calibrated(self) -> Positioner:

@@ -9,13 +9,13 @@ from luxfix.learning.leans import Leans, radii_with_leans
 from luxfix.learning.leaps import Shift, Way, moves_of, shifts_of
 from luxfix.learning.poses import Judged
 from luxfix.learning.state import Slow, State, new_view
-from luxfix.positioning.solution import Reason, Solution, radius_of
+from luxfix.positioning.solution import Reason, radius_of
 from luxfix.site.model import Site
 from luxfix.site.pose import X, Y
 
 # A radius that allows for service also covers the walls' reflections, which a map without a scene knows only
 # as far as the survey went.
-_OUTSIDE_ERROR = 1 / 3  # of a fix's distance beyond that area, in simulated rooms
+_OUTSIDE_ERROR = 1 / 2  # of a fix's distance beyond that area: they draw it back a third of the way
 # A lean or another height brings walls into view, whose light moves a fix and hardly spoils its fit.
 _RADIUS_PER_LEAN = 0.33  # heights for each radian, or for each height of rise, in simulated rooms
 
@@ -69,14 +69,10 @@ def allowances_of(
     return radii
 
 
-def widen(solution: Solution, radii: Floats, max_radius: float, reason: Reason) -> None:
-    """Give the fixes these radii. One that was `ok` and is now past the limit gets this reason."""
-    _widen(solution.radius95, solution.reasons, radii, max_radius, reason.value)
-
-
 @kernel
-def _widen(radii: Floats, reasons: Ints, wider: Floats, max_radius: float, reason: int) -> None:
-    for row, radius in enumerate(wider):
+def widen(radii: Floats, reasons: Ints, doubted: Floats, reaching: Floats, max_radius: float) -> None:
+    """Give the fixes the radii `reaching` other places. One that is then no longer `ok` gets the reason."""
+    for row, radius in enumerate(reaching):
         radii[row] = radius
         if radius > max_radius and reasons[row] == Reason.NONE.value:
-            reasons[row] = reason
+            reasons[row] = Reason.TOO_WIDE.value if doubted[row] > max_radius else Reason.SECOND_PLACE.value

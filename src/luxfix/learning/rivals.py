@@ -1,20 +1,18 @@
 """Other accounts of a receiver that its places leave open. A fix's radius reaches where they put it."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from luxfix.arrays import Bools, Floats
-from luxfix.compiled import kernel
+from luxfix.arrays import Floats
 from luxfix.learning.explanation import Explanation
 from luxfix.learning.state import State, corrected, site_for_fixes
 from luxfix.positioning.integrity import RULED_OUT_COST
 from luxfix.positioning.solution import Reason
 from luxfix.positioning.solver import Positioner
 from luxfix.site import changes
-from luxfix.site.pose import LEVEL, distance2
+from luxfix.site.pose import LEVEL
 from luxfix.site.signals import expected_signals
 
 
@@ -49,24 +47,6 @@ def reach_of_rivals(
         other = positioner.locate(corrected(signals, state), normals, headings=headings, supposed=supposed)
         radii = np.linalg.norm(other.poses[:, :LEVEL] - positions, axis=1) + other.solution.radius95
         reach = np.fmax(reach, np.where(other.solution.reasons < Reason.LAMP_DIM, radii, 0.0))
-    return reach
-
-
-@kernel
-def reach_of_open_places(is_open: Bools, places: Floats, radii: Floats) -> Floats:
-    """Radii that keep reaching a second place, from the row that reached it until one no longer lists it.
-
-    Near rows share the model's error, which may favour the wrong place. Noise then rules the right one out
-    in every other row. `is_open` is one value, for the row before, and is kept up to date.
-    """
-    reach = radii.copy()
-    for row, radius in enumerate(radii):
-        furthest = 0.0
-        for other in places[row, 1:]:
-            furthest = np.fmax(furthest, math.sqrt(distance2(other, places[row, 0])))
-        is_open[0] = furthest > 0 and (is_open[0] or radius > furthest)
-        if is_open[0] and radius <= furthest:
-            reach[row] += furthest
     return reach
 
 

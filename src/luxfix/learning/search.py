@@ -24,6 +24,7 @@ _STRAIGHT = 0.8  # the mean cosine of courses about their mean, which is that of
 _SAME_LEVEL = 3.0  # the strongest signal stays within this factor of its usual value
 _DYING_GAIN = 0.2  # over three deviations of the prior of a lamp's change
 _EDGES_RAD = np.radians([-15, -10, -5, 5, 10, 15])  # from the calibrated edge, or from 70° if there is none
+_EDGE_NUDGES_RAD = np.radians([-2.5, 2.5])  # from an edge that was found, which may lie between those
 
 
 def explanations(current: Explanation) -> list[Explanation]:
@@ -122,6 +123,8 @@ def with_best_edge(current: Explanation) -> Explanation:
     """With the edge of the view moved, if lamps come into sight or go out of it where they should not."""
     calibrated = current.calibrated.site.optics.cos_fov
     angles = (math.acos(calibrated) if calibrated else math.radians(70)) + _EDGES_RAD
+    if current.state.cos_fov != calibrated:
+        angles = np.append(angles, math.acos(current.state.cos_fov) + _EDGE_NUDGES_RAD)
     edges = {calibrated, 0.0, *np.cos(angles).clip(0.0).tolist()} - {current.state.cos_fov}
     others = (current.at(current.state._replace(cos_fov=edge), current.poses) for edge in sorted(edges))
     best = min(current, *others, key=lambda each: each.plain_cost)
