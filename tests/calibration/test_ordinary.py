@@ -153,6 +153,15 @@ def test_a_disturbed_ring_finds_its_place_and_does_not_mislead(with_a_ring, dist
     assert errors.max() < 1 and misleading <= 0.05
 
 
+@pytest.mark.slow
+def test_a_window_or_a_dark_bank_is_not_taken_for_the_lamps_of_another_place(room):
+    building = luxfix.as_built(room.with_photodiodes(RING), 4)
+    locator = luxfix.fit(log_of(building, 120, 0), lamps=room.lamp_table(), receiver=RING)
+    for disturbance in "daylight", "bank-off":
+        errors, _, _, misleading = tracked(locator, log_of(building, 40, 5, disturbance))
+        assert errors.max() < 1 and misleading <= 0.05
+
+
 def test_a_drive_with_no_start_is_told_what_it_needs(room, building):
     with pytest.raises(luxfix.InputError, match="give them in the first row alone"):
         luxfix.fit(log_of(building, 15, 0).drop(columns=POSE), lamps=room.lamp_table())

@@ -5,7 +5,9 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
+from luxfix.factors.outliers import OUTLIER_DENSITY, TAILS
 from luxfix.places import filters
 from luxfix.places.hindsight import in_hindsight
 from luxfix.places.mixture import moments, split
@@ -18,6 +20,7 @@ from luxfix.site.light_map import LightMap
 from luxfix.site.receiver import Mounts
 
 UNKNOWN, STEP_M, PITCH_M = np.full(3, np.nan), 0.13, 0.1
+STATES = filters.DAYLIGHT + filters.PART  # of one sensor
 
 
 def uneven(points):
@@ -88,6 +91,28 @@ def test_a_window_that_the_map_lacks_does_not_drag_the_track_out_of_its_radius(s
     (points, rows), search = drive(with_window, 60, seed, phase=seed), Search(map_of(uneven))
     _, sure, misleading = scored([search.update(row) for row in rows], points)
     assert sure.mean() > 0.75 and misleading.mean() <= 0.05
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_trend_of_the_daylight_is_its_slope_along_the_heading(way):
+    def with_daylight(points):
+        return np.log(np.exp(uneven(points)) + 0.05 * points.real)
+
+    points, rows = drive(with_daylight, 0, path=np.arange(0.3, 6.7, STEP_M)[::way] + 2j)
+    search = Search(map_of(uneven))
+    for row, point in zip(rows, points, strict=True):
+        found = search.update(row._replace(known=np.array([point.real, point.imag, cmath.phase(way)])))
+    assert found.mean[filters.TREND] == pytest.approx(0.05 * way, abs=0.02)
+
+
+def test_light_that_is_two_rows_late_is_placed_where_the_wheels_are():
+    (points, rows), light_map = drive(uneven, 60), map_of(uneven)
+    late = [row._replace(light=earlier.light) for earlier, row in zip(rows, rows[2:], strict=False)]
+    search = Search(light_map)
+    for found in [search.update(row) for row in late], in_hindsight(Search(light_map), late):
+        errors, _, misleading = scored(found, points[2:])
+        assert found[-1].mean[filters.LAG] == pytest.approx(0.4, abs=0.12)
+        assert np.median(errors[len(late) // 2 :]) < STEP_M / 2 and misleading.mean() <= 0.05
 
 
 def test_a_symmetric_ceiling_is_never_decided_by_the_errors_of_its_map_but_a_start_decides_it():
@@ -194,15 +219,15 @@ def test_the_drift_of_a_survey_leaves_a_doubt_of_its_own_size_however_far_the_dr
 
 def random_places(count):
     rng = np.random.default_rng(0)
-    factors, none = 0.3 * rng.standard_normal((count, 11, 11)), np.zeros(count, np.int64)
-    means = 0.1 * rng.standard_normal((count, 11))
+    factors, none = 0.3 * rng.standard_normal((count, STATES, STATES)), np.zeros(count, np.int64)
+    means = 0.1 * rng.standard_normal((count, STATES))
     return filters.Places(means, factors @ factors.mT, rng.uniform(0, 3, count), none, none, none > 0)
 
 
 def test_the_doubt_after_a_drive_is_what_finite_differences_give():
     places, travel, light_map = random_places(1), Travel(cmath.rect(0.4, 0.3), 0.5, 0.4), map_of(uneven)
-    moved = places.take(np.zeros(12, int))
-    moved.means[1:] += 1e-6 * np.eye(11)
+    moved = places.take(np.zeros(STATES + 1, int))
+    moved.means[1:] += 1e-6 * np.eye(STATES)
     moved.covariances[1:] = 0.0
     filters.drive_on(moved, travel, 0.4, light_map)
     slopes = (moved.means[1:] - moved.means[0]).T / 1e-6
@@ -222,3 +247,33 @@ def test_splitting_keeps_the_mean_and_the_covariance_of_the_mixture():
     assert len(halves.costs) == 10
     for own, other in zip(whole(places), whole(halves), strict=True):
         np.testing.assert_allclose(own, other, atol=1e-12)
+
+
+def test_a_reading_on_a_plane_of_light_is_kalmans_update_with_the_cost_of_students_t():
+    slope, places = 0.2 - 0.1j, random_places(1)
+    light_map = map_of(lambda points: (slope.conjugate() * points).real)
+    places.means[:], places.costs[:] = 0.0, 0.0
+    places.means[0, :2], places.covariances[:] = (3.0, 2.0), places.covariances / 100
+    places.means[0, filters.DAYLIGHT] = 1e-9
+    mean, covariance = places.means[0].copy(), places.covariances[0].copy()
+    scale, expected, miss = math.sqrt(1 - 2 / TAILS), 0.4, 0.05
+    slopes = np.zeros(STATES)
+    slopes[[filters.X, filters.Y, filters.LEVEL]] = slope.real, slope.imag, 1.0
+    slopes[[filters.DAYLIGHT, filters.ERROR]] = math.exp(-expected), scale * 0.015
+    variance = slopes @ covariance @ slopes + (scale * 0.005) ** 2
+    filters.read_light(places, light_map, np.array([expected + miss]), Travel(), 0.0, 1.0, 1.0)
+    gain = covariance @ slopes / variance
+    np.testing.assert_allclose(places.means[0], mean + gain * miss, atol=1e-6)
+    np.testing.assert_allclose(places.covariances[0], covariance - variance * np.outer(gain, gain), atol=1e-6)
+    density = stats.t.pdf(miss, TAILS, scale=math.sqrt(variance)) / stats.t.pdf(0, TAILS)
+    assert places.costs[0] == pytest.approx(-2 * math.log(density + OUTLIER_DENSITY), abs=1e-3)
+
+
+def test_turning_on_the_spot_rules_no_place_out():
+    """The sensor meets the same error of the map in every row."""
+    search, light = Search(map_of(uneven, 0.03)), uneven(np.array([2.0 + 2.5j]))
+    search.update(Row(Travel(), 0.0, light, UNKNOWN))
+    before = search.surprise
+    for _ in range(40):
+        found = search.update(Row(Travel().then(0.0, 0.8), 0.2, light, UNKNOWN))
+    assert search.surprise == pytest.approx(before, abs=0.01) and not found.is_sure

@@ -99,18 +99,18 @@ def mapped(rows: Logged, physics: LightMap, quick: bool = False) -> LightMap:
     by_lean = misses[:, 1:3] - terms_at(light, passes.points)[:, 1:3] + terms_at(field, passes.points)[:, 1:3]
     lean_sd = math.sqrt(np.mean(by_lean**2)) if by_lean.size else 0.0
     variances = _without_lanes(field, variances * _roughness(field, rows.points, wild))
-    variance, gaps_m = on_lattice(field, variances), KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
+    gaps_m = KDTree(on_plane(rows.points)).query(on_plane(nodes))[0]
     gap_sds = _ERROR_FOR_EACH_METRE * rows.light.mean(axis=1).std() * gaps_m.clip(max=_ERROR_REACH_M)
+    variance = on_lattice(field, variances + gap_sds**2)
     # The rest of a pass's error in the position lasts, so a track follows it and no reading shows it.
     unseen_m = max(rows.position_sd_m, math.sqrt(1 - SHORT_SHARE**2) * sizes.position_m)
     return physics._replace(
         light=light,
         variance=variance,
-        gap_variance=on_lattice(field, gap_sds**2),
         position_sd_m=on_lattice(field, np.hypot(unseen_m, _SD_FOR_EACH_METRE * gaps_m)),
         mounts=mounts,
         error_length_m=max(sizes.stretch_m, sizes.fine_m),
-        lean_share=max(lean_sd / math.sqrt(np.median(terms_at(variance, passes.points))), 1.0),
+        lean_share=max(lean_sd / math.sqrt(np.mean(terms_at(variance, passes.points))), 1.0),
         level_step=max(sizes.drift * math.sqrt(2 / DRIFT_LENGTH_M), physics.level_step),
         noise_sd=math.hypot(sizes.noise, leftover),
     )

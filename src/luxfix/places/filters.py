@@ -2,8 +2,9 @@
 
     log(reading + SHIFT) = log(exp(level + map) + daylight) + error + noise
 
-The daylight and the error each have a part for all photodiodes and, if these lean, two for each of the first
-two harmonics of the lean, which is all that a ring of five can read.
+Daylight below zero stands for lamps that are off, and dims the map by the factor exp(daylight). It is smooth,
+so it has a trend. The daylight and the error each have a part for all photodiodes and, if these lean, two for
+each of the first two harmonics of the lean, which is all that a ring of five can read.
 Points of the floor are complex numbers here, so that a turn is a product.
 """
 
@@ -15,34 +16,32 @@ import numpy as np
 
 from luxfix.arrays import Bools, Floats, Ints
 from luxfix.compiled import inner_kernel, kernel
-from luxfix.factors.outliers import OUTLIER_DENSITY, student, tail_weights, widening
+from luxfix.factors.outliers import OUTLIER_DENSITY, TAILS, student, tail_weights
 from luxfix.factors.wheels import chord, effort_m
 from luxfix.linear import add_scaled, clear, inner
 from luxfix.sensors.odometry import Travel
 from luxfix.site import pose
 from luxfix.site.fields import fill_monomials, interpolate, nearest_value
-from luxfix.site.light_map import SHIFT, LightMap
+from luxfix.site.light_map import LightMap
 
 # The state. The wheels' errors are in the order of Vehicle.
-X, Y, HEADING, DISTANCE_SCALE, TURN_SCALE, DRIFT, LEVER_FORWARD, LEVER_LEFT, LEVEL, DAYLIGHT, ERROR = range(
-    11
-)
-PART, _MOST_PARTS = 2, 5  # from one part's DAYLIGHT and ERROR to the next one's, and how many a ring has
+X, Y, HEADING, DISTANCE_SCALE, TURN_SCALE, DRIFT, LEVER_FORWARD, LEVER_LEFT, LEVEL = range(9)
+LAG = 9  # the seconds by which the light is older than the wheels, beyond what it was in the survey
+DAYLIGHT, TREND, ERROR = range(10, 13)  # of the first part. The trend is the daylight's change in a metre
+PART, _MOST_PARTS = 3, 5  # from one part's states to the next one's, and how many parts a ring has
 
 # How steady the light is, from as calibrated to near windows or under lamps that have changed. Each row has
-# the factors on the map's error and on its rough part, the deviation of the daylight's change in a metre, and
-# those of the daylight and of the level at first. Unsteady light is mostly smooth.
-STEADINESS = np.array(
-    [(1.0, 1.0, 0.003, 0.02, 0.04), (1.3, 1.0, 0.03, 0.2, 0.3), (2.5, 1.8, 0.15, 0.5, 0.45)]
-)
-ERROR_FACTOR, ROUGH_FACTOR, DAYLIGHT_STEP, FIRST_DAYLIGHT, FIRST_LEVEL = range(5)
+# the factor on the map's error, and the deviations of the trend and of the daylight and the level at first.
+STEADINESS = np.array([(1.0, 0.0, 0.02, 0.04), (1.3, 0.04, 0.2, 0.3), (2.5, 0.2, 0.5, 0.45)])
+ERROR_FACTOR, TREND_SD, FIRST_DAYLIGHT, FIRST_LEVEL = range(4)
 TURN_SDS_RAD = np.array([0.008, 0.02, 0.05])  # after an effort of one metre, from good wheels to worn ones
 _SLIP_M = 0.45  # wheels whose heading errs by a radian also slip this far
 _DAYLIGHT_LENGTH_M = 20.0  # after which a cart is at other windows
+_TREND_LENGTH_M = 2.0  # of a straight way, over which a trend lasts: about a window's width
+_TREND_SHARE = 0.6  # of the daylight, by which it changes in a metre: it is strong only near a window
 _WARMING_STEP = 0.003  # the deviation of the lamps' lasting change in a metre, as they warm up
 _JUMP_Z = 3.0  # a larger miss may be a step that lasts, as from a switch or the edge of the sun
-_ROUGH_SHARE = 0.3  # of the map's error, that is new in each reading: the edges of shadows are sharp
-_ROUGH_SHARE_OF_RING = 0.75  # the same of its error in the lean: an edge crosses one sensor after another
+_SCALE = math.sqrt(1 - 2 / TAILS)  # of Student's t, over its deviation
 _BODY_M = 0.1  # how far the floor's edge, as a plan has it, may be off
 _OFF_FLOOR_COST = 40.0  # for each metre driven well inside an obstacle, or beyond the map
 
@@ -78,6 +77,7 @@ def drive_on(places: Places, drive: Travel, effort: float, light_map: LightMap) 
     slopes, moved, kept = np.zeros((3, LEVEL)), np.empty((3, size)), np.ones(size)
     modes = first_mode(light_map)
     kept[DAYLIGHT:modes:PART] = math.exp(-effort / _DAYLIGHT_LENGTH_M)
+    kept[TREND:modes:PART] = math.exp(-effort / _TREND_LENGTH_M) * math.cos(drive.turn)
     kept[ERROR:modes:PART] = math.exp(-effort / light_map.error_length_m)
     for index in range(len(places.costs)):
         mean, covariance = places.means[index], places.covariances[index]
@@ -90,6 +90,7 @@ def drive_on(places: Places, drive: Travel, effort: float, light_map: LightMap) 
             for column in range(size):
                 entry = inner(slopes[column], moved[row]) if column < 3 else moved[row, column]
                 covariance[row, column] = covariance[column, row] = entry
+        _follow_trends(mean, covariance, math.copysign(effort, drive.path), modes)
         for row in range(size):
             mean[row] *= kept[row]
             for column in range(size):
@@ -99,12 +100,40 @@ def drive_on(places: Places, drive: Travel, effort: float, light_map: LightMap) 
         covariance[X, X] += _SLIP_M**2 * turn_variance
         covariance[Y, Y] += _SLIP_M**2 * turn_variance
         covariance[LEVEL, LEVEL] += _WARMING_STEP**2 * effort
-        # The drift that the survey showed comes and goes, as daylight does. In the level it would grow
-        # without end, and a track could slide along any slope of the light.
-        step = max(STEADINESS[places.steadiness[index], DAYLIGHT_STEP], light_map.level_step)
+        trend_sd = STEADINESS[places.steadiness[index], TREND_SD]
+        if trend_sd:
+            trend_sd = math.hypot(trend_sd, _TREND_SHARE * _strength(mean[DAYLIGHT:modes]))
         for part in range(0, modes - DAYLIGHT, PART):
-            covariance[DAYLIGHT + part, DAYLIGHT + part] += step**2 * effort
+            # The drift that the survey showed comes and goes, as daylight does. In the level it would grow
+            # without end, and a track could slide along any slope of the light.
+            covariance[DAYLIGHT + part, DAYLIGHT + part] += light_map.level_step**2 * effort
+            covariance[TREND + part, TREND + part] += trend_sd**2 * (1 - kept[TREND] ** 2)
             covariance[ERROR + part, ERROR + part] += 1 - kept[ERROR] ** 2
+
+
+@inner_kernel
+def _follow_trends(mean: Floats, covariance: Floats, ahead_m: float, modes: int) -> None:
+    for part in range(0, modes - DAYLIGHT, PART):
+        daylight, trend = DAYLIGHT + part, TREND + part
+        mean[daylight] += ahead_m * mean[trend]
+        add_scaled(covariance[daylight], ahead_m, covariance[trend])
+        for row in covariance:
+            row[daylight] += ahead_m * row[trend]
+
+
+@inner_kernel
+def _strength(parts: Floats) -> float:
+    """Of the daylight in all these parts together."""
+    return math.sqrt(inner(parts[::PART], parts[::PART]))
+
+
+@kernel
+def mean_daylight(places: Places, weights: Floats, light_map: LightMap) -> float:
+    """How far the light differs from the map, as a share of the usual light."""
+    total = 0.0
+    for index, weight in enumerate(weights):
+        total += weight * _strength(places.means[index, DAYLIGHT : first_mode(light_map)])
+    return total
 
 
 @inner_kernel
@@ -138,61 +167,70 @@ def _move(mean: Floats, drive: Travel, slopes: Floats) -> None:
     mean[X], mean[Y], mean[HEADING] = mean[X] + shift.real, mean[Y] + shift.imag, mean[HEADING] + turn
 
 
-class Caution(NamedTuple):
-    """How far a reading is believed."""
-
-    trust: float  # the factor on its cost
-    repetition: float  # the factor on the variance of the map's error
-    doubts_gaps: bool  # whether the map's `gap_variance` counts
-
-
 class _Work(NamedTuple):
     lamps: Ints
     point: Floats
     monomials: Floats
     looked_up: Floats
-    shared: Floats
+    pace: Travel
+
+
+class _Reading(NamedTuple):
+    """One filter's view of the measured columns."""
+
+    misses: Floats
+    slopes: Floats  # of each along the state
+    variances: Floats  # of each, besides what the state's doubt gives
+    # The same columns made independent, each with a deviation of 1.
+    surprises: Floats
+    gains: Floats  # the state's change for each unit of these
 
 
 @kernel
 def read_light(
-    places: Places, light_map: LightMap, light: Floats, driven_m: float, caution: Caution
+    places: Places,
+    light_map: LightMap,
+    light: Floats,
+    pace: Travel,
+    driven_m: float,
+    trust: float,
+    repetition: float,
 ) -> Floats:
     """Update each filter and its cost, in place. Return each one's misfit for a column.
 
-    A column that is NaN was not measured.
+    A column that is NaN was not measured. The others have one Student's t together, since a shadow that the
+    map lacks falls on them all. `trust` multiplies their cost, and `repetition` the map's variance.
+    `pace` is the drive in a second, as seen from the cart.
     """
-    size, columns, terms = places.means.shape[1], len(light), light_map.light.values.shape[4]
-    looked_up = np.zeros((light_map.light.values.shape[3], pose.OFFSET))
-    work = _Work(np.arange(len(looked_up)), np.zeros(3), np.zeros((3, terms)), looked_up, np.zeros(size))
-    slopes, expected, variances = np.zeros((columns, size)), np.zeros(columns), np.zeros(columns)
-    misfits, before = np.zeros(len(places.costs)), np.zeros(size)
-    rough_share = _ROUGH_SHARE_OF_RING * light_map.lean_share if columns > 1 else _ROUGH_SHARE
+    size, columns = places.means.shape[1], np.flatnonzero(np.isfinite(light))
+    count, looked_up = len(columns), np.zeros((light_map.light.values.shape[3], pose.OFFSET))
+    monomials = np.zeros((3, light_map.light.values.shape[4]))
+    work = _Work(np.arange(len(looked_up)), np.zeros(3), monomials, looked_up, pace)
+    each, by_state = np.zeros(count), np.zeros((count, size))
+    reading = _Reading(each.copy(), by_state.copy(), each.copy(), each, by_state)
+    misfits = np.zeros(len(places.costs))
     for index in range(len(misfits)):
         mean, covariance = places.means[index], places.covariances[index]
-        factor = STEADINESS[places.steadiness[index], ERROR_FACTOR]
-        in_gap = nearest_value(light_map.gap_variance, 0, mean) if caution.doubts_gaps else 0.0
-        map_sd = math.sqrt(caution.repetition * (nearest_value(light_map.variance, 0, mean) + in_gap))
-        rough_sd = STEADINESS[places.steadiness[index], ROUGH_FACTOR] * rough_share * map_sd
-        for column in range(columns):
-            expected[column], bend = _expect(
-                light_map, column, mean, covariance, factor * map_sd, work, slopes[column]
-            )
-            variances[column] = bend + (factor * light_map.noise_sd) ** 2 + rough_sd**2
-        for row in range(size):
-            before[row] = mean[row]
-        cost, jumps = 0.0, places.steadiness[index] == len(STEADINESS) - 1
-        for column in range(columns):
-            if math.isfinite(light[column]):
-                miss = light[column] - expected[column] - inner(slopes[column], mean)
-                miss += inner(slopes[column], before)
-                misfit, variance = _absorb(
-                    mean, covariance, slopes[column], miss, variances[column], jumps, work
-                )
-                misfits[index] += misfit / columns
-                cost -= 2 * math.log(math.exp(-misfit / 2) / math.sqrt(variance) + OUTLIER_DENSITY)
+        steadiness = places.steadiness[index]
+        factor = _SCALE * STEADINESS[steadiness, ERROR_FACTOR]
+        map_sd = factor * math.sqrt(repetition * nearest_value(light_map.variance, 0, mean))
+        for slot in range(count):
+            column = int(columns[slot])
+            expected, bend = _expect(light_map, column, mean, covariance, map_sd, work, reading.slopes[slot])
+            reading.misses[slot] = light[column] - expected
+            reading.variances[slot] = bend + (factor * light_map.noise_sd) ** 2
+        log_determinant = _whiten(reading, covariance)
+        miss2 = inner(reading.surprises, reading.surprises)
+        misfit = (TAILS + count) * math.log1p(miss2 / TAILS)
+        if steadiness == len(STEADINESS) - 1 and miss2 > count * _JUMP_Z**2:
+            for state in (LEVEL, DAYLIGHT):
+                covariance[state, state] += inner(reading.misses, reading.misses) / (2 * count)
+            _whiten(reading, covariance)
+        _absorb(reading, mean, covariance)
+        misfits[index] = misfit / len(light)
+        cost = -2 * math.log(math.exp(-(misfit + log_determinant) / 2) + OUTLIER_DENSITY)
         off2 = _off_floor_m(light_map, mean) ** 2 / (_BODY_M**2 + covariance[X, X] + covariance[Y, Y])
-        places.costs[index] += caution.trust * cost + _OFF_FLOOR_COST * driven_m * off2 / (off2 + _JUMP_Z**2)
+        places.costs[index] += trust * cost + _OFF_FLOOR_COST * driven_m * off2 / (off2 + _JUMP_Z**2)
     return misfits
 
 
@@ -229,8 +267,11 @@ def _expect(
 
     The map is looked up on both sides along each axis of that doubt (a divided difference filter).
     """
-    mounts, facing = light_map.mounts, cmath.rect(1.0, mean[HEADING])
-    arm = facing * complex(mounts.positions[column, X], mounts.positions[column, Y])
+    mounts, pace = light_map.mounts, work.pace
+    facing = cmath.rect(1.0, mean[HEADING] - mean[LAG] * pace.turn)
+    arm = facing * (
+        complex(mounts.positions[column, X], mounts.positions[column, Y]) - mean[LAG] * pace.shift
+    )
     lean = facing * complex(mounts.normals[column, X], mounts.normals[column, Y])
     centre, least = complex(mean[X], mean[Y]) + arm, light_map.light.pitch[X] ** 2
     fill_monomials(lean.real, lean.imag, work.monomials)
@@ -263,15 +304,16 @@ def _expect(
         slopes[ERROR + PART * part] = shares[part] * error_sd * (light_map.lean_share if part else 1.0)
         daylight += shares[part] * mean[DAYLIGHT + PART * part]
         error += slopes[ERROR + PART * part] * mean[ERROR + PART * part]
-    total = max(of_lamps + daylight, SHIFT / 2)
+    total = of_lamps + max(daylight, 0.0)
     for part in range((modes - DAYLIGHT) // PART):
-        slopes[DAYLIGHT + PART * part] = shares[part] / total
+        slopes[DAYLIGHT + PART * part] = shares[part] / (total if daylight > 0 else 1.0)
     slopes[LEVEL] = share = of_lamps / total
     for mode in range(modes, len(mean)):
         slopes[mode] *= share
     slopes[X], slopes[Y] = share * by_point.real, share * by_point.imag
     slopes[HEADING] = share * (1j * (by_point.conjugate() * arm + by_lean.conjugate() * lean)).real
-    return math.log(total) + error, share**2 * (bends[0] ** 2 + bends[1] ** 2) / 9
+    slopes[LAG] = -share * (by_point.conjugate() * facing * pace.shift).real - slopes[HEADING] * pace.turn
+    return math.log(total) + min(daylight, 0.0) + error, share**2 * (bends[0] ** 2 + bends[1] ** 2) / 9
 
 
 @inner_kernel
@@ -284,22 +326,32 @@ def _look_up(light_map: LightMap, point: complex, mean: Floats, work: _Work) -> 
 
 
 @inner_kernel
-def _absorb(
-    mean: Floats, covariance: Floats, slopes: Floats, miss: float, noise: float, jumps: bool, work: _Work
-) -> tuple[float, float]:
-    """Take one column, in place. Return the cost of its miss, and the variance that was expected of that."""
-    shared = work.shared
-    for row in range(len(mean)):
-        shared[row] = inner(covariance[row], slopes)
-    variance = inner(slopes, shared) + noise
-    miss2 = miss**2 / variance
-    widened = variance * widening(miss2)
-    if jumps and miss2 > _JUMP_Z**2:
-        for state in (LEVEL, DAYLIGHT):
-            covariance[state, state] += miss**2 / 2
-            shared[state] += miss**2 / 2 * slopes[state]
-            widened += miss**2 / 2 * slopes[state] ** 2
-    add_scaled(mean, miss / widened, shared)
-    for row in range(len(mean)):
-        add_scaled(covariance[row], -shared[row] / widened, shared)
-    return student(miss2), variance
+def _whiten(reading: _Reading, covariance: Floats) -> float:
+    """Fill the surprises and gains. Return the log-determinant of the misses' covariance."""
+    log_determinant = 0.0
+    for slot, miss in enumerate(reading.misses):
+        slopes, gain = reading.slopes[slot], reading.gains[slot]
+        clear(gain)
+        for row, slope in enumerate(slopes):
+            if slope:
+                add_scaled(gain, slope, covariance[row])
+        for earlier in range(slot):
+            shared = inner(reading.gains[earlier], slopes)
+            add_scaled(gain, -shared, reading.gains[earlier])
+            miss -= shared * reading.surprises[earlier]
+        sd = math.sqrt(inner(slopes, gain) + reading.variances[slot])
+        for row in range(len(gain)):
+            gain[row] /= sd
+        reading.surprises[slot], log_determinant = miss / sd, log_determinant + 2 * math.log(sd)
+    return log_determinant
+
+
+@inner_kernel
+def _absorb(reading: _Reading, mean: Floats, covariance: Floats) -> None:
+    """Kalman's update, in place, with less weight for a reading that is far out in the tails."""
+    surprises = reading.surprises
+    weight = min((TAILS + len(surprises)) / (TAILS + inner(surprises, surprises)), 1.0)
+    for slot, gain in enumerate(reading.gains):
+        add_scaled(mean, weight * surprises[slot], gain)
+        for row, entry in enumerate(gain):
+            add_scaled(covariance[row], -weight * entry, gain)

@@ -36,8 +36,14 @@ from luxfix.site.light_map import LightMap
 from luxfix.site.pose import wrapped
 
 _TRUST = 0.6  # of the light's evidence among places: real errors are smoother than the filters suppose
+# That trust is divided by this power of a trail's repetition. With a wider error alone, each pass over a
+# place would still have a full vote.
+_REPEATED_POWER = 0.3
+# Daylight of this share of the usual light divides it by √2. Some wrong place always explains a window or a
+# dark bank by its own lamps for a while, and would rule the true one out.
+_MISLEADING_DAYLIGHT = 0.3
 _PITCH_M = 0.5  # of the cells: the light of a ceiling is nearly linear over this
-_MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 200 MB at most; and so few that they cost no time
+_MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 140 MB, or 550 for a ring; and so few that they cost no time
 _STRIDE_M = 0.25  # between the readings that are used: closer ones repeat each other
 _HELD_M = 0.5  # of waiting for a new value. One that is held for longer shows that the light is level there
 _STANDING_M, _SUDDEN_Z = 0.002, 4.0  # a cart that rolls less stands; light that then changes by more is news
@@ -50,6 +56,7 @@ _SPELL_M, _RECENT_M = 2.0, 50.0
 # The power on the weights of one place's filters, for its doubt. A smooth change of the light drags the
 # best of them along unnoticed, and only the less likely ones, which allow for it, stay with the wheels.
 _TEMPERING = 0.2
+_LAG_SD_S = 0.1  # cheap sensors integrate for up to a third of a second, and a logger may stamp them late
 _START_SD_M = 0.3  # of a start that is pointed out on a plan
 _KNOWN_SDS = 0.05, 0.05, math.radians(3)  # of a mark on the floor, and of a heading by eye or by a sensor
 _RULED_OUT_SHARE = 0.002  # of the weight: a track asks again at every row, so this is far under a radius's 5%
@@ -130,6 +137,8 @@ class Search:
         self._first_mean, self._first_sds = np.zeros(size), np.zeros(size)
         self._first_sds[f.DISTANCE_SCALE : f.LEVEL] = UNCHECKED_SCALE_SD, *VEHICLE_SDS[1 : Vehicle.GYRO_BIAS]
         self._first_sds[f.ERROR :: f.PART] = self._first_sds[f.first_mode(light_map) :] = 1.0
+        self._first_sds[f.LAG] = _LAG_SD_S
+        self._clock = 1  # or -1, while the rows are read from the last to the first
         self._calibrating, self._level_sd = calibrating, level_sd
         if vehicle is not None:
             self._first_mean[f.DISTANCE_SCALE : f.LEVEL] = vehicle
@@ -153,7 +162,7 @@ class Search:
         Kept filters would count each reading twice, so only a place that is sure is kept, as a rough start.
         A search for calibrating keeps them all the same, since they hold what it has learned of the beams.
         """
-        self._trail = Trail()
+        self._trail, self._clock = Trail(), -self._clock
         if self.places is not None and not self._calibrating:
             last = self._moved_on(0.0)
             self.restart(last.mean[:HEADING] if last.is_sure else None)
@@ -236,10 +245,9 @@ class Search:
             f.take_known(places, state, row.known[state], _KNOWN_SDS[state])
         before, light = total_cost(places.costs), row.light
         self._trail.extend(self._drive)
-        # Few gaps of a survey hide a wall, but one that does would hand the track to a room that looks alike.
-        is_choosing = not self._calibrating and (self.places is None or self._found.reach_m > 0)
-        caution = f.Caution(_TRUST / _alike_columns(light), self._trail.repetition, is_choosing)
-        misfits = f.read_light(places, self.map, light, driven_m, caution)
+        pace, repetition = self._pace(), self._trail.repetition
+        trust = self._trust(places, repetition) / _alike_columns(light)
+        misfits = f.read_light(places, self.map, light, pace, driven_m, trust, repetition)
         self._drive, self._seconds, self._light = Travel(), 0.0, light
         self._since_challenge_m += driven_m
         # Page's cumulative sum of the evidence that the light no longer fits. Unsteady light counts too.
@@ -250,11 +258,24 @@ class Search:
             others = self._anywhere(None)
             others.costs[:] += before + _CARRIED_COST
             others.challengers[:] = True
-            f.read_light(others, self.map, light, 0.0, caution)
+            f.read_light(others, self.map, light, pace, 0.0, trust, repetition)
             places, self._since_challenge_m, self._evidence = together(places, others), 0.0, 0.0
         self.surprise += total_cost(places.costs) - before
         self.places = places = reduced(places, self._pitch_m, _MOST_PLACES)
         self._found = self._judged(places, _LOOKALIKE_ALLOWANCE * driven_m)
+
+    def _pace(self) -> Travel:
+        """The last drive in a second. Rows without a time, or that were stamped in a burst, show none."""
+        (shift, turn, path), rate = self._drive, self._seconds / (self._seconds**2 + _LAG_SD_S**2)
+        rate *= self._clock
+        return Travel(rate * shift * cmath.rect(1.0, -turn / 2), rate * turn, rate * path)
+
+    def _trust(self, places: Places, repetition: float) -> float:
+        """The factor on a reading's evidence among these places."""
+        # A cart that stands or turns on the spot meets the same error of the map again, and proves nothing.
+        news = 1.0 if self.places is None else min(abs(self._drive.shift) / _STRIDE_M, 1.0)
+        daylight = f.mean_daylight(places, weights_of(places), self.map) / _MISLEADING_DAYLIGHT
+        return float(_TRUST * news / repetition**_REPEATED_POWER / math.hypot(1.0, daylight))
 
     def _judged(self, places: Places, allowance: float) -> Found:
         """The best place and the reach of its rivals, whose costs get the allowance."""
@@ -265,8 +286,8 @@ class Search:
         (mean,), _, (share,) = moments(places, rows, 0 * rows, weights, 1)
         (centre,), (covariance,), _ = moments(places, rows, 0 * rows, weights**_TEMPERING, 1)
         covariance += np.outer(centre - mean, centre - mean)
-        # Filters take unsteady light for a random walk. It is smoother, and drags them twice as far. Light
-        # that tells little leaves such filters a third of the weight, which hardly counts once squared.
+        # A lamp that has changed looks like a shift, and drags filters twice as far as daylight would. Light
+        # that tells little leaves unsteady filters a third of the weight, which hardly counts once squared.
         unsteady = weights[rows] @ (places.steadiness[rows] > 0) / share
         covariance *= (1 + unsteady**2) ** 2
         covariance *= _alike_columns(self._light)
@@ -300,7 +321,8 @@ class Search:
             self._pitch_m / 2 if start is None else _START_SD_M,
             math.pi / HEADINGS,
         )
-        sds[:, f.DAYLIGHT : f.first_mode(self.map) : f.PART] = STEADINESS[steadiness, f.FIRST_DAYLIGHT, None]
+        for state, column in (f.DAYLIGHT, f.FIRST_DAYLIGHT), (f.TREND, f.TREND_SD):
+            sds[:, state : f.first_mode(self.map) : f.PART] = STEADINESS[steadiness, column, None]
         sds[:, f.LEVEL] = np.hypot(STEADINESS[steadiness, f.FIRST_LEVEL], self._level_sd)
         covariances = sds[:, None] ** 2 * np.eye(sds.shape[1])
         costs, wear = np.full(len(rows), 2 * math.log(len(rows))), np.full(len(rows), len(TURN_SDS_RAD) - 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from luxfix.arrays import Floats
-from luxfix.site.fields import POWERS, Field, lattice, uniform_field
+from luxfix.site.fields import POWERS, Field, lattice
 from luxfix.site.optics import Optics
 from luxfix.site.pose import Z, poses_at
 from luxfix.site.receiver import Mounts
@@ -38,7 +38,6 @@ class LightMap(NamedTuple):
     noise_sd: float  # of the error that is new in each reading
     level_step: float = 0.003  # the deviation of the level's change in a metre, as lamps warm up
     radius_scale: float = 1.0  # what stretches left out showed that radii must be multiplied by
-    gap_variance: Field = uniform_field(0.0)  # that a wall or a shadow which the survey passed by would add
 
 
 def blank_map(bounds: Floats, optics: Optics, pitch_m: float = PITCH_M) -> Field:

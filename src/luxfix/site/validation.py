@@ -34,7 +34,7 @@ def check_site(site: Site, columns: int) -> None:
 
 def check_light_map(light_map: LightMap, columns: int) -> None:
     _check_field(light_map.light, 1, TERM_COUNTS[1:])
-    for field in light_map.variance, light_map.gap_variance, light_map.off_floor_m, light_map.position_sd_m:
+    for field in light_map.variance, light_map.off_floor_m, light_map.position_sd_m:
         _check_field(field, 1, (1,))
         require(field.values >= 0)
     check_part(light_map.mounts, FLOATS, positions=(columns, 3), normals=(columns, 3), gains=(columns,))

@@ -86,7 +86,6 @@ LIGHT_MAP: Schema = {  # only under ordinary lamps
     "log_noise_sd": "noise_sd",  # of each reading
     "log_level_step": "level_step",  # the level's drift in a metre
     "position_sd_m": ("position_sd_m", FIELD),  # how far the map may lie off
-    "gap_variance": ("gap_variance", FIELD),  # beside the lanes of the survey
     "radius_scale": "radius_scale",
 }
 CORRECTION: Schema = {"input_scales": "scales", "ridge": ("ridge", RIDGE)}
