@@ -48,6 +48,7 @@ def reduced(places: Places, pitch_m: float, most: int) -> Places:
     weights = weights_of(places)
     order = np.argsort(weights)
     kept = order[max(np.searchsorted(np.cumsum(weights[order]), _DROPPED_SHARE), len(order) - most) :]
+    kept.sort()  # so that memory is read in order
     poses = places.means[kept, : HEADING + 1]
     cells = np.floor(
         np.column_stack([poses[:, :HEADING] / pitch_m, poses[:, HEADING] / math.tau % 1 * HEADINGS])
@@ -61,13 +62,28 @@ def reduced(places: Places, pitch_m: float, most: int) -> Places:
     return Places(means, covariances, -2 * np.log(totals), *conditions)
 
 
-@kernel
 def moments(
     places: Places, rows: Ints, groups: Ints, weights: Floats, count: int
 ) -> tuple[Floats, Floats, Floats]:
     """The mean, the covariance and the weight of each group of these rows."""
     size = places.means.shape[1]
+    # NumPy asks for large pages, which Numba does not. Their faults would take longer than the sums.
     means, covariances, totals = np.zeros((count, size)), np.zeros((count, size, size)), np.zeros(count)
+    _add_moments(places, rows, groups, weights, means, covariances, totals)
+    return means, covariances, totals
+
+
+@kernel
+def _add_moments(
+    places: Places,
+    rows: Ints,
+    groups: Ints,
+    weights: Floats,
+    means: Floats,
+    covariances: Floats,
+    totals: Floats,
+) -> None:
+    size = places.means.shape[1]
     apart = np.empty(size)
     for row, group in zip(rows, groups):  # noqa: B905
         totals[group] += weights[row]
@@ -77,10 +93,13 @@ def moments(
         apart[HEADING] = (apart[HEADING] + math.pi) % math.tau - math.pi
         add_scaled(means[group], share, apart)
         for first in range(size):
+            merged, own, spread = (
+                covariances[group, first],
+                places.covariances[row, first],
+                (1 - share) * apart[first],
+            )
             for second in range(size):
-                own = places.covariances[row, first, second] + (1 - share) * apart[first] * apart[second]
-                covariances[group, first, second] += share * (own - covariances[group, first, second])
-    return means, covariances, totals
+                merged[second] += share * (own[second] + spread * apart[second] - merged[second])
 
 
 def split(places: Places, pitch_m: float) -> Places:
@@ -96,8 +115,16 @@ def split(places: Places, pitch_m: float) -> Places:
     )
     steps *= _SPLIT_SDS / np.sqrt(variances[wide, None])
     places = places.take(np.r_[: len(variances), wide])
-    for halves, side in ((wide, 1), (np.arange(len(wide)) + len(variances), -1)):
-        places.means[halves] += side * steps
-        places.covariances[halves] -= steps[:, :, None] * steps[:, None]
-        places.costs[halves] += 2 * math.log(2)
+    _step_aside(places, wide, steps)
+    _step_aside(places, np.arange(len(variances), len(places.costs)), -steps)
     return places
+
+
+@kernel
+def _step_aside(places: Places, halves: Ints, steps: Floats) -> None:
+    """Move each of these filters by its step, in place, with half of its weight and less doubt that way."""
+    for half, step in zip(halves, steps):  # noqa: B905
+        add_scaled(places.means[half], 1.0, step)
+        for state, entry in enumerate(step):
+            add_scaled(places.covariances[half, state], -entry, step)
+        places.costs[half] += 2 * math.log(2)
