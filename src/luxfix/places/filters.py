@@ -269,9 +269,8 @@ def _expect(
     """
     mounts, pace = light_map.mounts, work.pace
     facing = cmath.rect(1.0, mean[HEADING] - mean[LAG] * pace.turn)
-    arm = facing * (
-        complex(mounts.positions[column, X], mounts.positions[column, Y]) - mean[LAG] * pace.shift
-    )
+    mounted = complex(mounts.positions[column, X], mounts.positions[column, Y])
+    arm = facing * (mounted - mean[LAG] * pace.shift)
     lean = facing * complex(mounts.normals[column, X], mounts.normals[column, Y])
     centre, least = complex(mean[X], mean[Y]) + arm, light_map.light.pitch[X] ** 2
     fill_monomials(lean.real, lean.imag, work.monomials)

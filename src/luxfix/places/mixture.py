@@ -93,11 +93,8 @@ def _add_moments(
         apart[HEADING] = (apart[HEADING] + math.pi) % math.tau - math.pi
         add_scaled(means[group], share, apart)
         for first in range(size):
-            merged, own, spread = (
-                covariances[group, first],
-                places.covariances[row, first],
-                (1 - share) * apart[first],
-            )
+            merged, own = covariances[group, first], places.covariances[row, first]
+            spread = (1 - share) * apart[first]
             for second in range(size):
                 merged[second] += share * (own[second] + spread * apart[second] - merged[second])
 

@@ -43,7 +43,7 @@ _REPEATED_POWER = 0.3
 # dark bank by its own lamps for a while, and would rule the true one out.
 _MISLEADING_DAYLIGHT = 0.3
 _PITCH_M = 0.5  # of the cells: the light of a ceiling is nearly linear over this
-_MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 140 MB, or 550 for a ring; and so few that they cost no time
+_MOST_PLACES, _FEW_PLACES = 120_000, 3_000  # 160 MB, or 600 for a ring; and so few that they cost no time
 _STRIDE_M = 0.25  # between the readings that are used: closer ones repeat each other
 _HELD_M = 0.5  # of waiting for a new value. One that is held for longer shows that the light is level there
 _STANDING_M, _SUDDEN_Z = 0.002, 4.0  # a cart that rolls less stands; light that then changes by more is news
